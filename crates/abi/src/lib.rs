@@ -1,0 +1,3 @@
+//! What a loader hands the kernel: programs, maps and their types.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! The BPF Type Format: reading, writing and CO-RE.
+
+#![forbid(unsafe_code)]

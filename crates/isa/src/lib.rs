@@ -1,0 +1,3 @@
+//! BPF instructions: decoding, assembling and printing.
+
+#![forbid(unsafe_code)]

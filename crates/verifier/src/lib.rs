@@ -1,0 +1,3 @@
+//! Gives Linux's verdict on a BPF program.
+
+#![forbid(unsafe_code)]
