@@ -279,6 +279,22 @@ impl AtomicOp {
         }
     }
 
+    /// Its name, as in `atomic64_fetch_add`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Add => "add",
+            Self::Or => "or",
+            Self::And => "and",
+            Self::Xor => "xor",
+            Self::FetchAdd => "fetch_add",
+            Self::FetchOr => "fetch_or",
+            Self::FetchAnd => "fetch_and",
+            Self::FetchXor => "fetch_xor",
+            Self::Xchg => "xchg",
+            Self::CmpXchg => "cmpxchg",
+        }
+    }
+
     /// Whether the old value comes back in a register.
     pub const fn fetches(self) -> bool {
         !matches!(self, Self::Add | Self::Or | Self::And | Self::Xor)

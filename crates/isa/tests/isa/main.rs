@@ -1,0 +1,5 @@
+//! Tests of the instruction set crate.
+
+mod assembler;
+mod printer;
+mod round_trip;
