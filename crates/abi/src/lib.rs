@@ -2,11 +2,13 @@
 
 #![forbid(unsafe_code)]
 
+mod config;
 mod flags;
 mod map;
 mod program;
 mod types;
 
+pub use config::{KernelConfig, KernelVersion};
 pub use flags::{MapFlags, ProgramFlags};
 pub use map::{MapDef, MapIdx, Slot};
 pub use program::{AttachTarget, FuncInfo, LineInfo, Program, SourceLine};

@@ -128,7 +128,10 @@ impl Btf {
     /// Every type of this name, lowest id first, the base's included. A tag's name is its text.
     pub fn find_all<'a>(&'a self, name: &str) -> impl Iterator<Item = Type<'a>> {
         let in_base = self.base.iter().flat_map(move |base| base.candidates(name));
-        in_base.chain(self.candidates(name)).map(|id| self.ty(id)).filter(move |ty| ty.name() == name)
+        in_base
+            .chain(self.candidates(name))
+            .map(|id| self.ty(id))
+            .filter(move |ty| self.string_is(ty.name_offset(), name))
     }
 
     /// Every type, leaving out the base's, whose [`essential_name`] is `name`.
@@ -142,6 +145,26 @@ impl Btf {
         match (offset as usize).checked_sub(self.first_string) {
             Some(own) => CStr::from_bytes_until_nul(self.string_section().get(own..)?).ok()?.to_str().ok(),
             None => self.base.as_ref()?.string(offset),
+        }
+    }
+
+    /// Whether the string at `offset` is `text`; faster than reading it.
+    #[inline]
+    pub(crate) fn string_is(&self, offset: u32, text: &str) -> bool {
+        match (offset as usize).checked_sub(self.first_string) {
+            Some(own) => {
+                let rest = self.string_section().get(own..).unwrap_or_default();
+                rest.get(text.len()) == Some(&0) && rest.starts_with(text.as_bytes())
+            }
+            None => self.base.as_ref().is_some_and(|base| base.string_is(offset, text)),
+        }
+    }
+
+    /// Overwrites one word of a type's record, unless the type is the base's.
+    pub(crate) fn set_word(&mut self, id: TypeId, index: usize, value: u32) {
+        if let Some(position) = id.0.checked_sub(self.first_id) {
+            let at = self.sections.types.start + word(&self.offsets, position as usize) as usize + 4 * index;
+            self.data.to_mut()[at..at + 4].copy_from_slice(&value.to_le_bytes());
         }
     }
 

@@ -1,4 +1,4 @@
-//! The BPF Type Format: reading, writing and CO-RE.
+//! The BPF Type Format: reading and writing.
 //!
 //! [`Btf`] holds one blob of types and hands out [`Type`] views into it. [`BtfBuilder`] writes one.
 //! [`KernelTypes`] is a kernel's own types together with its modules'.
@@ -21,6 +21,8 @@
 
 mod btf;
 mod builder;
+mod edit;
+mod embed;
 mod error;
 mod index;
 mod kernel;
@@ -30,6 +32,7 @@ mod view;
 
 pub use btf::{Btf, TypeId};
 pub use builder::BtfBuilder;
+pub use embed::write_index;
 pub use error::Error;
 pub use index::essential_name;
 pub use kernel::{KernelTypeId, KernelTypes, Module, ModuleIdx};

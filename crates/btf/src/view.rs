@@ -245,7 +245,7 @@ impl<'a> Type<'a> {
 
     /// The direct member of this name.
     pub fn member_named(self, name: &str) -> Option<Member<'a>> {
-        self.members().find(|member| member.name() == name)
+        self.members().find(|member| member.is_named(name))
     }
 
     /// The parameters of a prototype. For a function, ask its [`Type::target`].
@@ -333,6 +333,12 @@ impl<'a> Member<'a> {
     #[inline]
     pub fn ty(self) -> Type<'a> {
         self.btf.ty(self.type_id)
+    }
+
+    /// Whether this is its name.
+    #[inline]
+    pub fn is_named(self, name: &str) -> bool {
+        self.btf.string_is(self.name, name)
     }
 
     /// The byte in which it starts.
