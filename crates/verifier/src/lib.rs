@@ -1,3 +1,11 @@
 //! Gives Linux's verdict on a BPF program.
 
 #![forbid(unsafe_code)]
+
+mod domain;
+mod fault;
+mod state;
+mod target;
+
+pub use fault::Rejection;
+pub use target::Release;

@@ -1,0 +1,190 @@
+//! The bounds of the result of an arithmetic instruction.
+
+use bpfv_isa::{AluOp, Width};
+
+use super::lane::{Interval, Lane, Word};
+use super::{Bounds, ScalarRules, Tnum};
+
+impl Bounds {
+    /// The bounds of `self op source`, or `None` where the kernel knows nothing about the result.
+    ///
+    /// That includes its upper half: a 32-bit division leaves 64 unknown bits.
+    pub fn apply(&self, op: AluOp, width: Width, source: &Bounds, rules: &ScalarRules) -> Option<Bounds> {
+        let source_is_known = match width {
+            Width::W32 => source.bits.low_half().is_const() && source.low.is_point(),
+            Width::W64 => source.bits.is_const() && source.wide.is_point(),
+        };
+        if !rules.follows_variable_operands && !source.is_usable_operand(op, width, source_is_known) {
+            return None;
+        }
+        let mut result = match op {
+            AluOp::Add => self.sum(source, rules),
+            AluOp::Sub => self.difference(source, rules),
+            AluOp::Mul => self.product(source, rules),
+            AluOp::And | AluOp::Or | AluOp::Xor => self.bitwise(op, source, rules),
+            AluOp::Lsh | AluOp::Rsh | AluOp::Arsh
+                if source_is_known && source.umax() < width.bits().into() =>
+            {
+                self.shifted(op, width, source.bits.value as u32 % width.bits(), rules)
+            }
+            // The older code gives up late enough that the result is still zero-extended.
+            _ if !rules.follows_variable_operands => Bounds::unknown(),
+            _ => return None,
+        };
+        result.finish(width, rules);
+        Some(result)
+    }
+
+    /// The result for two constants, where [`apply`](Self::apply) would give a constant.
+    #[inline]
+    pub fn fold(left: u64, op: AluOp, width: Width, right: u64) -> Option<u64> {
+        let result = match op {
+            AluOp::Add => left.wrapping_add(right),
+            AluOp::Sub => left.wrapping_sub(right),
+            AluOp::Mul => left.wrapping_mul(right),
+            AluOp::And => left & right,
+            AluOp::Or => left | right,
+            AluOp::Xor => left ^ right,
+            _ if right >= width.bits().into() => return None,
+            AluOp::Lsh => left << right,
+            AluOp::Rsh if width == Width::W32 => (left as u32 >> right).into(),
+            AluOp::Rsh => left >> right,
+            AluOp::Arsh if width == Width::W32 => (left as i32 >> right) as u64,
+            AluOp::Arsh => (left as i64 >> right) as u64,
+            _ => return None,
+        };
+        Some(if width == Width::W32 { u64::from(result as u32) } else { result })
+    }
+
+    pub fn negated(&self, width: Width, rules: &ScalarRules) -> Option<Bounds> {
+        let mut result = rules.follows_negation.then(|| Bounds::constant(0).difference(self, rules))?;
+        result.finish(width, rules);
+        Some(result)
+    }
+
+    /// The sum, not yet reconciled.
+    pub fn sum(&self, other: &Bounds, rules: &ScalarRules) -> Bounds {
+        let wrap = rules.keeps_wrapped_ranges;
+        let (wide, low) = (self.wide.sum(&other.wide, wrap), self.low.sum(&other.low, wrap));
+        Bounds { bits: self.bits + other.bits, wide, low }
+    }
+
+    /// The variable part of a pointer's offset after `distance` is added to it, or else subtracted.
+    pub fn moved_by(&self, distance: &Bounds, add: bool) -> Bounds {
+        let (bits, wide) = match add {
+            true => (self.bits + distance.bits, self.wide.sum(&distance.wide, false)),
+            false => (self.bits - distance.bits, self.wide.difference(&distance.wide, false)),
+        };
+        Bounds { bits, wide, low: Lane::full() }
+    }
+
+    /// The bounds that a pointer keeps when only its fixed offset changes, not yet reconciled.
+    pub fn without_low_ranges(&self) -> Bounds {
+        Bounds { low: Lane::full(), ..*self }
+    }
+
+    fn finish(&mut self, width: Width, rules: &ScalarRules) {
+        match width {
+            Width::W32 => self.zero_extend(rules),
+            Width::W64 => self.reconcile(rules),
+        }
+    }
+
+    fn is_usable_operand(&self, op: AluOp, width: Width, is_known: bool) -> bool {
+        let (bits_are_known, is_empty) = match width {
+            Width::W32 => (self.bits.low_half().is_const(), self.low.is_empty()),
+            Width::W64 => (self.bits.is_const(), self.wide.is_empty()),
+        };
+        is_known || !bits_are_known && !is_empty && matches!(op, AluOp::Add | AluOp::Sub | AluOp::And)
+    }
+
+    fn difference(&self, other: &Bounds, rules: &ScalarRules) -> Bounds {
+        let wrap = rules.keeps_wrapped_ranges;
+        let (wide, low) = (self.wide.difference(&other.wide, wrap), self.low.difference(&other.low, wrap));
+        Bounds { bits: self.bits - other.bits, wide, low }
+    }
+
+    fn product(&self, other: &Bounds, rules: &ScalarRules) -> Bounds {
+        let bits = match rules.multiplies_bits_by_cases {
+            true => self.bits.product_by_cases(other.bits),
+            false => self.bits.product(other.bits),
+        };
+        Bounds { bits, wide: self.wide.product(&other.wide, rules), low: self.low.product(&other.low, rules) }
+    }
+
+    fn bitwise(&self, op: AluOp, other: &Bounds, rules: &ScalarRules) -> Bounds {
+        let bits = match op {
+            AluOp::And => self.bits & other.bits,
+            AluOp::Or => self.bits | other.bits,
+            _ => self.bits ^ other.bits,
+        };
+        if bits.is_const() && other.bits.is_const() {
+            return Bounds::constant(bits.value);
+        }
+        let low = match bits.low_half().is_const() && other.bits.low_half().is_const() {
+            true => Lane::constant(bits.value as u32),
+            false => bitwise_lane(op, &self.low, &other.low, bits, rules),
+        };
+        let mut result = Bounds { bits, wide: bitwise_lane(op, &self.wide, &other.wide, bits, rules), low };
+        result.low.narrow_to_bits(bits);
+        result
+    }
+
+    fn shifted(&self, op: AluOp, width: Width, count: u32, rules: &ScalarRules) -> Bounds {
+        match (width, op) {
+            (Width::W32, _) => {
+                let (bits, mut low) = shift_lane(op, self.bits.low_half(), &self.low, count);
+                low.narrow_to_bits(bits);
+                Bounds { bits, wide: Lane::full(), low }
+            }
+            (Width::W64, AluOp::Lsh) => {
+                let (bits, mut wide) = shift_lane(op, self.bits, &self.wide, count);
+                // Compilers extend a sign with `<<= 32` and `s>>= 32`; this carries the bounds through.
+                if count == 32 {
+                    let kept =
+                        |end: i32| (end >= 0 || rules.shifts_negative_bounds).then(|| i64::from(end) << 32);
+                    wide.signed.min = kept(self.low.signed.min).unwrap_or(i64::MIN);
+                    wide.signed.max = kept(self.low.signed.max).unwrap_or(i64::MAX);
+                }
+                Bounds { bits, wide, low: self.low.shifted_left(count) }
+            }
+            (Width::W64, _) => {
+                let (bits, wide) = shift_lane(op, self.bits, &self.wide, count);
+                Bounds { bits, wide, low: Lane::full() }
+            }
+        }
+    }
+}
+
+fn bitwise_lane<W: Word>(
+    op: AluOp,
+    left: &Lane<W>,
+    right: &Lane<W>,
+    bits: Tnum,
+    rules: &ScalarRules,
+) -> Lane<W> {
+    let mut range = Interval { min: W::truncate(bits.value), max: W::truncate(bits.max()) };
+    match op {
+        AluOp::And => range.max = left.unsigned.max.min(right.unsigned.max),
+        AluOp::Or => range.min = left.unsigned.min.max(right.unsigned.min),
+        _ => {}
+    }
+    if rules.bitwise_sign_from_result {
+        Lane::from_unsigned(range)
+    } else if left.may_be_negative() || right.may_be_negative() {
+        Lane { unsigned: range, signed: Interval::full() }
+    } else {
+        Lane { unsigned: range, signed: range.map(W::signed) }
+    }
+}
+
+fn shift_lane<W: Word>(op: AluOp, bits: Tnum, lane: &Lane<W>, count: u32) -> (Tnum, Lane<W>) {
+    match op {
+        AluOp::Lsh => (bits << count, lane.shifted_left(count)),
+        AluOp::Rsh => (bits >> count, lane.shifted_right(count)),
+        _ => {
+            let shift = |word| W::truncate(word).signed_shr(count).widen();
+            (Tnum { value: shift(bits.value), mask: shift(bits.mask) }, lane.shifted_right_signed(count))
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Everything that is known about one 64-bit number.
+
+use super::lane::{Interval, Lane};
+use super::{ScalarRules, Tnum};
+
+/// A set of numbers, described five ways. A number is in the set if it fits them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Bounds {
+    pub bits: Tnum,
+    /// The whole number.
+    pub wide: Lane<u64>,
+    /// Its low 32 bits.
+    pub low: Lane<u32>,
+}
+
+impl Bounds {
+    pub fn unknown() -> Bounds {
+        Bounds::from_bits(Tnum::UNKNOWN)
+    }
+
+    pub fn constant(value: u64) -> Bounds {
+        Bounds { bits: Tnum::constant(value), wide: Lane::constant(value), low: Lane::constant(value as u32) }
+    }
+
+    /// Known bits with no ranges, not yet [reconciled](Self::reconcile).
+    pub fn from_bits(bits: Tnum) -> Bounds {
+        Bounds { bits, wide: Lane::full(), low: Lane::full() }
+    }
+
+    pub fn umin(&self) -> u64 {
+        self.wide.unsigned.min
+    }
+
+    pub fn umax(&self) -> u64 {
+        self.wide.unsigned.max
+    }
+
+    pub fn smin(&self) -> i64 {
+        self.wide.signed.min
+    }
+
+    pub fn smax(&self) -> i64 {
+        self.wide.signed.max
+    }
+
+    /// The value, if every bit is known.
+    pub fn as_const(&self) -> Option<u64> {
+        self.bits.as_const()
+    }
+
+    /// The value, if the ranges agree with the bits that there is only one.
+    #[inline]
+    pub fn as_exact(&self) -> Option<u64> {
+        self.as_const().filter(|&value| self.wide == Lane::constant(value) && self.low.is_point())
+    }
+
+    /// Whether the largest value needs at most `bytes` bytes.
+    pub fn fits_in(&self, bytes: u32) -> bool {
+        u64::BITS - self.umax().leading_zeros() <= bytes * 8
+    }
+
+    /// Whether each description of `other` lies within the same description of this.
+    #[inline]
+    pub fn contains(&self, other: &Bounds) -> bool {
+        self.wide.contains(&other.wide) && self.bits.contains(other.bits) && self.low.contains(&other.low)
+    }
+
+    /// Learns that the number, and its low half read as signed, lie from `min` to `max`.
+    pub fn narrow_signed(&mut self, min: i32, max: i32, rules: &ScalarRules) {
+        self.low.signed.narrow(Interval { min, max });
+        self.wide.signed.narrow(Interval { min: min.into(), max: max.into() });
+        self.reconcile(rules);
+    }
+
+    /// Sets the low half, and leaves the 64-bit ranges as they are.
+    pub fn set_low_half(&mut self, value: u32) {
+        self.bits = self.bits.with_low_half(Tnum::constant(value.into()));
+        self.low = Lane::constant(value);
+    }
+
+    /// How the descriptions contradict each other, in the kernel's words, if they do.
+    #[inline]
+    pub fn contradiction(&self) -> Option<&'static str> {
+        if self.wide.is_empty() || self.low.is_empty() {
+            Some("range bounds violation")
+        } else if self.bits.mask as u32 != 0 {
+            None
+        } else if self.bits.is_const() && self.wide != Lane::constant(self.bits.value) {
+            Some("const tnum out of sync with range bounds")
+        } else if self.low != Lane::constant(self.bits.value as u32) {
+            Some("const subreg tnum out of sync with range bounds")
+        } else {
+            None
+        }
+    }
+}

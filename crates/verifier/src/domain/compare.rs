@@ -1,0 +1,208 @@
+//! Whether a comparison is decided, and what each of its outcomes teaches.
+
+use bpfv_isa::{Cond, Width};
+
+use super::lane::{Lane, Word};
+use super::{Bounds, ScalarRules, Tnum};
+
+/// The bounds of a comparison's two operands on each side of the branch.
+pub(crate) struct Split {
+    pub taken: [Bounds; 2],
+    pub not_taken: [Bounds; 2],
+}
+
+/// What is true of two numbers on one side of a branch.
+#[derive(Clone, Copy)]
+pub(super) enum Relation {
+    Equal,
+    Unequal,
+    ShareBits,
+    ShareNoBits,
+    /// The left is less than the right; if `swapped`, the right is less than the left.
+    Less {
+        signed: bool,
+        strictly: bool,
+        swapped: bool,
+    },
+}
+
+impl Relation {
+    pub fn of(cond: Cond) -> Relation {
+        let less = |signed, strictly, swapped| Relation::Less { signed, strictly, swapped };
+        match cond {
+            Cond::Eq => Relation::Equal,
+            Cond::Ne => Relation::Unequal,
+            Cond::Set => Relation::ShareBits,
+            Cond::Lt => less(false, true, false),
+            Cond::Le => less(false, false, false),
+            Cond::Gt => less(false, true, true),
+            Cond::Ge => less(false, false, true),
+            Cond::SLt => less(true, true, false),
+            Cond::SLe => less(true, false, false),
+            Cond::SGt => less(true, true, true),
+            Cond::SGe => less(true, false, true),
+        }
+    }
+
+    pub fn negated(self) -> Relation {
+        match self {
+            Relation::Equal => Relation::Unequal,
+            Relation::Unequal => Relation::Equal,
+            Relation::ShareBits => Relation::ShareNoBits,
+            Relation::ShareNoBits => Relation::ShareBits,
+            Relation::Less { signed, strictly, swapped } => {
+                Relation::Less { signed, strictly: !strictly, swapped: !swapped }
+            }
+        }
+    }
+}
+
+impl Bounds {
+    /// The bits that an instruction of this width looks at.
+    pub fn bits_at(&self, width: Width) -> Tnum {
+        match width {
+            Width::W32 => self.bits.low_half(),
+            Width::W64 => self.bits,
+        }
+    }
+
+    /// The outcome of `self cond right`, if it is the same for all values.
+    #[inline]
+    pub fn decide(&self, cond: Cond, width: Width, right: &Bounds, rules: &ScalarRules) -> Option<bool> {
+        let bits = [self.bits_at(width), right.bits_at(width)];
+        if !rules.compares_ranges {
+            return self.decide_against_constant(cond, width, bits[1].as_const()?);
+        }
+        match Relation::of(cond) {
+            Relation::Equal => self.equals(right, width, bits),
+            Relation::Unequal => self.equals(right, width, bits).map(|equal| !equal),
+            Relation::ShareBits | Relation::ShareNoBits => match bits.map(Tnum::as_const) {
+                [_, Some(mask)] => shares_bits(bits[0], mask),
+                [Some(mask), None] => shares_bits(bits[1], mask),
+                [None, None] => None,
+            },
+            Relation::Less { signed, strictly, swapped } => {
+                let (lesser, greater) = if swapped { (right, self) } else { (self, right) };
+                lesser.is_before(greater, width, signed, strictly)
+            }
+        }
+    }
+
+    /// What an undecided `self cond right` says about both operands.
+    pub fn split(&self, cond: Cond, width: Width, right: &Bounds, rules: &ScalarRules) -> Split {
+        let mut split = Split { taken: [*self, *right], not_taken: [*self, *right] };
+        let relation = Relation::of(cond);
+        for (operands, relation) in [(&mut split.taken, relation), (&mut split.not_taken, relation.negated())]
+        {
+            if rules.compares_ranges {
+                assume(operands, relation, width);
+                for operand in operands {
+                    if operand.as_exact().is_none() {
+                        operand.reconcile(rules);
+                    }
+                }
+            } else {
+                super::compare_const::assume(operands, relation, width, rules);
+            }
+        }
+        split
+    }
+
+    fn equals(&self, right: &Bounds, width: Width, [ours, theirs]: [Tnum; 2]) -> Option<bool> {
+        if ours.is_const() && theirs.is_const() {
+            return Some(ours == theirs);
+        }
+        let are_apart = !ours.overlaps(theirs)
+            || self.low.is_apart_from(&right.low)
+            || width == Width::W64 && self.wide.is_apart_from(&right.wide);
+        are_apart.then_some(false)
+    }
+
+    pub(super) fn is_before(
+        &self,
+        other: &Bounds,
+        width: Width,
+        signed: bool,
+        strictly: bool,
+    ) -> Option<bool> {
+        match (width, signed) {
+            (Width::W32, false) => self.low.unsigned.is_before(other.low.unsigned, strictly),
+            (Width::W32, true) => self.low.signed.is_before(other.low.signed, strictly),
+            (Width::W64, false) => self.wide.unsigned.is_before(other.wide.unsigned, strictly),
+            (Width::W64, true) => self.wide.signed.is_before(other.wide.signed, strictly),
+        }
+    }
+
+    fn set_bits_at(&mut self, width: Width, bits: Tnum) {
+        self.bits = match width {
+            Width::W32 => self.bits.with_low_half(bits),
+            Width::W64 => bits,
+        };
+    }
+}
+
+pub(super) fn shares_bits(bits: Tnum, mask: u64) -> Option<bool> {
+    if bits.value & mask != 0 { Some(true) } else { (bits.max() & mask == 0).then_some(false) }
+}
+
+/// Narrows both operands to the values for which `relation` can hold, without reconciling them.
+pub(super) fn assume([left, right]: &mut [Bounds; 2], relation: Relation, width: Width) {
+    match relation {
+        Relation::Less { signed, strictly, swapped } => {
+            let (lesser, greater) = if swapped { (right, left) } else { (left, right) };
+            match width {
+                Width::W32 => order(&mut lesser.low, &mut greater.low, signed, strictly),
+                Width::W64 => order(&mut lesser.wide, &mut greater.wide, signed, strictly),
+            }
+        }
+        Relation::Equal => {
+            match width {
+                Width::W32 => unify(&mut left.low, &mut right.low),
+                Width::W64 => unify(&mut left.wide, &mut right.wide),
+            }
+            let bits = left.bits_at(width).meet(right.bits_at(width));
+            left.set_bits_at(width, bits);
+            right.set_bits_at(width, bits);
+        }
+        // The other relations teach something only when one side is a constant.
+        _ => match (left.bits_at(width).as_const(), right.bits_at(width).as_const()) {
+            (_, Some(constant)) => assume_of_constant(left, relation, width, constant),
+            (Some(constant), None) => assume_of_constant(right, relation, width, constant),
+            (None, None) => {}
+        },
+    }
+}
+
+fn assume_of_constant(bounds: &mut Bounds, relation: Relation, width: Width, constant: u64) {
+    let bits = bounds.bits_at(width);
+    match (relation, width) {
+        (Relation::Unequal, Width::W32) => exclude(&mut bounds.low, constant),
+        (Relation::Unequal, Width::W64) => exclude(&mut bounds.wide, constant),
+        (Relation::ShareBits, _) if constant.is_power_of_two() => {
+            bounds.set_bits_at(width, bits | Tnum::constant(constant));
+        }
+        (Relation::ShareNoBits, _) => {
+            // The ranges might contradict the new bits, so the kernel starts them afresh.
+            *bounds = Bounds::from_bits(bounds.bits);
+            bounds.set_bits_at(width, bits.masked(!constant));
+        }
+        _ => {}
+    }
+}
+
+fn order<W: Word>(lesser: &mut Lane<W>, greater: &mut Lane<W>, signed: bool, strictly: bool) {
+    match signed {
+        true => lesser.signed.order_before(&mut greater.signed, strictly),
+        false => lesser.unsigned.order_before(&mut greater.unsigned, strictly),
+    }
+}
+
+fn unify<W: Word>(left: &mut Lane<W>, right: &mut Lane<W>) {
+    left.narrow(right);
+    *right = *left;
+}
+
+fn exclude<W: Word>(lane: &mut Lane<W>, constant: u64) {
+    lane.unsigned.exclude(W::truncate(constant));
+    lane.signed.exclude(W::truncate(constant).signed());
+}

@@ -1,0 +1,21 @@
+//! What is known about a number: its bits, and its signed and unsigned ranges at two widths.
+//!
+//! The results must equal the kernel's, not merely be sound: tighter bounds would accept what it
+//! rejects, and would prune differently.
+
+mod arith;
+mod bounds;
+mod cast;
+mod compare;
+mod compare_const;
+mod lane;
+mod reconcile;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod tnum;
+
+pub(crate) use bounds::Bounds;
+pub(crate) use compare::Split;
+pub(crate) use rules::ScalarRules;
+pub(crate) use tnum::Tnum;

@@ -1,0 +1,145 @@
+//! Lets the five descriptions of a number tighten each other.
+//!
+//! This is not run to a fixed point. The kernel makes a set number of passes in a set order, and
+//! what they miss shows in its verdicts.
+
+use num_traits::Zero;
+
+use super::lane::{Interval, Lane, Word};
+use super::{Bounds, ScalarRules, Tnum};
+
+const PASSES: usize = 3;
+const HIGH_HALF: u64 = !(u32::MAX as u64);
+
+impl Bounds {
+    #[inline]
+    pub fn reconcile(&mut self, rules: &ScalarRules) {
+        self.narrow_ranges_to_bits();
+        if !(rules.deduces_across_widths && self.reconcile_small()) {
+            self.reconcile_in_passes(rules);
+        }
+    }
+
+    /// The common case, a number from 0 to `i32::MAX`: all four ranges become their intersection.
+    fn reconcile_small(&mut self) -> bool {
+        if (self.umax() | self.smin().cast_unsigned() | self.smax().cast_unsigned()) > i32::MAX as u64 {
+            return false;
+        }
+        let mut range = self.wide.unsigned;
+        range.narrow(self.wide.signed.map(u64::unsigned));
+        range.narrow(self.low.unsigned.map(u64::from));
+        range.narrow(self.low.signed.map(|end| end.max(0) as u64));
+        if range.is_empty() || self.low.signed.max < 0 {
+            return false;
+        }
+        self.bits = self.bits.meet(Tnum::range(range.min, range.max));
+        range.narrow(Interval { min: self.bits.value, max: self.bits.max() });
+        self.wide = Lane { unsigned: range, signed: range.map(u64::signed) };
+        self.low = Lane { unsigned: range.map(u32::truncate), signed: range.map(|end| end as i32) };
+        true
+    }
+
+    #[inline(never)]
+    pub(super) fn reconcile_in_passes(&mut self, rules: &ScalarRules) {
+        if rules.deduces_across_widths {
+            for _ in 0..PASSES {
+                let before = (self.wide, self.low);
+                self.narrow_low_to_wide();
+                share_across_signs(&mut self.low, rules.splits_wrapped_32_bit_ranges);
+                share_across_signs(&mut self.wide, true);
+                self.narrow_wide_to_low(rules);
+                if (self.wide, self.low) == before {
+                    break;
+                }
+            }
+        } else {
+            share_on_one_side_of_zero(&mut self.low);
+            share_on_one_side_of_zero(&mut self.wide);
+        }
+        let whole = self.bits.meet(Tnum::range(self.umin(), self.umax()));
+        let low = self.low.unsigned.map(u64::from);
+        self.bits = whole.with_low_half(whole.low_half().meet(Tnum::range(low.min, low.max)));
+        self.narrow_ranges_to_bits();
+    }
+
+    pub(super) fn narrow_ranges_to_bits(&mut self) {
+        self.low.narrow_to_bits(self.bits);
+        self.wide.narrow_to_bits(self.bits);
+    }
+
+    /// A 64-bit range bounds the low half when the high half is fixed, or steps once from a
+    /// negative low half to a positive one.
+    fn narrow_low_to_wide(&mut self) {
+        let ranges = [(self.wide.unsigned, true), (self.wide.signed.map(u64::unsigned), false)];
+        for (range, is_unsigned) in ranges {
+            let high = range.map(|end| (end >> 32) as u32);
+            let low = range.map(u32::truncate);
+            let signed = low.map(u32::signed);
+            if high.is_point() {
+                if is_unsigned || !low.is_empty() {
+                    self.low.unsigned.narrow(low);
+                }
+                self.low.signed.narrow_unless_wrapped(signed);
+            } else if high.min.wrapping_add(1) == high.max && signed.min < 0 && signed.max >= 0 {
+                self.low.signed.narrow(signed);
+            }
+        }
+    }
+
+    fn narrow_wide_to_low(&mut self, rules: &ScalarRules) {
+        self.narrow_low_halves_of_ends(self.low.unsigned);
+        let signed = self.low.signed.map(u32::unsigned);
+        if rules.widens_signed_32_bit_ranges && !signed.is_empty() {
+            self.narrow_low_halves_of_ends(signed);
+        }
+        // A number that fits `i32` and whose low half is not negative is that low half.
+        if self.low.signed.min >= 0 && self.smin() >= i32::MIN.into() && self.smax() <= i32::MAX.into() {
+            let signed = self.low.signed.map(i64::from);
+            self.wide = Lane { unsigned: signed.map(u64::unsigned), signed };
+            self.bits = self.bits.meet(Tnum::range(self.umin(), self.umax()));
+        }
+    }
+
+    fn narrow_low_halves_of_ends(&mut self, low: Interval<u32>) {
+        let with_low = |range: Interval<u64>| Interval {
+            min: range.min & HIGH_HALF | u64::from(low.min),
+            max: range.max & HIGH_HALF | u64::from(low.max),
+        };
+        self.wide.unsigned.narrow(with_low(self.wide.unsigned));
+        self.wide.signed.narrow(with_low(self.wide.signed.map(u64::unsigned)).map(u64::signed));
+    }
+}
+
+/// Each reading of a range narrows the other where it does not wrap.
+///
+/// A signed range around zero is two unsigned ranges. With `split`, an unsigned range that misses
+/// one of them settles the sign.
+fn share_across_signs<W: Word>(lane: &mut Lane<W>, split: bool) {
+    lane.signed.narrow_unless_wrapped(lane.unsigned.map(W::signed));
+    let ends = lane.signed.map(W::unsigned);
+    if !ends.is_empty() {
+        lane.unsigned.narrow(ends);
+    } else if split && lane.unsigned.max < ends.min {
+        lane.signed.min = lane.unsigned.min.signed();
+        lane.unsigned.max = lane.unsigned.max.min(ends.max);
+    } else if split && ends.max < lane.unsigned.min {
+        lane.signed.max = lane.unsigned.max.signed();
+        lane.unsigned.min = lane.unsigned.min.max(ends.min);
+    }
+}
+
+/// The older deduction: once either reading keeps to one side of zero, both become one range.
+fn share_on_one_side_of_zero<W: Word>(lane: &mut Lane<W>) {
+    let zero = W::Signed::zero();
+    let (mut range, ends) = (lane.unsigned, lane.signed.map(W::unsigned));
+    if lane.signed.min >= zero || lane.signed.max < zero {
+        range.narrow(ends);
+    } else if range.max.signed() >= zero {
+        range.max = range.max.min(ends.max);
+    } else if range.min.signed() < zero {
+        range.min = range.min.max(ends.min);
+    } else {
+        return;
+    }
+    *lane = Lane { unsigned: range, signed: range.map(W::signed) };
+}

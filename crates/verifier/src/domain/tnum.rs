@@ -1,0 +1,173 @@
+//! Tristate numbers: each bit is known to be 0, known to be 1, or unknown.
+
+use std::ops::{Add, BitAnd, BitOr, BitXor, Shl, Shr, Sub};
+
+/// Bits set in `mask` are unknown; the others are as in `value`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Tnum {
+    pub value: u64,
+    pub mask: u64,
+}
+
+const LOW_HALF: u64 = u32::MAX as u64;
+
+impl Tnum {
+    pub const UNKNOWN: Tnum = Tnum { value: 0, mask: u64::MAX };
+    pub const ZERO: Tnum = Tnum::constant(0);
+
+    pub const fn constant(value: u64) -> Tnum {
+        Tnum { value, mask: 0 }
+    }
+
+    const fn with_unknown(value: u64, mask: u64) -> Tnum {
+        Tnum { value: value & !mask, mask }
+    }
+
+    /// The prefix that every number from `min` to `max` shares.
+    pub const fn range(min: u64, max: u64) -> Tnum {
+        let differing = match u64::MAX.checked_shr((min ^ max).leading_zeros()) {
+            Some(mask) => mask,
+            None => 0,
+        };
+        Tnum::with_unknown(min, differing)
+    }
+
+    pub const fn is_const(self) -> bool {
+        self.mask == 0
+    }
+
+    pub const fn as_const(self) -> Option<u64> {
+        if self.is_const() { Some(self.value) } else { None }
+    }
+
+    /// The bits that may be 1, which is also the largest value.
+    pub const fn max(self) -> u64 {
+        self.value | self.mask
+    }
+
+    /// Keeps the bits that `keep` has.
+    pub const fn masked(self, keep: u64) -> Tnum {
+        Tnum { value: self.value & keep, mask: self.mask & keep }
+    }
+
+    pub const fn low_half(self) -> Tnum {
+        self.masked(LOW_HALF)
+    }
+
+    pub const fn high_half(self) -> Tnum {
+        self.masked(!LOW_HALF)
+    }
+
+    pub fn with_low_half(self, low: Tnum) -> Tnum {
+        self.high_half() | low.low_half()
+    }
+
+    /// What is known when both are true. Where they contradict each other, 1 wins.
+    pub const fn meet(self, other: Tnum) -> Tnum {
+        Tnum::with_unknown(self.value | other.value, self.mask & other.mask)
+    }
+
+    /// What is known when either is true.
+    const fn join(self, other: Tnum) -> Tnum {
+        Tnum::with_unknown(self.value, self.value ^ other.value | self.mask | other.mask)
+    }
+
+    /// Whether some number fits both.
+    pub const fn overlaps(self, other: Tnum) -> bool {
+        (self.value ^ other.value) & !(self.mask | other.mask) == 0
+    }
+
+    /// Whether every number that fits `other` fits this.
+    pub const fn contains(self, other: Tnum) -> bool {
+        other.mask & !self.mask == 0 && other.value & !self.mask == self.value
+    }
+
+    /// Whether every value is a multiple of `size`, a power of two.
+    pub const fn is_aligned(self, size: u32) -> bool {
+        self.max() & (size as u64).saturating_sub(1) == 0
+    }
+
+    /// Long multiplication that sums the known product and the doubt of each partial product apart.
+    pub fn product(self, other: Tnum) -> Tnum {
+        let doubt = set_bits(self.max()).fold(Tnum::ZERO, |doubt, bit| {
+            let unknown = if self.value >> bit & 1 == 1 { other.mask } else { other.max() };
+            doubt + Tnum { value: 0, mask: unknown << bit }
+        });
+        Tnum::constant(self.value.wrapping_mul(other.value)) + doubt
+    }
+
+    /// Long multiplication that tries both values of each unknown bit.
+    pub fn product_by_cases(self, other: Tnum) -> Tnum {
+        set_bits(self.max()).fold(Tnum::ZERO, |sum, bit| {
+            let with_bit = sum + (other << bit);
+            if self.value >> bit & 1 == 1 { with_bit } else { sum.join(with_bit) }
+        })
+    }
+}
+
+fn set_bits(word: u64) -> impl Iterator<Item = u32> {
+    (word.trailing_zeros()..u64::BITS - word.leading_zeros()).filter(move |bit| word >> bit & 1 == 1)
+}
+
+impl Add for Tnum {
+    type Output = Tnum;
+
+    /// A carry is unknown where the smallest and the largest sum disagree.
+    fn add(self, other: Tnum) -> Tnum {
+        let least = self.value.wrapping_add(other.value);
+        let most = least.wrapping_add(self.mask).wrapping_add(other.mask);
+        Tnum::with_unknown(least, least ^ most | self.mask | other.mask)
+    }
+}
+
+impl Sub for Tnum {
+    type Output = Tnum;
+
+    fn sub(self, other: Tnum) -> Tnum {
+        let known = self.value.wrapping_sub(other.value);
+        let borrows = known.wrapping_add(self.mask) ^ known.wrapping_sub(other.mask);
+        Tnum::with_unknown(known, borrows | self.mask | other.mask)
+    }
+}
+
+impl BitAnd for Tnum {
+    type Output = Tnum;
+
+    fn bitand(self, other: Tnum) -> Tnum {
+        let ones = self.value & other.value;
+        Tnum { value: ones, mask: self.max() & other.max() & !ones }
+    }
+}
+
+impl BitOr for Tnum {
+    type Output = Tnum;
+
+    fn bitor(self, other: Tnum) -> Tnum {
+        let ones = self.value | other.value;
+        Tnum { value: ones, mask: (self.mask | other.mask) & !ones }
+    }
+}
+
+impl BitXor for Tnum {
+    type Output = Tnum;
+
+    fn bitxor(self, other: Tnum) -> Tnum {
+        Tnum::with_unknown(self.value ^ other.value, self.mask | other.mask)
+    }
+}
+
+impl Shl<u32> for Tnum {
+    type Output = Tnum;
+
+    fn shl(self, count: u32) -> Tnum {
+        Tnum { value: self.value.wrapping_shl(count), mask: self.mask.wrapping_shl(count) }
+    }
+}
+
+impl Shr<u32> for Tnum {
+    type Output = Tnum;
+
+    fn shr(self, count: u32) -> Tnum {
+        Tnum { value: self.value.wrapping_shr(count), mask: self.mask.wrapping_shr(count) }
+    }
+}

@@ -1,0 +1,138 @@
+//! Why a program is refused: an enum for each area, whose variants print as the kernel's messages.
+
+mod memory;
+mod path;
+
+use std::fmt;
+
+use bpfv_isa::InsnIdx;
+
+pub(crate) use memory::{MemoryFault, Region, StackUse, VariableOffset};
+pub(crate) use path::PathFault;
+
+pub(crate) type Result<T = ()> = std::result::Result<T, Rejection>;
+
+/// Joins the areas' enums. Each derives `IntoStaticStr` in kebab case, which gives a rejection's kind.
+macro_rules! faults {
+    ($($variant:ident($area:ty),)*) => {
+        /// One line, or a few, of the kernel's error.
+        #[derive(Clone, Debug, thiserror::Error)]
+        pub(crate) enum Fault {
+            $(#[error(transparent)] $variant(#[from] $area),)*
+            /// The program uses something that is not modelled, so there is no verdict.
+            #[error("not supported: {0}")]
+            Unsupported(String),
+            /// The kernel would not get as far as its verifier: a map or the BTF is refused.
+            #[error("{0}")]
+            Unloadable(String),
+        }
+
+        impl Fault {
+            fn kind(&self) -> &'static str {
+                match self {
+                    $(Fault::$variant(fault) => fault.into(),)*
+                    Fault::Unsupported(_) => "unsupported",
+                    Fault::Unloadable(_) => "unloadable",
+                }
+            }
+        }
+
+        $(impl From<$area> for Rejection {
+            #[cold]
+            fn from(fault: $area) -> Rejection {
+                Fault::$variant(fault).into()
+            }
+        })*
+    };
+}
+
+faults! {
+    Path(PathFault),
+    Memory(MemoryFault),
+}
+
+/// Why a program was not accepted. It prints as the kernel's error lines.
+#[derive(Clone, Debug)]
+pub struct Rejection(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    /// Never empty. The first is the cause; the others say what was being checked.
+    faults: Vec<Fault>,
+    insn: Option<InsnIdx>,
+}
+
+impl Rejection {
+    /// The kernel's error lines, or why there is no verdict.
+    pub fn message(&self) -> String {
+        self.to_string()
+    }
+
+    /// A stable name for the kind of fault, such as `packet-out-of-range`.
+    pub fn kind(&self) -> &'static str {
+        self.cause().kind()
+    }
+
+    /// The instruction that was being checked, if the fault belongs to one.
+    pub fn insn(&self) -> Option<InsnIdx> {
+        self.0.insn
+    }
+
+    /// Whether the program uses something that is not modelled. The kernel might accept it.
+    pub fn is_unsupported(&self) -> bool {
+        matches!(self.cause(), Fault::Unsupported(_))
+    }
+
+    /// Whether this is the verifier's verdict, and not a failure to get as far as one.
+    pub fn is_verdict(&self) -> bool {
+        !matches!(self.cause(), Fault::Unsupported(_) | Fault::Unloadable(_))
+    }
+
+    pub(crate) fn cause(&self) -> &Fault {
+        &self.0.faults[0]
+    }
+
+    pub(crate) fn faults(&self) -> &[Fault] {
+        &self.0.faults
+    }
+
+    #[cold]
+    pub(crate) fn unsupported(what: impl fmt::Display) -> Rejection {
+        Fault::Unsupported(what.to_string()).into()
+    }
+
+    /// Adds a line that the kernel prints after those that are here.
+    #[cold]
+    #[must_use]
+    pub(crate) fn then(mut self, fault: impl Into<Fault>) -> Rejection {
+        self.0.faults.push(fault.into());
+        self
+    }
+
+    /// Names the failing instruction, unless one is named already.
+    #[cold]
+    #[must_use]
+    pub(crate) fn at(mut self, insn: InsnIdx) -> Rejection {
+        self.0.insn.get_or_insert(insn);
+        self
+    }
+}
+
+impl From<Fault> for Rejection {
+    #[cold]
+    #[inline(never)]
+    fn from(fault: Fault) -> Rejection {
+        Rejection(Box::new(Details { faults: vec![fault], insn: None }))
+    }
+}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, fault) in self.faults().iter().enumerate() {
+            write!(f, "{}{fault}", if index == 0 { "" } else { "\n" })?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Rejection {}

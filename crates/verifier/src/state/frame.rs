@@ -1,0 +1,152 @@
+//! One function's registers and stack, with the marks that pruning needs beside them.
+
+use bpfv_isa::{InsnIdx, Reg};
+
+use super::{Cell, CellSet, CheckpointId, FrameIdx, Slot, SlotIdx, ValueId, WRITABLE, bit, slots_in};
+use crate::target::limits::STACK_SLOTS;
+
+/// Why a frame's function is running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It is the program, or was called.
+    Function,
+    /// A helper or kfunc called it back before returning.
+    Callback,
+    /// A timer or work queue runs it later.
+    AsyncCallback,
+    ExceptionCallback,
+}
+
+/// A register of an earlier checkpoint.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ancestor {
+    pub checkpoint: CheckpointId,
+    pub frame: FrameIdx,
+    pub reg: Reg,
+}
+
+/// Where a read of a cell is reported, unless the cell was written since the last checkpoint.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Lineage {
+    /// Cells that continue the same cell of the parent checkpoint.
+    pub inherited: CellSet,
+    /// Those of `r0` to `r5` that continue another register, since a call or return moved them.
+    pub moved: u16,
+    pub origins: [Ancestor; 6],
+}
+
+/// A function activation. Copying one copies no value, only handles.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Frame {
+    pub regs: [ValueId; 11],
+    /// The instruction that called this function.
+    pub callsite: Option<InsnIdx>,
+    /// The function's number among the program's.
+    pub subprog: u32,
+    pub role: Role,
+    /// What a callback may return, inclusive.
+    pub return_range: (i32, i32),
+    /// How many times the helper now being called has run its callback.
+    pub callback_depth: u32,
+    /// How many asynchronous callbacks scheduled one another to get here.
+    pub async_entries: u32,
+    /// The call chain that leads here, where liveness is tracked per chain.
+    pub chain: u32,
+    /// Cells written since the last checkpoint.
+    pub written: CellSet,
+    /// In a checkpoint, the cells that some later instruction reads. On a path, reads not yet reported.
+    pub read: CellSet,
+    /// In a checkpoint, the scalars whose bounds some later instruction depends on.
+    pub precise: CellSet,
+    pub lineage: Lineage,
+    /// How many slots have been touched.
+    pub depth: u8,
+    /// The slots that hold a spilled register.
+    spills: u64,
+    slots: [Slot; STACK_SLOTS],
+}
+
+impl Frame {
+    pub fn new(subprog: u32, callsite: Option<InsnIdx>, frame_pointer: ValueId) -> Frame {
+        let mut regs = [ValueId::NOT_INIT; 11];
+        regs[Reg::FP.index()] = frame_pointer;
+        let nowhere = Ancestor { checkpoint: CheckpointId::new(0), frame: FrameIdx(0), reg: Reg::R0 };
+        Frame {
+            regs,
+            callsite,
+            subprog,
+            role: Role::Function,
+            return_range: (0, 0),
+            callback_depth: 0,
+            async_entries: 0,
+            chain: 0,
+            written: CellSet::EMPTY,
+            read: CellSet::EMPTY,
+            precise: CellSet::EMPTY,
+            lineage: Lineage { inherited: CellSet::EMPTY, moved: 0, origins: [nowhere; 6] },
+            depth: 0,
+            spills: 0,
+            slots: [Slot::INVALID; STACK_SLOTS],
+        }
+    }
+
+    #[inline]
+    pub fn reg(&self, reg: Reg) -> ValueId {
+        self.regs[reg.index()]
+    }
+
+    #[inline]
+    pub fn slot(&self, slot: SlotIdx) -> Slot {
+        self.slots[slot.index()]
+    }
+
+    #[inline]
+    pub fn set_slot(&mut self, index: SlotIdx, slot: Slot) {
+        self.slots[index.index()] = slot;
+        self.spills = self.spills & !index.bit() | u64::from(slot.bytes.is_spill()) << index.index();
+    }
+
+    #[inline]
+    pub fn get(&self, cell: Cell) -> ValueId {
+        match cell {
+            Cell::Reg(reg) => self.reg(reg),
+            Cell::Slot(slot) => self.slot(slot).value,
+        }
+    }
+
+    /// Changes a value and nothing else about its cell.
+    #[inline]
+    pub fn set(&mut self, cell: Cell, value: ValueId) {
+        match cell {
+            Cell::Reg(reg) => self.regs[reg.index()] = value,
+            Cell::Slot(slot) => self.slots[slot.index()].value = value,
+        }
+    }
+
+    /// The slots that have been touched, as a mask.
+    pub fn used_slots(&self) -> u64 {
+        u64::MAX.checked_shr(u64::BITS - u32::from(self.depth)).unwrap_or(0)
+    }
+
+    pub fn spills(&self) -> u64 {
+        self.spills
+    }
+
+    /// The cells among `cells` whose register, or spilled register, passes a test.
+    #[inline]
+    pub fn select(&self, cells: CellSet, test: impl Fn(ValueId) -> bool) -> CellSet {
+        let regs =
+            Reg::ALL.iter().fold(0, |regs, &reg| regs | if test(self.reg(reg)) { bit(reg) } else { 0 });
+        let passing = slots_in(cells.slots & self.spills).filter(|&slot| test(self.slot(slot).value));
+        CellSet { regs: regs & cells.regs, slots: passing.fold(0, |slots, slot| slots | slot.bit()) }
+    }
+
+    pub fn scalars(&self) -> CellSet {
+        self.select(CellSet { regs: WRITABLE, slots: u64::MAX }, ValueId::is_scalar)
+    }
+
+    pub fn handles_mut(&mut self) -> impl Iterator<Item = &mut ValueId> {
+        let slots = self.slots[..self.depth.into()].iter_mut().map(|slot| &mut slot.value);
+        self.regs.iter_mut().chain(slots)
+    }
+}

@@ -1,0 +1,177 @@
+//! The abstract state of one path: values, frames and what the path holds.
+
+mod cells;
+mod frame;
+mod pool;
+mod resources;
+mod slot;
+mod value;
+
+use std::num::NonZeroU32;
+
+use bpfv_isa::InsnIdx;
+
+pub(crate) use cells::{
+    ARGUMENTS, CALLER_SAVED, Cell, CellSet, Place, SlotIdx, WRITABLE, bit, regs_in, slots_in,
+};
+pub(crate) use frame::{Ancestor, Frame, Role};
+pub(crate) use pool::{Pool, ValueId};
+pub(crate) use resources::{LockOwner, Resource, ResourceKind, Resources};
+pub(crate) use slot::{Byte, ByteSet, Bytes, Slot};
+pub(crate) use value::{DynptrKind, Flags, FrameIdx, Id, Kind, Target, Type, Value};
+
+/// A saved state that later paths are compared with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct CheckpointId(NonZeroU32);
+
+impl CheckpointId {
+    pub fn new(index: usize) -> CheckpointId {
+        CheckpointId(NonZeroU32::MIN.saturating_add(index as u32))
+    }
+
+    pub fn index(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
+
+/// Where a state stands in the tree of paths.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Trail {
+    /// The last checkpoint on this path.
+    pub parent: Option<CheckpointId>,
+    /// The first instruction after it.
+    pub first: InsnIdx,
+    /// Where the jump history since then starts.
+    pub history_start: u32,
+    /// Where it ends, once the state is set aside.
+    pub history_end: u32,
+    /// How many `may_goto`s the path has fallen through.
+    pub may_goto_depth: u32,
+    /// How many callbacks the path has entered.
+    pub callbacks_entered: u32,
+    /// Registers from which backtracking would mark nothing new.
+    pub settled: u16,
+    /// Whether some value may be [`Target::Precise`].
+    pub has_born_precise: bool,
+}
+
+/// Everything that is known at one point of one path.
+#[derive(Debug)]
+pub(crate) struct State {
+    /// The running function. It is kept apart so that its registers are at a fixed address.
+    pub top: Frame,
+    /// The functions that wait for it, outermost first.
+    pub callers: Vec<Frame>,
+    pub resources: Resources,
+    pub trail: Trail,
+}
+
+impl State {
+    pub fn new(top: Frame) -> State {
+        State { top, callers: Vec::new(), resources: Resources::default(), trail: Trail::default() }
+    }
+
+    /// Becomes a copy of `other`, reusing this state's allocations.
+    #[inline]
+    pub fn copy_from(&mut self, other: &State) {
+        self.top = other.top;
+        self.copy_rest_from(other);
+    }
+
+    pub fn duplicate(&self) -> State {
+        let mut copy = State::new(self.top);
+        copy.copy_rest_from(self);
+        copy
+    }
+
+    #[inline]
+    fn copy_rest_from(&mut self, other: &State) {
+        self.callers.clear();
+        if !other.callers.is_empty() {
+            self.callers.extend_from_slice(&other.callers);
+        }
+        self.resources.copy_from(&other.resources);
+        self.trail = other.trail;
+    }
+
+    #[inline]
+    pub fn top_index(&self) -> FrameIdx {
+        FrameIdx(self.callers.len() as u8)
+    }
+
+    /// A frame by its index. One that has returned gives the running frame.
+    #[inline]
+    pub fn frame(&self, index: FrameIdx) -> &Frame {
+        self.callers.get(index.index()).unwrap_or(&self.top)
+    }
+
+    #[inline]
+    pub fn frame_mut(&mut self, index: FrameIdx) -> &mut Frame {
+        self.callers.get_mut(index.index()).unwrap_or(&mut self.top)
+    }
+
+    /// The index of every frame, outermost first.
+    #[inline]
+    pub fn frame_indices(&self) -> impl DoubleEndedIterator<Item = FrameIdx> + use<> {
+        (0..self.callers.len() as u8 + 1).map(FrameIdx)
+    }
+
+    /// Every frame, outermost first.
+    pub fn frames(&self) -> impl DoubleEndedIterator<Item = &Frame> {
+        self.callers.iter().chain([&self.top])
+    }
+
+    pub fn frames_mut(&mut self) -> impl Iterator<Item = &mut Frame> {
+        self.callers.iter_mut().chain([&mut self.top])
+    }
+
+    #[inline]
+    pub fn get(&self, place: Place) -> ValueId {
+        self.frame(place.frame).get(place.cell)
+    }
+
+    #[inline]
+    pub fn set(&mut self, place: Place, value: ValueId) {
+        self.frame_mut(place.frame).set(place.cell, value);
+    }
+
+    /// Whether the two were reached through the same calls.
+    #[inline]
+    pub fn same_callsites(&self, other: &State) -> bool {
+        self.top.callsite == other.top.callsite
+            && self.callers.len() == other.callers.len()
+            && self.callers.iter().zip(&other.callers).all(|(ours, theirs)| ours.callsite == theirs.callsite)
+    }
+
+    /// The instruction that a frame is at, when the running one is at `at`.
+    pub fn position_of(&self, frame: FrameIdx, at: InsnIdx) -> InsnIdx {
+        if frame == self.top_index() { at } else { self.frame(FrameIdx(frame.0 + 1)).callsite.unwrap_or(at) }
+    }
+
+    /// Offers each register and spilled register that passes `filter` to `change`, which may replace it.
+    #[inline]
+    pub fn rewrite(
+        &mut self,
+        values: &mut Pool,
+        filter: impl Fn(ValueId) -> bool,
+        mut change: impl FnMut(&mut Pool, ValueId) -> Option<ValueId>,
+    ) {
+        for index in self.frame_indices() {
+            let frame = self.frame_mut(index);
+            let mut offer = |frame: &mut Frame, cell| {
+                let old = frame.get(cell);
+                if filter(old)
+                    && let Some(new) = change(values, old)
+                {
+                    frame.set(cell, new);
+                }
+            };
+            for reg in bpfv_isa::Reg::ALL {
+                offer(frame, Cell::Reg(reg));
+            }
+            for slot in slots_in(frame.spills()) {
+                offer(frame, Cell::Slot(slot));
+            }
+        }
+    }
+}
