@@ -1,0 +1,4 @@
+//! Tests of the case format and the generator.
+
+mod building;
+mod files;
