@@ -8,6 +8,10 @@ use std::sync::{Arc, OnceLock};
 use crate::parse::{self, Sections};
 use crate::{Error, Kind, Type, essential_name, index, word};
 
+// Bounds on the search for a string's end, so that many types cannot share one endless name.
+const MAX_NAME: usize = 1 << 10;
+const MAX_STRING: usize = 1 << 16;
+
 /// A type's number within its [`Btf`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TypeId(pub u32);
@@ -34,6 +38,7 @@ pub struct Btf {
     first_string: usize,
     offsets: Cow<'static, [u8]>,
     names: OnceLock<Cow<'static, [u8]>>,
+    decl_tags: OnceLock<Vec<TypeId>>,
 }
 
 impl Btf {
@@ -57,7 +62,16 @@ impl Btf {
         let (first_id, first_string) =
             base.as_ref().map_or((1, 0), |base| (base.type_count(), base.string_bytes()));
         let offsets = parse::record_offsets(&data[sections.types.clone()], first_id)?.into();
-        let btf = Btf { base, data, sections, first_id, first_string, offsets, names: OnceLock::new() };
+        let btf = Btf {
+            base,
+            data,
+            sections,
+            first_id,
+            first_string,
+            offsets,
+            names: OnceLock::new(),
+            decl_tags: OnceLock::new(),
+        };
         parse::check_references(&btf)?;
         Ok(btf)
     }
@@ -79,6 +93,7 @@ impl Btf {
             first_string: 0,
             offsets: offsets.into(),
             names: OnceLock::from(Cow::from(names)),
+            decl_tags: OnceLock::new(),
         })
     }
 
@@ -120,6 +135,12 @@ impl Btf {
         (self.first_id..self.type_count()).map(|id| self.ty(TypeId(id)))
     }
 
+    /// Every declaration tag but the base's, lowest id first. The first call looks for them.
+    pub fn decl_tags(&self) -> impl Iterator<Item = Type<'_>> {
+        let search = || self.own_types().filter(|ty| ty.kind() == Kind::DeclTag).map(Type::id).collect();
+        self.decl_tags.get_or_init(search).iter().map(|&id| self.ty(id))
+    }
+
     /// The first type of this name and kind, looking in the base first.
     pub fn find(&self, name: &str, kind: Kind) -> Option<Type<'_>> {
         self.find_all(name).find(|ty| ty.kind() == kind)
@@ -139,13 +160,25 @@ impl Btf {
         self.candidates(name).map(|id| self.ty(id)).filter(move |ty| essential_name(ty.name()) == name)
     }
 
-    /// The string at `offset`, if there is one there and it is UTF-8.
+    /// The string at `offset`, if there is one there, in UTF-8 and of less than 64 KiB.
     #[inline]
     pub fn string(&self, offset: u32) -> Option<&str> {
-        match (offset as usize).checked_sub(self.first_string) {
-            Some(own) => CStr::from_bytes_until_nul(self.string_section().get(own..)?).ok()?.to_str().ok(),
-            None => self.base.as_ref()?.string(offset),
-        }
+        self.string_within(offset, MAX_STRING)
+    }
+
+    /// The name at `offset`; empty if there is none, or it is far longer than the kernel allows.
+    #[inline]
+    pub(crate) fn name(&self, offset: u32) -> &str {
+        self.string_within(offset, MAX_NAME).unwrap_or_default()
+    }
+
+    #[inline]
+    fn string_within(&self, offset: u32, limit: usize) -> Option<&str> {
+        let Some(own) = (offset as usize).checked_sub(self.first_string) else {
+            return self.base.as_ref()?.string_within(offset, limit);
+        };
+        let rest = self.string_section().get(own..)?;
+        CStr::from_bytes_until_nul(&rest[..rest.len().min(limit)]).ok()?.to_str().ok()
     }
 
     /// Whether the string at `offset` is `text`; faster than reading it.

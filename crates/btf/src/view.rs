@@ -113,7 +113,7 @@ impl<'a> Type<'a> {
     /// Its name; empty if it has none. A tag's name is its text.
     #[inline]
     pub fn name(self) -> &'a str {
-        self.btf.string(self.name_offset()).unwrap_or_default()
+        self.btf.name(self.name_offset())
     }
 
     /// Where its name lies among the strings; 0 if it has none.
@@ -268,7 +268,7 @@ impl<'a> Type<'a> {
                 _ if self.kind_flag() => i64::from(low as i32) as u64,
                 _ => u64::from(low),
             };
-            Enumerator { name: self.btf.string(self.trailing(at)).unwrap_or_default(), value }
+            Enumerator { name: self.btf.name(self.trailing(at)), value }
         })
     }
 
@@ -326,7 +326,7 @@ impl<'a> Member<'a> {
     /// Its name; empty if it is anonymous.
     #[inline]
     pub fn name(self) -> &'a str {
-        self.btf.string(self.name).unwrap_or_default()
+        self.btf.name(self.name)
     }
 
     /// Its type.
@@ -352,7 +352,7 @@ impl<'a> Param<'a> {
     /// Its name; empty if it has none.
     #[inline]
     pub fn name(self) -> &'a str {
-        self.btf.string(self.name).unwrap_or_default()
+        self.btf.name(self.name)
     }
 
     /// Its type.
