@@ -1,0 +1,144 @@
+//! CO-RE: adjusts instructions that depend on a type's layout to the target's version of that type.
+//!
+//! A relocation is a [`Question`] about a type of the object. Each type of the same name in the
+//! target may answer it, and the answer goes into the instruction.
+
+mod compare;
+mod field;
+mod patch;
+mod question;
+
+use std::collections::BTreeMap;
+
+use bpfv_btf::{Btf, Type, TypeId, essential_name};
+use bpfv_isa::Insn;
+
+pub use compare::types_are_compatible;
+pub use field::find_member;
+use question::{Answer, Question};
+
+use crate::error::malformed;
+use crate::{Error, Loader, Poison};
+
+/// `struct bpf_core_relo`.
+#[derive(Clone, Copy)]
+pub struct Relocation {
+    pub insn: u32,
+    pub root: TypeId,
+    /// The offset of a string of indices, such as `0:2:1`, that lead from the root to a field.
+    pub access: u32,
+    pub kind: u32,
+}
+
+/// Applies `relocations` to `insns`, and returns those that it had to poison.
+/// Of `targets`, the first that has a type of the right name is used.
+pub fn relocate(
+    insns: &mut [Insn],
+    relocations: &[Relocation],
+    local: &Btf,
+    targets: &[&Btf],
+    loader: Loader,
+) -> Result<Vec<Poison>, Error> {
+    let mut by_root: BTreeMap<TypeId, Vec<&Relocation>> = BTreeMap::new();
+    for relocation in relocations {
+        by_root.entry(relocation.root).or_default().push(relocation);
+    }
+    let mut poisoned = Vec::new();
+    for (root, relocations) in by_root {
+        let root = local
+            .get(root)
+            .ok_or_else(|| malformed!("a CO-RE relocation is about type {root}, which is missing"))?;
+        let questions =
+            relocations.iter().map(|it| Question::read(root, it)).collect::<Result<Vec<_>, _>>()?;
+        let candidates = candidates(root, targets);
+        let answers = match loader {
+            Loader::Go => ask_the_best(&questions, &candidates, loader)?,
+            Loader::Libbpf | Loader::Aya => ask_in_turn(&questions, candidates, loader)?,
+        };
+        for ((relocation, question), answer) in relocations.iter().zip(&questions).zip(answers) {
+            let answer = answer.or_else(|| question.unanswered(loader));
+            if let Some(problem) = patch::apply(&mut insns[relocation.insn as usize..], answer, loader)? {
+                poisoned.push(Poison { insn: relocation.insn, reason: format!("{question} {problem}") });
+            }
+        }
+    }
+    Ok(poisoned)
+}
+
+fn candidates<'a>(root: Type, targets: &[&'a Btf]) -> Vec<Type<'a>> {
+    let name = essential_name(root.name());
+    let of = |btf: &&'a Btf| {
+        btf.find_flavours(name).filter(|&it| compare::same_kind(root, it)).collect::<Vec<_>>()
+    };
+    targets.iter().map(of).find(|found| !found.is_empty()).unwrap_or_default()
+}
+
+fn ambiguous(question: &Question) -> Error {
+    Error::Missing(format!(
+        "{question} is ambiguous: this kernel has several types of that name, which disagree"
+    ))
+}
+
+/// libbpf's way: a candidate that cannot answer a question which another can is not asked again.
+fn ask_in_turn(
+    questions: &[Question],
+    mut candidates: Vec<Type>,
+    loader: Loader,
+) -> Result<Vec<Option<Answer>>, Error> {
+    let mut answers = Vec::with_capacity(questions.len());
+    for question in questions {
+        let (mut able, mut agreed) = (Vec::new(), None);
+        for &candidate in &candidates {
+            if let Some(answer) = question.ask(candidate, loader)? {
+                if agreed.get_or_insert(answer).value != answer.value {
+                    return Err(ambiguous(question));
+                }
+                able.push(candidate);
+            }
+        }
+        if !able.is_empty() {
+            candidates = able;
+        }
+        answers.push(agreed);
+    }
+    Ok(answers)
+}
+
+/// cilium/ebpf's way: the candidate that answers the most questions answers them all.
+fn ask_the_best(
+    questions: &[Question],
+    candidates: &[Type],
+    loader: Loader,
+) -> Result<Vec<Option<Answer>>, Error> {
+    let score = |answers: &[Option<Answer>]| answers.iter().flatten().count();
+    let mut best = vec![None; questions.len()];
+    for &candidate in candidates {
+        let answers = questions.iter().map(|it| it.ask(candidate, loader)).collect::<Result<Vec<_>, _>>()?;
+        if score(&answers) > score(&best) {
+            best = answers;
+        } else if score(&answers) == score(&best)
+            && let Some(differing) = answers.iter().zip(&best).position(|(a, b)| a != b)
+        {
+            return Err(ambiguous(&questions[differing]));
+        }
+    }
+    Ok(best)
+}
+
+/// Bounds a walk over types, which may be cyclic or branch without end.
+struct Budget(u32);
+
+impl Budget {
+    const STEPS: u32 = 1 << 16;
+
+    fn new() -> Budget {
+        Budget(Budget::STEPS)
+    }
+
+    fn step(&mut self, depth: usize) -> Result<(), Error> {
+        crate::limits::check("levels of nested types", depth, crate::limits::TYPE_NESTING)?;
+        let exhausted = Error::Limit { what: "types in one CO-RE relocation", limit: Budget::STEPS as usize };
+        self.0 = self.0.checked_sub(1).ok_or(exhausted)?;
+        Ok(())
+    }
+}

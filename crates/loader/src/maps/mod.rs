@@ -1,0 +1,141 @@
+//! An object's maps: those that it defines, and those that hold its global variables.
+
+mod btf_defined;
+mod defaults;
+
+use std::collections::HashMap;
+
+use bpfv_abi::{MAX_NAME_LEN, MapDef, MapFlags, MapIdx, MapType};
+use bpfv_btf::{Btf, Kind, Linkage, Type};
+
+pub use defaults::complete;
+
+use crate::elf::{Elf, SectionIdx};
+use crate::error::malformed;
+use crate::externs::Externs;
+use crate::{Error, Loader, limits};
+
+/// Where the compiler puts the variables that live in an arena.
+pub const ARENA_SECTION: &str = ".addr_space.1";
+
+/// Whether a section holds `struct bpf_map_def`s.
+pub fn is_legacy_section(name: &str) -> bool {
+    name == "maps" || name.starts_with("maps/")
+}
+
+fn is_data_section(name: &str) -> bool {
+    [".data", ".rodata", ".bss"].iter().any(|stem| name.starts_with(stem))
+}
+
+#[derive(Default)]
+pub struct Maps {
+    pub defs: Vec<MapDef>,
+    /// The map that is defined at an offset of a section.
+    pub defined_at: HashMap<(SectionIdx, u64), MapIdx>,
+    /// The map whose value a section of variables becomes.
+    pub holding: HashMap<SectionIdx, MapIdx>,
+    pub kconfig: Option<MapIdx>,
+}
+
+impl Maps {
+    pub fn collect(
+        file: &str,
+        elf: &Elf,
+        btf: Option<&Btf>,
+        externs: &Externs,
+        loader: Loader,
+    ) -> Result<Maps, Error> {
+        let mut maps = Maps::default();
+        if let Some((section, _)) = elf.sections_where(|name| name == ".maps").next() {
+            let definitions = btf.and_then(|btf| btf.find(".maps", Kind::Datasec));
+            let needs_btf = || Error::Incomplete("the maps in '.maps' need BTF: compile with -g".into());
+            btf_defined::read(&mut maps, elf, section, definitions.ok_or_else(needs_btf)?)?;
+        }
+        maps.read_legacy(elf)?;
+
+        let variables = |name: &str, size: u32| variables_map(file, name, size, btf, loader);
+        for (index, section) in elf.sections_where(is_data_section) {
+            let size =
+                u32::try_from(section.size).map_err(|_| malformed!("'{}' is over 4 GiB", section.name))?;
+            let map =
+                maps.add(MapDef { data: elf.contents(index).to_vec(), ..variables(&section.name, size) })?;
+            maps.holding.insert(index, map);
+        }
+        if externs.kconfig_size > 0 {
+            maps.kconfig = Some(maps.add(variables(".kconfig", externs.kconfig_size))?);
+        }
+        let arena = maps.defs.iter().position(|def| def.map_type == MapType::Arena);
+        if let (Some(arena), Some(section)) = (arena, elf.section_named(ARENA_SECTION)) {
+            maps.defs[arena].data = elf.contents(section).to_vec();
+            maps.holding.insert(section, MapIdx(arena as u32));
+        }
+        Ok(maps)
+    }
+
+    fn add(&mut self, def: MapDef) -> Result<MapIdx, Error> {
+        limits::check("maps", self.defs.len() + 1, limits::MAPS)?;
+        self.defs.push(def);
+        Ok(MapIdx(self.defs.len() as u32 - 1))
+    }
+
+    /// Reads definitions that start with five words: type, key size, value size, capacity and flags.
+    fn read_legacy(&mut self, elf: &Elf) -> Result<(), Error> {
+        let mut symbols: Vec<_> =
+            elf.variables().filter(|it| is_legacy_section(&elf.sections[it.section].name)).collect();
+        symbols.sort_by_key(|symbol| (symbol.section, symbol.value));
+        for symbol in symbols {
+            let name = elf.name(symbol);
+            let mut bytes = elf.contents(symbol.section).get(symbol.value as usize..).unwrap_or_default();
+            if symbol.size > 0 {
+                bytes = bytes.get(..symbol.size as usize).unwrap_or_default();
+            }
+            let mut words = bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
+            let [Some(map_type), Some(key), Some(value), Some(entries), flags] =
+                std::array::from_fn(|_| words.next())
+            else {
+                return Err(malformed!("the definition of map '{name}' is cut short"));
+            };
+            let flags = MapFlags::from_bits_retain(flags.unwrap_or(0));
+            let map =
+                self.add(MapDef { flags, ..MapDef::new(name, known_type(map_type), key, value, entries) })?;
+            self.defined_at.insert((symbol.section, symbol.value), map);
+        }
+        Ok(())
+    }
+}
+
+/// A type that is newer than bpfv becomes `Unspec`, which stops only the programs that use the map.
+fn known_type(number: u32) -> MapType {
+    MapType::from_raw(number).unwrap_or(MapType::Unspec)
+}
+
+/// The array of one value that holds a section's variables.
+fn variables_map(file: &str, section: &str, size: u32, btf: Option<&Btf>, loader: Loader) -> MapDef {
+    let mut def = MapDef::new(section, MapType::Array, 4, size, 1);
+    def.frozen = section.starts_with(".rodata") || section == ".kconfig";
+    def.flags.set(MapFlags::RDONLY_PROG, def.frozen);
+    let layout = btf.filter(|_| loader != Loader::Aya).and_then(|btf| btf.find(section, Kind::Datasec));
+    def.btf_value = layout.map(Type::id).unwrap_or_default();
+    match loader {
+        Loader::Libbpf => {
+            let exports = |it: Type| {
+                it.section_vars().any(|var| it.btf().ty(var.type_id).linkage() != Some(Linkage::Static))
+            };
+            def.flags.set(MapFlags::MMAPABLE, layout.is_some_and(exports));
+            def.kernel_name = libbpf_name(file, section);
+        }
+        Loader::Go => def.flags.set(MapFlags::MMAPABLE, section != ".kconfig"),
+        Loader::Aya => {}
+    }
+    def
+}
+
+/// libbpf puts up to eight characters of the file's name before a standard section's: `prog.rodata`.
+fn libbpf_name(file: &str, section: &str) -> String {
+    let stem = file.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default();
+    let is_custom = section.matches('.').count() > 1;
+    let room = if is_custom { 0 } else { MAX_NAME_LEN.saturating_sub(section.len().max(".rodata".len())) };
+    let name = stem.bytes().take(room).chain(section.bytes()).take(MAX_NAME_LEN);
+    name.map(|byte| if byte.is_ascii_alphanumeric() || byte == b'.' { char::from(byte) } else { '_' })
+        .collect()
+}
