@@ -1,0 +1,194 @@
+//! aarch64: the trampoline's frame, and the few instructions that Rust cannot spell.
+
+mod encode;
+mod moving;
+
+use std::arch::{asm, global_asm};
+use std::mem::offset_of;
+use std::ops::Range;
+
+pub use encode::*;
+pub use moving::{branch_targets, movable_length, move_instructions};
+
+use crate::record::Record;
+use crate::site::Site;
+use crate::thread::Local;
+use crate::{dispatch, read_memory, shadow, thread};
+
+/// How many general registers carry arguments.
+pub const GENERAL_ARGUMENTS: usize = 8;
+/// How many vector registers carry arguments.
+pub const FLOAT_ARGUMENTS: usize = 8;
+/// How many words the kernel's `user_pt_regs` has.
+pub const KERNEL_REGISTERS: usize = 34;
+/// DWARF's numbers for the stack pointer, the frame pointer, the register that holds a record, and the return address.
+pub const DWARF_REGISTERS: [u16; 4] = [31, 29, 19, 30];
+/// Whether a call leaves its return address in a register.
+pub const HAS_LINK_REGISTER: bool = true;
+
+global_asm!(
+    include_str!("trampoline.s"),
+    missed = sym thread::MISSED,
+    personality = sym shadow::personality,
+    enter_padding = sym dispatch::enter_padding,
+    enter_hash = sym dispatch::enter_hash,
+    enter_dedicated = sym dispatch::enter_dedicated,
+    leave = sym dispatch::leave,
+    sys_sigaltstack = const libc::SYS_sigaltstack,
+    site_body = const offset_of!(Site, body),
+    caller_address = const offset_of!(Record, caller_address),
+    caller_keep = const offset_of!(Record, caller_keep),
+    return_address = const offset_of!(Record, return_address),
+    saved_keep = const offset_of!(Record, saved_keep),
+);
+
+/// Tells the trampoline which registers to save. Here they are always the same.
+pub fn detect_features() {}
+
+/// The general registers, as the trampoline saved them.
+#[repr(C)]
+pub struct Frame {
+    /// x0 to x7.
+    pub arguments: [u64; GENERAL_ARGUMENTS],
+    x8_to_x17: [u64; 10],
+    x18: usize,
+    /// x19.
+    pub keep: usize,
+    x20_to_x28: [u64; 9],
+    /// x29.
+    pub frame_pointer: usize,
+    pub return_address: usize,
+    /// On entry, the body's address or the site; on exit, the record.
+    pub key: usize,
+}
+
+impl Frame {
+    /// The caller's stack pointer, which is also where the stack arguments begin.
+    #[inline]
+    pub fn caller_stack(&self) -> usize {
+        std::ptr::from_ref(self).addr() + size_of::<Self>()
+    }
+
+    #[inline]
+    pub fn result(&self) -> [u64; 2] {
+        [self.arguments[0], self.arguments[1]]
+    }
+
+    #[inline]
+    pub fn set_result(&mut self, value: u64) {
+        self.arguments[0] = value;
+    }
+
+    /// The registers in the order of the kernel's `user_pt_regs`.
+    pub fn kernel_registers(&self, ip: usize, _returning: bool) -> [u64; KERNEL_REGISTERS] {
+        let mut registers = [0; KERNEL_REGISTERS];
+        registers[..8].copy_from_slice(&self.arguments);
+        registers[8..18].copy_from_slice(&self.x8_to_x17);
+        registers[18..20].copy_from_slice(&[self.x18, self.keep].map(|value| value as u64));
+        registers[20..29].copy_from_slice(&self.x20_to_x28);
+        let rest = [self.frame_pointer, self.return_address, self.caller_stack(), ip];
+        registers[29..33].copy_from_slice(&rest.map(|value| value as u64));
+        registers
+    }
+
+    /// The top of the compiler's shadow call stack, if the caller keeps one.
+    pub fn shadow_call_stack(&self) -> Option<usize> {
+        Some(self.x18)
+    }
+}
+
+/// The vector registers, as the trampoline saved them.
+#[repr(C)]
+pub struct Vectors([[u64; 2]; 32]);
+
+impl Vectors {
+    /// The low 64 bits of one register.
+    #[inline]
+    pub fn low(&self, register: usize) -> u64 {
+        self.0[register][0]
+    }
+}
+
+/// The calling thread's own variables.
+#[inline]
+pub fn local() -> *const Local {
+    let address: *const Local;
+    // SAFETY: adds the variable's initial-exec offset to the thread pointer.
+    unsafe {
+        asm!(
+            "adrp {0}, :gottprel:bpfv_local",
+            "ldr {0}, [{0}, :gottprel_lo12:bpfv_local]",
+            "mrs {1}, tpidr_el0",
+            "add {0}, {0}, {1}",
+            out(reg) address,
+            out(reg) _,
+            options(nostack, readonly, preserves_flags),
+        );
+    }
+    address
+}
+
+/// The processor's time counter, in units of its own.
+#[inline]
+pub fn ticks() -> u64 {
+    let ticks;
+    // SAFETY: Linux lets every process read the virtual counter.
+    unsafe { asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nostack, nomem, preserves_flags)) };
+    ticks
+}
+
+/// Removes a pointer-authentication code from a return address.
+#[inline]
+pub fn strip_signature(mut address: usize) -> usize {
+    // SAFETY: `xpaclri` changes only x30, and is a NOP on processors without the feature.
+    unsafe { asm!("hint 7", inout("x30") address, options(nostack, nomem, pure, preserves_flags)) };
+    address
+}
+
+/// Makes written code visible to instruction fetch.
+pub fn flush_instructions(range: Range<usize>) {
+    unsafe extern "C" {
+        fn __clear_cache(start: usize, end: usize);
+    }
+    // SAFETY: cache maintenance on mapped code changes nothing that a program can read.
+    unsafe { __clear_cache(range.start, range.end) }
+}
+
+/// Waits on or wakes a futex without passing through any code that might be under patch.
+#[inline(always)]
+pub fn futex(word: *const u32, operation: i32, value: u32) {
+    // SAFETY: waiting and waking only read the word, and the kernel checks its address.
+    unsafe {
+        asm!(
+            "svc 0",
+            in("x8") libc::SYS_futex,
+            inout("x0") word => _, in("x1") operation, in("x2") value, in("x3") 0_usize,
+            options(nostack),
+        );
+    }
+}
+
+/// Where an interrupted thread will go on.
+pub fn program_counter(context: &mut libc::ucontext_t) -> *mut usize {
+    (&raw mut context.uc_mcontext.pc).cast()
+}
+
+/// If `address` is the code that returns from a signal, where the interrupted sp, x29, x19, x30 and pc
+/// are, as offsets from the stack pointer. Its unwind table, where it has one, leaves most of them out.
+pub fn signal_frame_offsets(address: usize) -> Option<[i32; 5]> {
+    const SIGRETURN: [u8; 8] = [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4]; // mov x8, 139; svc 0
+    const X0: usize = size_of::<libc::siginfo_t>() + offset_of!(libc::ucontext_t, uc_mcontext.regs);
+    let mut code = [0; 8];
+    (read_memory(address, &mut code) && code == SIGRETURN)
+        .then(|| [31, 29, 19, 30, 32].map(|n| X0 as i32 + 8 * n))
+}
+
+/// Whether `code` saves its return address on the compiler's shadow call stack.
+pub fn pushes_shadow_call_stack(code: &[u8]) -> bool {
+    const PUSH: u32 = 0xf800_865e; // str x30, [x18], 8
+    words(code).any(|insn| insn == PUSH)
+}
+
+fn words(code: &[u8]) -> impl Iterator<Item = u32> {
+    code.as_chunks().0.iter().copied().map(u32::from_le_bytes)
+}

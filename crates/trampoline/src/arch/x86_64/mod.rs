@@ -1,0 +1,184 @@
+//! x86_64: the trampoline's frame, and the few instructions that Rust cannot spell.
+
+mod encode;
+mod moving;
+
+use std::arch::{asm, global_asm, is_x86_feature_detected};
+use std::mem::offset_of;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+pub use encode::*;
+pub use moving::{branch_targets, movable_length, move_instructions};
+
+use crate::record::Record;
+use crate::site::Site;
+use crate::thread::Local;
+use crate::{dispatch, shadow, thread};
+
+/// How many general registers carry arguments.
+pub const GENERAL_ARGUMENTS: usize = 6;
+/// How many vector registers carry arguments.
+pub const FLOAT_ARGUMENTS: usize = 8;
+/// How many words the kernel's `pt_regs` has.
+pub const KERNEL_REGISTERS: usize = 21;
+/// DWARF's numbers for the stack pointer, the frame pointer, the register that holds a record, and the return address.
+pub const DWARF_REGISTERS: [u16; 4] = [7, 6, 3, 16];
+/// Whether a call leaves its return address in a register.
+pub const HAS_LINK_REGISTER: bool = false;
+
+const AVX: u8 = 1;
+/// Which vector registers there are: 0 for SSE, 1 for AVX, 2 for AVX-512.
+static VECTOR_LEVEL: AtomicU8 = AtomicU8::new(0);
+
+global_asm!(
+    include_str!("trampoline.s"),
+    vector_level = sym VECTOR_LEVEL,
+    missed = sym thread::MISSED,
+    personality = sym shadow::personality,
+    enter_padding_only = sym dispatch::enter_padding_only,
+    enter_hash_only = sym dispatch::enter_hash_only,
+    enter_padding = sym dispatch::enter_padding,
+    enter_hash = sym dispatch::enter_hash,
+    enter_dedicated = sym dispatch::enter_dedicated,
+    leave = sym dispatch::leave,
+    avx = const AVX,
+    sys_sigaltstack = const libc::SYS_sigaltstack,
+    site_body = const offset_of!(Site, body),
+    caller_address = const offset_of!(Record, caller_address),
+    caller_keep = const offset_of!(Record, caller_keep),
+    return_address = const offset_of!(Record, return_address),
+    saved_keep = const offset_of!(Record, saved_keep),
+);
+
+/// Tells the trampoline which registers to save. Must run before the first patch.
+pub fn detect_features() {
+    let level = u8::from(is_x86_feature_detected!("avx")) + u8::from(is_x86_feature_detected!("avx512bw"));
+    VECTOR_LEVEL.store(level, Ordering::Relaxed);
+}
+
+/// The general registers, as the trampoline saved them.
+#[repr(C)]
+pub struct Frame {
+    /// rdi, rsi, rdx, rcx, r8 and r9.
+    pub arguments: [u64; GENERAL_ARGUMENTS],
+    rax: u64,
+    r10_to_r15: [u64; 6],
+    /// rbx.
+    pub keep: usize,
+    /// rbp.
+    pub frame_pointer: usize,
+    /// On entry, the body's address or the site; on exit, the record.
+    pub key: usize,
+    pub return_address: usize,
+}
+
+impl Frame {
+    /// The caller's stack pointer, which is also where the stack arguments begin.
+    #[inline]
+    pub fn caller_stack(&self) -> usize {
+        std::ptr::from_ref(self).addr() + size_of::<Self>()
+    }
+
+    #[inline]
+    pub fn result(&self) -> [u64; 2] {
+        [self.rax, self.arguments[2]]
+    }
+
+    #[inline]
+    pub fn set_result(&mut self, value: u64) {
+        self.rax = value;
+    }
+
+    /// The registers in the order of the kernel's `pt_regs`.
+    pub fn kernel_registers(&self, ip: usize, returning: bool) -> [u64; KERNEL_REGISTERS] {
+        let [di, si, dx, cx, r8, r9] = self.arguments;
+        let [r10, r11, r12, r13, r14, r15] = self.r10_to_r15;
+        let (bp, bx, ax) = (self.frame_pointer as u64, self.keep as u64, self.rax);
+        let sp = (self.caller_stack() - if returning { 0 } else { 8 }) as u64;
+        let (no_syscall, user_cs, flags, user_ss) = (u64::MAX, 0x33, 0x202, 0x2b);
+        let ip = ip as u64;
+        [
+            r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, no_syscall, ip, user_cs, flags,
+            sp, user_ss,
+        ]
+    }
+
+    /// The top of the compiler's shadow call stack, which this processor does not have.
+    pub fn shadow_call_stack(&self) -> Option<usize> {
+        None
+    }
+}
+
+/// The vector registers, as the trampoline saved them.
+#[repr(C)]
+pub struct Vectors([[u64; 4]; 16]);
+
+impl Vectors {
+    /// The low 64 bits of one register.
+    #[inline]
+    pub fn low(&self, register: usize) -> u64 {
+        self.0[register][0]
+    }
+}
+
+/// The calling thread's own variables.
+#[inline]
+pub fn local() -> *const Local {
+    let address: *const Local;
+    // SAFETY: adds the variable's initial-exec offset to the thread pointer, which fs:0 holds.
+    unsafe {
+        asm!(
+            "mov {0}, [rip + bpfv_local@GOTTPOFF]",
+            "add {0}, fs:[0]",
+            out(reg) address,
+            options(nostack, readonly),
+        );
+    }
+    address
+}
+
+/// The processor's time counter, in units of its own.
+#[inline]
+pub fn ticks() -> u64 {
+    // SAFETY: every x86_64 processor has the instruction.
+    unsafe { std::arch::x86_64::_rdtsc() }
+}
+
+/// Removes a pointer-authentication code, which this processor does not have.
+#[inline]
+pub fn strip_signature(address: usize) -> usize {
+    address
+}
+
+/// Makes written code visible to instruction fetch, which this processor does by itself.
+pub fn flush_instructions(_: std::ops::Range<usize>) {}
+
+/// Waits on or wakes a futex without passing through any code that might be under patch.
+#[inline(always)]
+pub fn futex(word: *const u32, operation: i32, value: u32) {
+    // SAFETY: waiting and waking only read the word, and the kernel checks its address.
+    unsafe {
+        asm!(
+            "syscall",
+            inout("rax") libc::SYS_futex => _,
+            in("rdi") word, in("rsi") operation, in("rdx") value, in("r10") 0_usize,
+            out("rcx") _, out("r11") _,
+            options(nostack),
+        );
+    }
+}
+
+/// Where an interrupted thread will go on.
+pub fn program_counter(context: &mut libc::ucontext_t) -> *mut usize {
+    (&raw mut context.uc_mcontext.gregs[libc::REG_RIP as usize]).cast()
+}
+
+/// Where a signal frame keeps the registers, if the unwind tables do not say. Here they do.
+pub fn signal_frame_offsets(_: usize) -> Option<[i32; 5]> {
+    None
+}
+
+/// Whether `code` saves its return address on the compiler's shadow call stack.
+pub fn pushes_shadow_call_stack(_: &[u8]) -> bool {
+    false
+}

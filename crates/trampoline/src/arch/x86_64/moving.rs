@@ -1,0 +1,178 @@
+//! Moving an x86_64 function's first instructions out of a jump's way, and knowing when that is safe.
+
+use std::ops::Range;
+
+use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+
+use super::encode::{SWITCH_LEN, jump};
+use crate::Unsuitable;
+use crate::arch::Moved;
+use crate::module::Module;
+
+fn decoder(code: &[u8], address: usize) -> Decoder<'_> {
+    Decoder::with_ip(64, code, address as u64, DecoderOptions::NONE)
+}
+
+fn is_direct_branch(insn: &Instruction) -> bool {
+    insn.op0_kind() == OpKind::NearBranch64
+}
+
+/// Reports every address that the code in `range` may branch to, other than by a call: `found(from, to)`.
+pub fn branch_targets(module: &Module, range: Range<usize>, found: &mut impl FnMut(usize, usize)) {
+    let Some(code) = module.bytes(range.clone()) else { return };
+    let mut tables = Vec::new();
+    let mut jumps_indirectly = false;
+    for insn in decoder(code, range.start) {
+        let at = insn.ip() as usize;
+        if is_direct_branch(&insn) && !insn.is_call_near() {
+            found(at, insn.near_branch_target() as usize);
+        }
+        jumps_indirectly |= insn.flow_control() == FlowControl::IndirectBranch;
+        let indexed = insn.memory_base() == Register::None && insn.memory_index_scale() == 8;
+        if indexed || insn.mnemonic() == Mnemonic::Lea && insn.is_ip_rel_memory_operand() {
+            tables.push((at, insn.memory_displacement64() as usize));
+        }
+    }
+    if !jumps_indirectly {
+        return;
+    }
+    // Any address that the code takes may be a label, or a table of labels as pointers or as offsets.
+    for (at, table) in tables {
+        let pointer = |n: usize| module.read(table.wrapping_add(8 * n)).map(usize::from_le_bytes);
+        let offset = |n: usize| {
+            let offset = module.read(table.wrapping_add(4 * n)).map(i32::from_le_bytes)?;
+            Some(table.wrapping_add_signed(offset as isize))
+        };
+        let in_code = |target: &usize| module.is_code(*target);
+        let pointers = (0..).map_while(pointer).take_while(in_code);
+        let offsets = (0..).map_while(offset).take_while(in_code);
+        let labels = pointers.chain(offsets).chain([table]);
+        labels.filter(|&to| to > range.start && to < range.end).for_each(|to| found(at, to));
+    }
+}
+
+/// How many bytes of whole instructions a jump at the start of `code` covers.
+///
+/// The function has `size` bytes; the rest of `code` belongs to no symbol and may be used if it is only filler.
+pub fn movable_length(code: &[u8], size: usize) -> Result<usize, Unsuitable> {
+    let mut decoder = decoder(code, 0);
+    let mut falls_through = true;
+    while decoder.position() < SWITCH_LEN {
+        let inside = decoder.position() < size;
+        let insn = decoder.decode();
+        if !inside || !falls_through {
+            // What follows a jump or a return is reached by a branch, unless it is filler.
+            if falls_through || !matches!(insn.mnemonic(), Mnemonic::Nop | Mnemonic::Int3) {
+                return Err(if inside { Unsuitable::BranchIntoEntry } else { Unsuitable::TooShort });
+            }
+            // Only the jump's own bytes are taken: the filler's end may be the next function's padding.
+            if decoder.position() >= SWITCH_LEN {
+                return Ok(SWITCH_LEN);
+            }
+            continue;
+        }
+        match insn.flow_control() {
+            FlowControl::Next => {}
+            FlowControl::Return | FlowControl::UnconditionalBranch | FlowControl::IndirectBranch => {
+                falls_through = false;
+            }
+            FlowControl::ConditionalBranch if insn.is_jcc_short_or_near() => {}
+            FlowControl::Call if insn.is_call_near() || insn.code() == Code::Syscall => {}
+            FlowControl::IndirectCall if insn.is_ip_rel_memory_operand() && insn.is_call_near_indirect() => {}
+            _ => return Err(Unsuitable::Immovable),
+        }
+    }
+    Ok(decoder.position())
+}
+
+/// Rewrites `code`, which [`movable_length`] chose at `from`, to run at `to`.
+pub fn move_instructions(code: &[u8], from: usize, to: usize) -> Result<Moved, Unsuitable> {
+    let mut moved = Moved { code: Vec::new(), addresses: Vec::new() };
+    let mut decoder = decoder(code, from);
+    while decoder.can_decode() {
+        let start = decoder.position();
+        let insn = decoder.decode();
+        let out = &mut moved.code;
+        moved.addresses.push((from + start, to + out.len()));
+        let is_call = insn.is_call_near() || insn.is_call_near_indirect();
+        if is_call {
+            push_return_address(out, insn.next_ip());
+        }
+        if is_direct_branch(&insn) {
+            match insn.is_jcc_short_or_near() {
+                true => out.extend([0x0f, 0x80 + insn.condition_code() as u8 - 1]),
+                false => out.push(0xe9),
+            }
+            out.extend(displacement(to + out.len() + 4, insn.near_branch_target())?);
+        } else if is_call {
+            out.extend([0xff, 0x25]);
+            out.extend(displacement(to + out.len() + 4, insn.ip_rel_memory_address())?);
+        } else {
+            let copy = out.len();
+            out.extend(&code[start..decoder.position()]);
+            if insn.is_ip_rel_memory_operand() {
+                let field = copy + decoder.get_constant_offsets(&insn).displacement_offset();
+                let value = displacement(to + out.len(), insn.ip_rel_memory_address())?;
+                out[field..field + 4].copy_from_slice(&value);
+            }
+        }
+        let leaves = matches!(
+            insn.flow_control(),
+            FlowControl::Return | FlowControl::UnconditionalBranch | FlowControl::IndirectBranch
+        );
+        if leaves || is_call {
+            return Ok(moved);
+        }
+    }
+    moved.code.extend(jump(to + moved.code.len(), from + code.len()));
+    Ok(moved)
+}
+
+/// A moved call must still return to the function, where the unwind tables know it.
+fn push_return_address(out: &mut Vec<u8>, address: u64) {
+    let bytes = address.to_le_bytes();
+    out.push(0x68); // push imm32
+    out.extend(&bytes[..4]);
+    out.extend([0xc7, 0x44, 0x24, 4]); // mov dword [rsp + 4], imm32
+    out.extend(&bytes[4..]);
+}
+
+fn displacement(next: usize, target: u64) -> Result<[u8; 4], Unsuitable> {
+    let distance = i32::try_from(target.wrapping_sub(next as u64) as i64);
+    distance.map(i32::to_le_bytes).map_err(|_| Unsuitable::Immovable)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn covers_whole_instructions() {
+        let prologue = [0x55, 0x48, 0x89, 0xe5, 0x48, 0x83, 0xec, 0x10, 0xc3];
+        assert_eq!(movable_length(&prologue, 9), Ok(8));
+    }
+
+    #[test]
+    fn a_short_function_borrows_only_filler() {
+        assert_eq!(movable_length(&[0x31, 0xc0, 0xc3, 0x0f, 0x1f, 0x40, 0x00], 3), Ok(5));
+        assert_eq!(movable_length(&[0x31, 0xc0, 0xc3, 0x55, 0x53], 3), Err(Unsuitable::TooShort));
+        assert_eq!(movable_length(&[0x31, 0xc0, 0xc3], 3), Err(Unsuitable::TooShort));
+    }
+
+    #[test]
+    fn refuses_what_cannot_move() {
+        assert_eq!(movable_length(&[0xe3, 0x10, 0x90, 0x90, 0x90], 5), Err(Unsuitable::Immovable)); // jrcxz
+        assert_eq!(movable_length(&[0x50, 0xff, 0xd7, 0x59, 0xc3], 5), Err(Unsuitable::Immovable)); // call rdi
+    }
+
+    #[test]
+    fn branches_and_operands_keep_their_targets() {
+        // je +0x10; mov eax, [rip + 0x20]
+        let moved = move_instructions(&[0x74, 0x10, 0x8b, 0x05, 0x20, 0, 0, 0], 0x1000, 0x9000).unwrap();
+        let insns: Vec<_> = decoder(&moved.code, 0x9000).into_iter().collect();
+        assert_eq!((insns[0].mnemonic(), insns[0].near_branch_target()), (Mnemonic::Je, 0x1012));
+        assert_eq!(insns[1].ip_rel_memory_address(), 0x1028);
+        assert_eq!((insns[2].mnemonic(), insns[2].near_branch_target()), (Mnemonic::Jmp, 0x1008));
+        assert_eq!(moved.addresses, [(0x1000, 0x9000), (0x1002, 0x9006)]);
+    }
+}

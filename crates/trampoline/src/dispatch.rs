@@ -1,0 +1,139 @@
+//! What the trampolines call: finds the function's hooks and runs them in order.
+//!
+//! Every function here is called only by the assembly, which holds the guard against recursion and
+//! passes the saved registers and this thread's state.
+
+use std::sync::atomic::Ordering;
+
+use crate::arch::{Frame, Vectors};
+use crate::call::Moment;
+use crate::record::Record;
+use crate::site::{Site, Table};
+use crate::thread::{MISSED, Section, Thread};
+use crate::{Kind, metadata};
+
+/// What the trampoline does next, unless it is given a record to call the body with.
+const RUN_BODY: usize = 0;
+const SKIP_BODY: usize = 1;
+
+type State = Option<&'static Thread>;
+
+pub(crate) extern "C" fn enter_padding(frame: &mut Frame, vectors: &Vectors, thread: State) -> usize {
+    // SAFETY: a switch leads here only after its index has been stored.
+    enter::<true>(Some(unsafe { metadata::by_padding(frame.key) }), frame, vectors, thread)
+}
+
+pub(crate) extern "C" fn enter_hash(frame: &mut Frame, vectors: &Vectors, thread: State) -> usize {
+    enter::<true>(metadata::by_hash(frame.key), frame, vectors, thread)
+}
+
+pub(crate) extern "C" fn enter_dedicated(frame: &mut Frame, vectors: &Vectors, thread: State) -> usize {
+    // SAFETY: a dedicated thunk's key is its site.
+    enter::<true>(Some(unsafe { &*(frame.key as *const Site) }), frame, vectors, thread)
+}
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) extern "C" fn enter_padding_only(frame: &mut Frame, vectors: &Vectors, thread: State) {
+    // SAFETY: a switch leads here only after its index has been stored.
+    enter::<false>(Some(unsafe { metadata::by_padding(frame.key) }), frame, vectors, thread);
+}
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) extern "C" fn enter_hash_only(frame: &mut Frame, vectors: &Vectors, thread: State) {
+    enter::<false>(metadata::by_hash(frame.key), frame, vectors, thread);
+}
+
+/// A trampoline that cannot wrap the body may still meet a table that wants it to, while a link is
+/// being made. That call counts as one from before the link.
+#[inline(always)]
+fn enter<const CAN_WRAP: bool>(
+    site: Option<&'static Site>,
+    frame: &mut Frame,
+    vectors: &Vectors,
+    thread: State,
+) -> usize {
+    let (Some(site), Some(thread)) = (site, thread.or_else(Thread::claim)) else { return RUN_BODY };
+    let section = &thread.section();
+    let Some(table) = site.table(section) else { return RUN_BODY };
+    let moment = Moment { section, frame, vectors, site, record: None, returning: false };
+    for hook in table.of_kind(Kind::Entry) {
+        moment.run(hook);
+    }
+    if !CAN_WRAP || table.is_entry_only() {
+        return RUN_BODY;
+    }
+    let replacement =
+        table.of_kind(Kind::ModifyReturn).iter().map(|hook| moment.run(hook)).find(|&value| value != 0);
+    match replacement {
+        Some(value) => skip_body(value, table, section, site, frame, vectors),
+        None if table.needs_record() => record_call(table, &moment),
+        None => RUN_BODY,
+    }
+}
+
+#[inline]
+fn record_call(table: &Table, moment: &Moment<'_>) -> usize {
+    let thread = moment.section.thread;
+    let parent = thread.shadow.below(moment.section, moment.frame);
+    for hook in table.of_kind(Kind::Span) {
+        moment.run(hook);
+    }
+    let has_exits = !table.of_kind(Kind::Exit).is_empty();
+    let Some(record) = thread.shadow.push(moment.frame, parent, moment.site, table.newest_link) else {
+        MISSED.fetch_add(has_exits.into(), Ordering::Relaxed);
+        table
+            .of_kind(Kind::Span)
+            .iter()
+            .rev()
+            .for_each(|hook| hook.handler.suspend(thread.id(), hook.cookie));
+        return RUN_BODY;
+    };
+    if has_exits {
+        moment.keep_arguments(record, table.stack_words);
+    }
+    std::ptr::from_ref(record).expose_provenance()
+}
+
+/// As in the kernel, exit hooks still run, and see the value that replaced the result.
+#[cold]
+fn skip_body(
+    value: u64,
+    table: &Table,
+    section: &Section,
+    site: &'static Site,
+    frame: &mut Frame,
+    vectors: &Vectors,
+) -> usize {
+    let record =
+        record_call(table, &Moment { section, frame, vectors, site, record: None, returning: false });
+    frame.set_result(value);
+    if record != RUN_BODY {
+        // SAFETY: it is the record that was just made.
+        finish(unsafe { Record::at(record) }, section, frame, vectors);
+    }
+    SKIP_BODY
+}
+
+pub(crate) extern "C" fn leave(frame: &mut Frame, vectors: &Vectors, thread: State) {
+    // A coroutine may return on a thread that has not been traced before.
+    let Some(thread) = thread.or_else(Thread::claim) else { return };
+    // SAFETY: the assembly passes on what the body's caller kept.
+    finish(unsafe { Record::at(frame.key) }, &thread.section(), frame, vectors);
+}
+
+#[inline(always)]
+fn finish(record: &'static Record, section: &Section, frame: &Frame, vectors: &Vectors) {
+    let shadow = &section.thread.shadow;
+    shadow.make_top(section, record);
+    if let Some(site) = record.site.get()
+        && let Some(table) = site.table(section)
+    {
+        let moment = Moment { section, frame, vectors, site, record: Some(record), returning: true };
+        for kind in [Kind::Span, Kind::Exit] {
+            for hook in table.of_kind(kind).iter().filter(|hook| hook.link <= record.newest_link.get()) {
+                moment.run(hook);
+            }
+        }
+    }
+    shadow.pop(record);
+}

@@ -1,0 +1,53 @@
+//! Why a function cannot be hooked, and why a link cannot be made.
+
+use std::io;
+
+/// Why one function cannot take a hook.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unsuitable {
+    /// There is no room for the jump.
+    #[error("it is shorter than a jump")]
+    TooShort,
+    /// The jump would cover the target of a branch.
+    #[error("a branch lands in its first instructions")]
+    BranchIntoEntry,
+    /// An instruction that the jump would cover works only where it is.
+    #[error("its first instructions cannot be moved")]
+    Immovable,
+    /// Padding was asked for, and the function has none.
+    #[error("it has no padding before it (build with -fpatchable-function-entry)")]
+    NoPadding,
+    /// The function is part of the trampoline.
+    #[error("it is part of the tracer")]
+    Tracer,
+    /// The same address is in the list twice.
+    #[error("it is listed twice")]
+    Duplicate,
+}
+
+/// Why a link could not be made. Nothing is attached then.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// One of the targets cannot take a hook.
+    #[error("target {index} cannot be traced: {reason}")]
+    Unsuitable {
+        /// The target's position in the list.
+        index: usize,
+        /// What is wrong with it.
+        reason: Unsuitable,
+    },
+    /// No memory is free within a jump's reach.
+    #[error("no memory is free within a jump of {0:#x}")]
+    OutOfReach(usize),
+    /// The metadata array is full.
+    #[error("more than {0} functions are traced")]
+    TooManyFunctions(usize),
+    /// The system refuses to let code be written.
+    #[error("cannot make code writable: {0}")]
+    Protection(#[source] io::Error),
+    /// The first patch of some functions needs the other threads to stand still.
+    #[error("cannot pause the other threads ({0}); prepare the functions before starting threads")]
+    Pause(&'static str),
+}

@@ -1,0 +1,160 @@
+//! A module's functions, and how each can be patched.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use crate::arch::{self, LANDING_PAD, SWITCH_LEN};
+use crate::{Module, Unsuitable};
+
+/// The size of the index that a function's padding holds.
+pub(crate) const INDEX_LEN: usize = 4;
+
+/// A module and the extents of all of its code symbols.
+#[derive(Debug)]
+pub struct Image {
+    module: Module,
+    /// Sorted by start, and with no two starts alike.
+    extents: Vec<Range<usize>>,
+    /// The functions whose first bytes a branch lands in, with its distance from their start. Sorted.
+    landings: OnceLock<Vec<(usize, usize)>>,
+}
+
+/// A function that hooks can be attached to.
+#[derive(Clone, Debug)]
+pub struct Function {
+    image: Arc<Image>,
+    index: usize,
+}
+
+/// How a function makes room for a switch.
+pub(crate) struct Plan {
+    /// The first byte that may be written: the entry, or what follows its landing pad.
+    pub start: usize,
+    /// How many bytes of whole instructions a jump there covers.
+    pub len: usize,
+    pub room: Room,
+    /// Whether there is padding before the function for an index.
+    pub padded: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Room {
+    /// One NOP, which is a switch already.
+    Nop,
+    /// Several NOPs, to be merged into one.
+    Nops,
+    /// Instructions that have to move to a stub.
+    Instructions,
+}
+
+impl Image {
+    /// Describes `module`, whose code symbols cover `extents` in memory, and keeps it loaded.
+    /// Extents outside its code are left out.
+    pub fn new(module: Module, extents: impl IntoIterator<Item = Range<usize>>) -> Arc<Self> {
+        module.pin();
+        let in_code = |extent: &Range<usize>| {
+            extent.start < extent.end
+                && module.is_code(extent.start)
+                && module.bytes(extent.clone()).is_some()
+        };
+        let mut extents: Vec<_> = extents.into_iter().filter(in_code).collect();
+        extents.sort_unstable_by_key(|extent| (extent.start, std::cmp::Reverse(extent.end)));
+        extents.dedup_by_key(|extent| extent.start);
+        Arc::new(Self { module, extents, landings: OnceLock::new() })
+    }
+
+    /// The module.
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// The function that starts at `address`.
+    ///
+    /// # Safety
+    /// The image's extents are true, and `address` is the entry of a function that follows the
+    /// platform's calling convention as to its stack and return address. If it is given exit hooks,
+    /// it must not return twice, as `setjmp` and `vfork` do.
+    pub unsafe fn function(self: &Arc<Self>, address: usize) -> Option<Function> {
+        let index = self.extents.binary_search_by_key(&address, |extent| extent.start).ok()?;
+        Some(Function { image: Arc::clone(self), index })
+    }
+
+    /// Scans all the code, that between the symbols too: hand-written and cold code jumps across functions.
+    fn landings(&self) -> &[(usize, usize)] {
+        const LONGEST_PATCH: usize = 32;
+        self.landings.get_or_init(|| {
+            let mut landings = Vec::new();
+            let mut found = |from: usize, to: usize| {
+                let Some(index) = self.extents.partition_point(|extent| extent.start <= to).checked_sub(1)
+                else {
+                    return;
+                };
+                let extent = &self.extents[index];
+                // A jump to the entry from elsewhere is a tail call; from inside, it is a loop.
+                if to - extent.start < LONGEST_PATCH && (to > extent.start || extent.contains(&from)) {
+                    landings.push((index, to - extent.start));
+                }
+            };
+            for (index, extent) in self.extents.iter().enumerate() {
+                arch::branch_targets(&self.module, extent.clone(), &mut found);
+                if let Some(next) = self.extents.get(index + 1).filter(|next| next.start > extent.end) {
+                    arch::branch_targets(&self.module, extent.end..next.start, &mut found);
+                }
+            }
+            landings.sort_unstable();
+            landings
+        })
+    }
+}
+
+impl Function {
+    /// Its addresses in memory.
+    pub fn extent(&self) -> Range<usize> {
+        self.image.extents[self.index].clone()
+    }
+
+    /// Its entry.
+    pub fn address(&self) -> usize {
+        self.extent().start
+    }
+
+    /// Works out how to patch it. Nothing is written.
+    pub(crate) fn plan(&self) -> Result<Plan, Unsuitable> {
+        let (image, extent) = (&*self.image, self.extent());
+        if arch::trampoline_code().contains(&extent.start) {
+            return Err(Unsuitable::Tracer);
+        }
+        let segment = image.module.segment_range(extent.start).ok_or(Unsuitable::TooShort)?;
+        let previous_end = self.index.checked_sub(1).map_or(0, |index| image.extents[index].end);
+        let next_start = image.extents.get(self.index + 1).map_or(usize::MAX, |next| next.start);
+        // The bytes after the function may be borrowed, up to the next one's padding.
+        let end = next_start.saturating_sub(INDEX_LEN).max(extent.end).min(next_start).min(segment.end);
+        let bytes = |range| image.module.bytes(range).unwrap_or_default();
+
+        let start = extent.start + if bytes(extent.start..end).starts_with(&LANDING_PAD) { 4 } else { 0 };
+        let code = bytes(start..end);
+        let size = extent.end.min(end).saturating_sub(start);
+        let padded = arch::has_padding(bytes(previous_end.max(segment.start)..extent.start), code);
+        let (len, room) = match arch::leading_nops(&code[..size]) {
+            Some((len, true)) => (len, Room::Nop),
+            Some((len, false)) => (len, Room::Nops),
+            None => (arch::movable_length(code, size)?, Room::Instructions),
+        };
+        if room == Room::Instructions && self.is_landed_in(start + len - extent.start) {
+            return Err(Unsuitable::BranchIntoEntry);
+        }
+        debug_assert!(len >= SWITCH_LEN);
+        Ok(Plan { start, len, room, padded })
+    }
+
+    fn is_landed_in(&self, first_bytes: usize) -> bool {
+        let landings = self.image.landings();
+        let nearest = landings.get(landings.partition_point(|&(index, _)| index < self.index));
+        nearest.is_some_and(|&(index, distance)| index == self.index && distance < first_bytes)
+    }
+
+    /// The bytes that `plan` covers.
+    pub(crate) fn covered(&self, plan: &Plan) -> &[u8] {
+        self.image.module.bytes(plan.start..plan.start + plan.len).unwrap_or_default()
+    }
+}

@@ -1,0 +1,44 @@
+//! Hooks on the functions of the running process, and stack traces from inside them.
+//!
+//! A [`Link`] attaches one [`Handler`] to any number of [`Function`]s. A call then goes:
+//!
+//! ```text
+//! function entry -> switch -> trampoline (arch/) -> metadata lookup -> dispatch -> handlers
+//!                                                                         `-> record (shadow stack) -> body -> exit handlers
+//! ```
+//!
+//! The *switch* is one instruction that attaching and detaching rewrite atomically. It lies in the
+//! function's own NOPs, or in a stub that also holds the instructions that had to make way (`patch/`).
+//!
+//! This crate knows nothing of BPF, and holds nearly all of the `unsafe` code that tracing needs.
+//! Nothing between the switch and a handler locks or allocates from the heap.
+#![cfg(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))]
+
+mod arch;
+mod call;
+mod dispatch;
+mod error;
+mod image;
+mod jumps;
+mod link;
+mod memory;
+mod metadata;
+mod module;
+mod patch;
+mod record;
+mod registry;
+mod shadow;
+mod site;
+mod stack;
+mod thread;
+
+pub use arch::{FLOAT_ARGUMENTS, GENERAL_ARGUMENTS, KERNEL_REGISTERS, ticks};
+pub use call::{Call, Handler, Location, MAX_STACK_WORDS};
+pub use error::{Error, Unsuitable};
+pub use image::{Function, Image};
+pub use jumps::watch_jumps;
+pub use link::{Kind, Link, Lookup, Options, Target, prepare};
+pub use memory::read_memory;
+pub use module::Module;
+pub use stack::{Depot, Source, StackId};
+pub use thread::{ThreadId, Untraced, missed_calls};

@@ -1,0 +1,130 @@
+//! The executable and the libraries that are loaded in this process.
+
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// One loaded ELF file.
+#[derive(Clone, Debug)]
+pub struct Module {
+    path: PathBuf,
+    bias: usize,
+    segments: Vec<Segment>,
+    pub(crate) eh_frame_hdr: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+struct Segment {
+    range: Range<usize>,
+    flags: u32,
+}
+
+impl Module {
+    /// Every module, the executable first.
+    pub fn all() -> Vec<Self> {
+        unsafe extern "C" fn collect(info: *mut libc::dl_phdr_info, _: usize, modules: *mut c_void) -> c_int {
+            // SAFETY: the loader passes a valid description, and `modules` is the vector below.
+            unsafe { (*modules.cast::<Vec<Module>>()).push(Module::described_by(&*info)) };
+            0
+        }
+        let mut modules = Vec::new();
+        // SAFETY: the callback matches its argument, which outlives the call.
+        unsafe { libc::dl_iterate_phdr(Some(collect), (&raw mut modules).cast()) };
+        modules
+    }
+
+    /// # Safety
+    /// `info` comes from the dynamic loader.
+    unsafe fn described_by(info: &libc::dl_phdr_info) -> Self {
+        // SAFETY: the loader's name and headers are valid while it iterates.
+        let (name, headers) = unsafe {
+            (
+                CStr::from_ptr(info.dlpi_name),
+                std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+            )
+        };
+        let bias = info.dlpi_addr as usize;
+        let start = |header: &libc::Elf64_Phdr| bias.wrapping_add(header.p_vaddr as usize);
+        let of_type = |kind| headers.iter().filter(move |header| header.p_type == kind);
+        Self {
+            path: match name.to_bytes() {
+                [] => std::env::current_exe().unwrap_or_default(),
+                name => OsStr::from_bytes(name).into(),
+            },
+            bias,
+            segments: of_type(libc::PT_LOAD)
+                .map(|header| Segment {
+                    range: start(header)..start(header) + header.p_memsz as usize,
+                    flags: header.p_flags,
+                })
+                .collect(),
+            eh_frame_hdr: of_type(libc::PT_GNU_EH_FRAME).map(start).next(),
+        }
+    }
+
+    /// The file that it was loaded from.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What to add to an address in the file to get one in memory.
+    pub fn bias(&self) -> usize {
+        self.bias
+    }
+
+    /// The addresses from its first segment to its last.
+    pub fn span(&self) -> Range<usize> {
+        let start = self.segments.iter().map(|segment| segment.range.start).min().unwrap_or(0);
+        start..self.segments.iter().map(|segment| segment.range.end).max().unwrap_or(0)
+    }
+
+    /// Whether the kernel or the dynamic loader is its owner: the vDSO and the loader itself.
+    pub fn is_system(&self) -> bool {
+        // SAFETY: reading the auxiliary vector has no preconditions.
+        let bases =
+            unsafe { [libc::AT_BASE, libc::AT_SYSINFO_EHDR].map(|key| libc::getauxval(key) as usize) };
+        bases.iter().any(|base| *base != 0 && self.span().contains(base))
+    }
+
+    /// Whether `address` is in an executable segment.
+    pub fn is_code(&self, address: usize) -> bool {
+        self.segment(address).is_some_and(|segment| segment.flags & libc::PF_X != 0)
+    }
+
+    /// Keeps the module loaded for good, since patches and stubs refer to it.
+    pub(crate) fn pin(&self) {
+        let Ok(path) = std::ffi::CString::new(self.path.as_os_str().as_bytes()) else { return };
+        // SAFETY: with RTLD_NOLOAD nothing is loaded; the handle is never used.
+        unsafe {
+            if libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE)
+                .is_null()
+            {
+                libc::dlerror();
+            }
+        }
+    }
+
+    fn segment(&self, address: usize) -> Option<&Segment> {
+        self.segments.iter().find(|segment| segment.range.contains(&address))
+    }
+
+    /// The addresses of the segment that holds `address`.
+    pub(crate) fn segment_range(&self, address: usize) -> Option<Range<usize>> {
+        self.segment(address).map(|segment| segment.range.clone())
+    }
+
+    /// The module's memory in `range`. The slice must be dropped before that code is patched.
+    pub(crate) fn bytes(&self, range: Range<usize>) -> Option<&[u8]> {
+        let segment = self.segment(range.start)?;
+        let readable = range.end <= segment.range.end && segment.flags & libc::PF_R != 0;
+        // SAFETY: the range is inside a readable segment of a module that an `Image` has pinned.
+        readable.then(|| unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) })
+    }
+
+    /// A copy of `N` bytes of the module's memory.
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn read<const N: usize>(&self, address: usize) -> Option<[u8; N]> {
+        self.bytes(address..address.checked_add(N)?)?.try_into().ok()
+    }
+}

@@ -1,0 +1,231 @@
+//! The one place that changes what is attached: sites, their tables and their switches, under a lock.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use crate::arch::{self, Entrance, NOP, SWITCH_LEN, Switch};
+use crate::image::{INDEX_LEN, Plan};
+use crate::metadata::{self, MAX_SITES};
+use crate::patch::{Arena, Batch};
+use crate::site::{Hook, Retired, Site, Table};
+use crate::thread::{self, Untraced};
+use crate::{Error, Handler, Kind, Link, Lookup, Target, Unsuitable};
+
+/// A site's index in the metadata array.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SiteIdx(u32);
+
+/// What only the registry knows about a site.
+struct Control {
+    site: &'static Site,
+    /// Where its index goes, if it has padding.
+    padding: Option<usize>,
+    /// How its newest multi-link wants it found.
+    global: Entrance,
+    /// Its thunk for each entrance, or zero.
+    thunks: [usize; 3],
+}
+
+#[derive(Default)]
+pub(crate) struct Registry {
+    controls: Vec<Control>,
+    by_address: HashMap<usize, SiteIdx>,
+    metadata: metadata::Writer,
+    arena: Arena,
+    retired: Vec<Retired>,
+    links: u64,
+}
+
+/// Runs `action` on the registry, hidden from all hooks.
+pub(crate) fn with<T>(action: impl FnOnce(&mut Registry) -> T) -> T {
+    static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(|| {
+        arch::detect_features();
+        crate::stack::remember_modules();
+        // SAFETY: the handler is safe to run in the child of a fork.
+        unsafe { libc::pthread_atfork(None, None, Some(thread::after_fork)) };
+        Mutex::default()
+    });
+    let _untraced = Untraced::begin();
+    action(&mut REGISTRY.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// The sites of a list of targets, and the targets that have none, each by position in the list.
+type Chosen = (Vec<(usize, SiteIdx)>, Vec<(usize, Unsuitable)>);
+
+impl Registry {
+    /// Makes a link: through the global trampoline with `lookup`, and otherwise through dedicated ones.
+    pub fn attach(
+        &mut self,
+        kind: Kind,
+        handler: &Arc<dyn Handler>,
+        targets: &[Target],
+        lookup: Option<Lookup>,
+        skip_unsuitable: bool,
+    ) -> Result<Link, Error> {
+        let (chosen, skipped) = self.sites_for(targets, lookup, skip_unsuitable)?;
+        self.links += 1;
+        let mut changes = Vec::with_capacity(chosen.len());
+        for &(position, index) in &chosen {
+            let Target { cookie, stack_words, .. } = targets[position];
+            let control = &mut self.controls[index.0 as usize];
+            control.global = match (lookup, control.padding) {
+                (None, _) => control.global,
+                (Some(Lookup::Hash), _) | (_, None) => Entrance::Hash,
+                (Some(_), Some(_)) => Entrance::Padding,
+            };
+            // SAFETY: `self` is borrowed from under the lock.
+            let mut hooks = unsafe { control.site.hooks() };
+            let handler = Arc::clone(handler);
+            hooks.reserve_exact(1);
+            hooks.push(Hook {
+                handler,
+                cookie,
+                link: self.links,
+                kind,
+                dedicated: lookup.is_none(),
+                stack_words,
+            });
+            changes.push((index, Table::new(hooks)));
+        }
+        self.apply(changes)?;
+        Ok(Link { id: self.links, sites: chosen.into_iter().map(|(_, index)| index).collect(), skipped })
+    }
+
+    /// Removes a link's hooks, and returns the tables that no thread can be reading any more.
+    pub fn detach(&mut self, link: &Link) -> Vec<Retired> {
+        let without_link = |registry: &Self| -> Vec<_> {
+            let table = |index: SiteIdx| {
+                // SAFETY: `registry` is borrowed from under the lock.
+                let mut hooks = unsafe { registry.controls[index.0 as usize].site.hooks() };
+                hooks.retain(|hook| hook.link != link.id);
+                Table::new(hooks)
+            };
+            link.sites.iter().map(|&index| (index, table(index))).collect()
+        };
+        if self.apply(without_link(self)).is_err() {
+            // The switches stay as they are, which costs time but runs only what the tables hold.
+            self.publish(without_link(self));
+        }
+        if thread::wait_for_sections() { std::mem::take(&mut self.retired) } else { Vec::new() }
+    }
+
+    /// Finds or makes each target's site. No function is changed unless all are suitable or may be skipped.
+    pub fn sites_for(
+        &mut self,
+        targets: &[Target],
+        lookup: Option<Lookup>,
+        skip: bool,
+    ) -> Result<Chosen, Error> {
+        let (mut known, mut new, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
+        let mut seen = HashSet::with_capacity(targets.len());
+        for (position, target) in targets.iter().enumerate() {
+            let address = target.function.address();
+            let check = |padded| {
+                if padded || lookup != Some(Lookup::Padding) { Ok(()) } else { Err(Unsuitable::NoPadding) }
+            };
+            let outcome = match self.by_address.get(&address) {
+                _ if !seen.insert(address) => Err(Unsuitable::Duplicate),
+                Some(&index) => check(self.controls[index.0 as usize].padding.is_some())
+                    .map(|()| known.push((position, index))),
+                None => target
+                    .function
+                    .plan()
+                    .and_then(|plan| check(plan.padded).map(|()| new.push((position, plan)))),
+            };
+            match outcome {
+                Err(reason) if !skip => return Err(Error::Unsuitable { index: position, reason }),
+                Err(reason) => skipped.push((position, reason)),
+                Ok(()) => {}
+            }
+        }
+        self.make_sites(targets, new, skip, (&mut known, &mut skipped))?;
+        skipped.sort_unstable();
+        Ok((known, skipped))
+    }
+
+    fn make_sites(
+        &mut self,
+        targets: &[Target],
+        plans: Vec<(usize, Plan)>,
+        skip: bool,
+        (known, skipped): (&mut Vec<(usize, SiteIdx)>, &mut Vec<(usize, Unsuitable)>),
+    ) -> Result<(), Error> {
+        let mut batch = Batch::default();
+        let mut switches = Vec::with_capacity(plans.len());
+        for (position, plan) in plans {
+            match batch.install_switch(&mut self.arena, &targets[position].function, &plan)? {
+                Ok(switch) => switches.push((position, switch, plan)),
+                Err(reason) if skip => skipped.push((position, reason)),
+                Err(reason) => return Err(Error::Unsuitable { index: position, reason }),
+            }
+        }
+        if self.controls.len() + switches.len() > MAX_SITES {
+            return Err(Error::TooManyFunctions(MAX_SITES));
+        }
+        batch.commit(|| {})?;
+        for (position, switch, plan) in switches {
+            let extent = targets[position].function.extent();
+            // A switch in a stub has the stub's padding before it.
+            let padding =
+                plan.padded.then(|| if switch == plan.start { extent.start } else { switch } - INDEX_LEN);
+            let (index, site) =
+                self.metadata.push(Site::new(switch + SWITCH_LEN, extent)).expect("the room was checked");
+            self.controls.push(Control { site, padding, global: Entrance::Hash, thunks: [0; 3] });
+            self.by_address.insert(site.extent.start, SiteIdx(index));
+            known.push((position, SiteIdx(index)));
+        }
+        Ok(())
+    }
+
+    /// Gives each site its new table, and the switch that suits it. Nothing changes on an error.
+    fn apply(&mut self, changes: Vec<(SiteIdx, Option<Box<Table>>)>) -> Result<(), Error> {
+        let mut batch = Batch::default();
+        let (mut hashed, mut new_thunks) = (Vec::new(), Vec::new());
+        for (index, table) in &changes {
+            let control = &self.controls[index.0 as usize];
+            let at = control.site.body - SWITCH_LEN;
+            let Some(table) = table else {
+                batch.set_switch(at, NOP);
+                continue;
+            };
+            let dedicated = table.hooks().iter().any(|hook| hook.dedicated);
+            let entrance = if dedicated { Entrance::Dedicated } else { control.global };
+            match (entrance, control.padding) {
+                (Entrance::Padding, Some(padding)) => batch.write(padding, &index.0.to_le_bytes()),
+                (Entrance::Hash, _) => hashed.push(control.site),
+                _ => {}
+            }
+            let switch: Switch = match arch::veneer(entrance).filter(|_| table.is_entry_only()) {
+                Some(veneer) => (veneer.call)(at, self.arena.veneer(at, entrance, &veneer.code)?),
+                None if control.thunks[entrance as usize] != 0 => {
+                    arch::jump(at, control.thunks[entrance as usize])
+                }
+                None => {
+                    let key = if dedicated {
+                        std::ptr::from_ref(control.site).expose_provenance()
+                    } else {
+                        control.site.body
+                    };
+                    let code = arch::thunk(key, entrance);
+                    let thunk = self.arena.allocate(at, code.len())?;
+                    batch.write(thunk, &code);
+                    new_thunks.push((*index, entrance, thunk));
+                    arch::jump(at, thunk)
+                }
+            };
+            batch.set_switch(at, switch);
+        }
+        self.metadata.insert(hashed.into_iter());
+        batch.commit(|| self.publish(changes))?;
+        for (index, entrance, thunk) in new_thunks {
+            self.controls[index.0 as usize].thunks[entrance as usize] = thunk;
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self, changes: Vec<(SiteIdx, Option<Box<Table>>)>) {
+        let replaced =
+            changes.into_iter().map(|(index, table)| self.controls[index.0 as usize].site.replace(table));
+        self.retired.extend(replaced.filter(|table| !table.is_empty()));
+    }
+}
