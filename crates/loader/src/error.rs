@@ -39,13 +39,13 @@ impl Error {
     /// A stable name for the kind of failure.
     pub fn kind(&self) -> &'static str {
         match self {
-            Error::NotBpf(_) => "not_bpf",
-            Error::Malformed(_) | Error::Btf(_) => "malformed_object",
-            Error::Limit { .. } => "too_large",
+            Error::NotBpf(_) => "not-bpf",
+            Error::Malformed(_) | Error::Btf(_) => "malformed-object",
+            Error::Limit { .. } => "too-large",
             Error::Unsupported(_) => "unsupported",
-            Error::Missing(_) => "missing_in_kernel",
+            Error::Missing(_) => "missing-in-kernel",
             Error::Incomplete(_) => "incomplete",
-            Error::Setting(_) => "bad_setting",
+            Error::Setting(_) => "bad-setting",
         }
     }
 }

@@ -8,7 +8,8 @@ use crate::elf::{Elf, Symbol, SymbolKind};
 use crate::{Loader, loader};
 
 /// Gives each data section its size and each of its variables its offset, in order.
-pub fn place_variables(btf: &mut Btf, elf: &Elf) {
+/// For libbpf, a hidden variable is static.
+pub fn place_variables(btf: &mut Btf, elf: &Elf, loader: Loader) {
     let symbols: HashMap<_, &Symbol> = elf.variables().map(|it| ((it.section, elf.name(it)), it)).collect();
     let sections: HashMap<&str, _> =
         elf.sections_where(|_| true).map(|(index, it)| (&*it.name, index)).collect();
@@ -18,9 +19,13 @@ pub fn place_variables(btf: &mut Btf, elf: &Elf) {
         let mut vars: Vec<SectionVar> = btf.ty(id).section_vars().collect();
         // A static linker has already filled in a section that has a size.
         let unplaced = btf.ty(id).declared_size() == Some(0);
-        for var in vars.iter_mut().filter(|_| unplaced) {
-            if let Some(symbol) = symbols.get(&(section, btf.ty(var.type_id).name())) {
+        for var in &mut vars {
+            let Some(symbol) = symbols.get(&(section, btf.ty(var.type_id).name())) else { continue };
+            if unplaced {
                 var.offset = symbol.value as u32;
+            }
+            if symbol.hidden && loader == Loader::Libbpf {
+                btf.set_linkage(var.type_id, Linkage::Static);
             }
         }
         vars.sort_by_key(|var| var.offset);

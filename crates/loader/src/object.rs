@@ -59,7 +59,7 @@ impl Object {
 
         let mut externs = Externs::default();
         if let Some(btf) = &mut btf {
-            fixup::place_variables(btf, &elf);
+            fixup::place_variables(btf, &elf, loader);
             fixup::demote_functions(btf, &elf, loader);
             externs = Externs::collect(btf, &elf, loader)?;
         }

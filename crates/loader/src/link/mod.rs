@@ -181,14 +181,20 @@ impl Linker {
         let layout = Layout::of(object, entry.function)?;
         let mut insns = layout.concatenate(object);
         let mut poisoned = self.apply_co_re(&layout, &mut insns, &options.target)?;
+        let stray_fd = relocate::stray_map_fd(object, &layout, &insns);
         poisoned.extend(relocate::apply(self, &layout, &mut insns)?);
+        // A literal descriptor is no map's, but here it could pass for an index. The kernel stops at it.
+        let maps = stray_fd.map_or(self.maps.clone(), |at| {
+            insns[..at].iter_mut().filter(|insn| relocate::loads_map_fd(insn)).for_each(|insn| insn.src = 0);
+            Arc::default()
+        });
 
         let mut program = Program {
             attach_type: attach::attach_type(self, entry, hook),
             attach_target,
             flags: hook.flags,
             gpl_compatible: object.gpl_compatible,
-            maps: self.maps.clone(),
+            maps,
             btf: object.btf.clone(),
             func_info: layout.gather(object, |it| &it.functions, |it: &mut FuncInfo| &mut it.insn),
             line_info: layout.gather(object, |it| &it.lines, |it: &mut LineInfo| &mut it.insn),

@@ -9,7 +9,7 @@ use crate::code::relocated_insn;
 use crate::elf::{Symbol, SymbolKind};
 use crate::error::malformed;
 use crate::externs::ksym::{self, Resolved};
-use crate::{Error, Loader};
+use crate::{Error, Loader, Object};
 
 /// The helper numbers that stand for a missing kfunc. libbpf adds the extern's position to its own.
 const LIBBPF_MISSING_KFUNC: i32 = 2_002_000_000;
@@ -29,6 +29,21 @@ pub fn set_imm64(insns: &mut [Insn], src: u8, value: u64) {
 
 fn halves(low: u32, high: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
+}
+
+pub fn loads_map_fd(insn: &Insn) -> bool {
+    insn.is_ld_imm64() && matches!(insn.src, opcode::PSEUDO_MAP_FD | opcode::PSEUDO_MAP_VALUE)
+}
+
+/// The first instruction that loads a map's descriptor although no relocation names a map.
+pub fn stray_map_fd(object: &Object, layout: &Layout, insns: &[Insn]) -> Option<usize> {
+    layout.placed(object).find_map(|(start, function)| {
+        let relocations = &object.code.section_of(function).relocations;
+        let is_stray = |&(at, own): &(usize, u32)| {
+            loads_map_fd(&insns[at]) && relocations.binary_search_by_key(&own, relocated_insn).is_err()
+        };
+        (start as usize..).zip(function.insns.clone()).find(is_stray).map(|(at, _)| at)
+    })
 }
 
 pub fn misplaced(symbol: &str) -> Error {
