@@ -1,0 +1,155 @@
+//! Opening an object for a kernel, and the options that say how.
+
+mod globals;
+mod kernel;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use bpfv_driver::{Kernel, files};
+use bpfv_loader::{
+    Entry, Hook, LinkOptions, Linked, Linker, Loader, Object, Settings, Target, did_you_mean, limits,
+};
+pub use kernel::KernelArgs;
+pub use wildmatch::WildMatch as Glob;
+
+use crate::status::About;
+
+/// The options that stand for what an application does between opening an object and loading it.
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Loading")]
+pub struct LoadArgs {
+    /// Set a global variable: limit=10, config.ports[0]=0x50, mode=MODE_FAST, or @FILE with one on each line
+    #[arg(short = 'G', long = "set-global-vars", value_name = "NAME=VALUE")]
+    pub globals: Vec<String>,
+
+    /// Set a map's capacity
+    #[arg(long = "map", value_name = "NAME.max_entries=N", value_parser = parse_capacity)]
+    pub capacities: Vec<(String, u32)>,
+
+    /// Whose habits to follow where loaders differ
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub loader: LoaderChoice,
+
+    /// Load as this program type or section name, such as xdp or cgroup/connect4
+    #[arg(long = "type", value_name = "TYPE", value_parser = Hook::parse)]
+    pub hook: Option<Hook>,
+
+    /// Attach to this function, hook or STRUCT.MEMBER, and not to the one in the section's name
+    #[arg(long, value_name = "FUNCTION")]
+    pub attach: Option<String>,
+
+    /// The object whose functions freplace, fentry and fexit programs attach to
+    #[arg(long, value_name = "OBJECT")]
+    pub target: Option<PathBuf>,
+}
+
+/// The values of `--loader`.
+#[derive(clap::ValueEnum, Clone, Copy, Default)]
+pub enum LoaderChoice {
+    /// Tell from the object
+    #[default]
+    Auto,
+    /// libbpf, and what is built on it
+    Libbpf,
+    /// cilium/ebpf
+    Go,
+    /// aya
+    Aya,
+}
+
+fn parse_capacity(text: &str) -> Result<(String, u32), &'static str> {
+    let parse = || {
+        let (place, count) = text.split_once('=')?;
+        Some((place.trim().strip_suffix(".max_entries")?.to_owned(), count.trim().parse().ok()?))
+    };
+    parse().ok_or("expected NAME.max_entries=N")
+}
+
+impl LoadArgs {
+    /// The loader that was asked for, if one was.
+    pub fn loader(&self) -> Option<Loader> {
+        match self.loader {
+            LoaderChoice::Auto => None,
+            LoaderChoice::Libbpf => Some(Loader::Libbpf),
+            LoaderChoice::Go => Some(Loader::Go),
+            LoaderChoice::Aya => Some(Loader::Aya),
+        }
+    }
+
+    /// The settings for each combination of the values that `-G` gives. There is at least one.
+    pub fn combinations(&self) -> anyhow::Result<Vec<Settings>> {
+        let settings = |globals| Settings { globals, max_entries: self.capacities.clone() };
+        Ok(globals::combinations(&self.globals)?.into_iter().map(settings).collect())
+    }
+
+    /// The options for each program, with `--target` opened for `kernel`.
+    pub fn link_options(&self, kernel: &Kernel) -> anyhow::Result<LinkOptions> {
+        let target = match &self.target {
+            Some(path) => Target::Object(Arc::new(self.linker(path, kernel, &Settings::default())?)),
+            None => Target::Kernel,
+        };
+        Ok(LinkOptions { hook: self.hook.clone(), attach: self.attach.clone(), target })
+    }
+
+    /// Opens an object, for a command that takes one kernel and one value for each global.
+    pub fn open(&self, path: &Path, kernel: &Kernel) -> anyhow::Result<Opened> {
+        let [settings] = &*self.combinations()? else {
+            bail!("only `bpfv verify` takes several values for a global")
+        };
+        let (linker, options) = (self.linker(path, kernel, settings)?, self.link_options(kernel)?);
+        Ok(Opened { path: path.to_owned(), kernel: kernel.clone(), linker, options })
+    }
+
+    fn linker(&self, path: &Path, kernel: &Kernel, settings: &Settings) -> anyhow::Result<Linker> {
+        let data = files::read(path, limits::FILE_SIZE)?;
+        let object = Object::parse(&path.to_string_lossy(), data, self.loader()).about(path)?;
+        Linker::new(Arc::new(object), kernel.environment().clone(), settings).about(path)
+    }
+}
+
+/// An object whose programs are ready to be linked. Every error names the file.
+pub struct Opened {
+    /// The file.
+    pub path: PathBuf,
+    /// The kernel that it was opened for.
+    pub kernel: Kernel,
+    /// Its maps and programs.
+    pub linker: Linker,
+    /// What each program is linked with.
+    pub options: LinkOptions,
+}
+
+impl Opened {
+    /// The programs whose names match `pattern`, or all of them. It is an error if there are none.
+    pub fn programs(&self, pattern: Option<&str>) -> anyhow::Result<Vec<&Entry>> {
+        let (all, glob) = (self.linker.object().programs(), Glob::new(pattern.unwrap_or("*")));
+        let chosen: Vec<&Entry> = all.iter().filter(|entry| glob.matches(&entry.name)).collect();
+        let path = self.path.display();
+        match pattern {
+            _ if !chosen.is_empty() => Ok(chosen),
+            Some(name) => bail!(
+                "{path}: there is no program '{name}'{}",
+                did_you_mean(name, all.iter().map(|it| &*it.name))
+            ),
+            None => bail!("{path}: there are no programs"),
+        }
+    }
+
+    /// The one program that `pattern` matches, or the object's only one.
+    pub fn program(&self, pattern: Option<&str>) -> anyhow::Result<&Entry> {
+        match &*self.programs(pattern)? {
+            [only] => Ok(only),
+            several => {
+                let names: Vec<&str> = several.iter().map(|entry| &*entry.name).collect();
+                bail!("{}: choose a program with -p: {}", self.path.display(), names.join(", "))
+            }
+        }
+    }
+
+    /// Links a program.
+    pub fn link(&self, entry: &Entry) -> anyhow::Result<Linked> {
+        self.linker.link(entry, &self.options).with_context(|| entry.name.clone()).about(&self.path)
+    }
+}

@@ -1,0 +1,58 @@
+//! The `bpfv` command: arguments and presentation.
+//!
+//! Each subcommand is a module with an `Args` and a `run`. What they share is in [`input`] (opening
+//! an object for a kernel), [`output`] (standard output, files and colour) and [`status`].
+
+pub mod input;
+pub mod output;
+pub mod status;
+
+mod compare;
+mod manual;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use status::Status;
+
+/// Tells you what Linux would say about a BPF program, and runs it, with no root, VM or kernel.
+#[derive(Parser)]
+#[command(name = "bpfv", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+Example:
+  bpfv verify --kernel all prog.bpf.o
+
+Exit status:
+  0  all is well
+  1  a program was rejected, or a comparison regressed
+  2  bad usage, or input that could not be read or loaded";
+
+#[derive(Subcommand)]
+enum Command {
+    Compare(compare::Args),
+
+    Completions(manual::CompletionsArgs),
+    Man(manual::ManArgs),
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<Status> {
+        match self {
+            Command::Compare(args) => compare::run(&args),
+
+            Command::Completions(args) => manual::completions(&args),
+            Command::Man(args) => manual::man(&args),
+        }
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    Cli::parse().command.run().unwrap_or_else(|error| status::report(&error)).into()
+}

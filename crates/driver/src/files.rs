@@ -1,0 +1,104 @@
+//! Reads input files, within a limit and however an editor saved them.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+/// The most bytes of a text input, such as a configuration or a table of results.
+pub const TEXT_LIMIT: usize = 64 << 20;
+
+/// A file that could not be used, and why.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
+pub struct FileError {
+    /// The file.
+    pub path: PathBuf,
+    /// What is wrong with it.
+    pub cause: String,
+}
+
+impl FileError {
+    /// Blames `path` for `cause`.
+    pub fn new(path: &Path, cause: impl fmt::Display) -> FileError {
+        FileError { path: path.to_owned(), cause: cause.to_string() }
+    }
+}
+
+/// The whole of a file that has at most `limit` bytes.
+pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>, FileError> {
+    let read = || {
+        let file = File::open(path)?;
+        let expected = file.metadata()?.len();
+        read_within(file, expected, limit)
+    };
+    read().map_err(|error| FileError::new(path, error))
+}
+
+fn read_within(source: impl Read, expected: u64, limit: usize) -> io::Result<Vec<u8>> {
+    let too_large = || io::Error::other(format!("too large: the limit is {} MiB", limit.div_ceil(1 << 20)));
+    if expected > limit as u64 {
+        return Err(too_large());
+    }
+    let mut data = Vec::with_capacity(expected as usize + 1);
+    source.take(limit as u64 + 1).read_to_end(&mut data)?;
+    if data.len() > limit { Err(too_large()) } else { Ok(data) }
+}
+
+/// A text file, plain or gzipped, in UTF-8, UTF-16 or Latin-1. Its lines come back ending in `\n`.
+pub fn read_text(path: &Path) -> Result<String, FileError> {
+    let mut data = read(path, TEXT_LIMIT)?;
+    if data.starts_with(&[0x1f, 0x8b]) {
+        let unpacked = read_within(flate2::read::MultiGzDecoder::new(&*data), 0, TEXT_LIMIT);
+        data = unpacked.map_err(|error| FileError::new(path, error))?;
+    }
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&data.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
+    };
+    let text = match data[..] {
+        [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(u16::from_be_bytes),
+        _ => String::from_utf8(data)
+            .unwrap_or_else(|error| error.as_bytes().iter().map(|&it| char::from(it)).collect()),
+    };
+    if text.contains('\0') {
+        return Err(FileError::new(path, "not a text file"));
+    }
+    Ok(text.trim_start_matches('\u{feff}').trim_end_matches('\x1a').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The lines of a list that are neither blank nor comments, trimmed, each with its number.
+pub fn list_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let contents = text.lines().map(|line| line.split_once('#').map_or(line, |(content, _)| content).trim());
+    (1..).zip(contents).filter(|(_, line)| !line.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn text_of(data: &[u8]) -> Result<String, String> {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(data).unwrap();
+        read_text(file.path()).map_err(|error| error.cause)
+    }
+
+    #[test]
+    fn every_way_of_saving_a_text_reads_the_same() {
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzip.write_all("é\nb\n".as_bytes()).unwrap();
+        let utf16: Vec<u8> = "\u{feff}é\r\nb\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for data in ["\u{feff}é\r\nb\r\n".as_bytes(), b"\xe9\rb\r", &utf16, &gzip.finish().unwrap()] {
+            assert_eq!(text_of(data).as_deref(), Ok("é\nb\n"));
+        }
+        assert_eq!(text_of(b"\x7fELF\0\0"), Err("not a text file".into()));
+    }
+
+    #[test]
+    fn an_endless_input_is_refused() {
+        let error = read_within(io::repeat(0), 0, 1 << 20).unwrap_err();
+        assert_eq!(error.to_string(), "too large: the limit is 1 MiB");
+    }
+}

@@ -1,0 +1,194 @@
+//! A kernel to load and verify against: built in, described by files, or the one that is running.
+
+use std::borrow::Cow;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bpfv_abi::{KernelConfig, KernelVersion};
+use bpfv_btf::{Btf, KernelTypes, Kind};
+use bpfv_loader::Environment;
+use bpfv_verifier::Release;
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection};
+
+use crate::files::{self, FileError};
+
+/// Room for a vmlinux with all of its debug information.
+const BTF_FILE_LIMIT: usize = 640 << 20;
+const HOST_BTF: &str = "/sys/kernel/btf";
+const HOST_RELEASE: &str = "/proc/sys/kernel/osrelease";
+
+/// Files that replace a built-in kernel's types and configuration.
+#[derive(Clone, Debug, Default)]
+pub struct KernelFiles {
+    /// vmlinux's BTF and then its modules', each raw or in an ELF file.
+    pub btf: Vec<PathBuf>,
+    /// The configuration, plain or gzipped.
+    pub config: Option<PathBuf>,
+}
+
+/// A release's rules, with one build's types and configuration. Clones share everything.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    name: String,
+    release: Release,
+    environment: Environment,
+    built_in: bool,
+}
+
+/// The reference build of a release.
+fn reference(release: Release) -> (KernelTypes, &'static str) {
+    match release {
+        Release::V6_1 => (bpfv_linux_6_1::types(), bpfv_linux_6_1::CONFIG),
+        Release::V6_12 => (bpfv_linux_6_12::types(), bpfv_linux_6_12::CONFIG),
+        _ => (bpfv_linux_6_18::types(), bpfv_linux_6_18::CONFIG),
+    }
+}
+
+/// Each release's rules stand in from the version in which the verifier grew more like it than like
+/// the one before. A struct that came at about that time marks it in the types.
+const NEAREST: [(Release, (u8, u8), &str); 2] =
+    [(Release::V6_18, (6, 16), "bpf_scc_info"), (Release::V6_12, (6, 4), "bpf_iter_num")];
+
+fn nearest(version: Option<KernelVersion>, types: Option<&KernelTypes>) -> Release {
+    let reaches = |&(_, since, marker): &(Release, (u8, u8), &str)| match (version, types) {
+        (Some(version), _) => (version.major, version.minor) >= since,
+        (None, types) => types.is_some_and(|types| types.find(marker, Kind::Struct).is_some()),
+    };
+    match (version, types) {
+        (None, None) => Release::default(),
+        _ => NEAREST.into_iter().find(reaches).map_or(Release::V6_1, |(release, ..)| release),
+    }
+}
+
+impl Kernel {
+    /// A reference kernel. This reads nothing.
+    pub fn built_in(release: Release) -> Kernel {
+        Kernel { built_in: true, ..Kernel::assemble(release.to_string(), release, None, None, None) }
+    }
+
+    /// A kernel with the rules of `release`, or else the nearest. What `files` leave out is built in.
+    pub fn from_files(release: Option<Release>, files: &KernelFiles) -> Result<Kernel, FileError> {
+        let types = read_types(&files.btf)?;
+        let config = files.config.as_deref().map(read_config).transpose()?;
+        if types.is_none() && config.is_none() {
+            return Ok(Kernel::built_in(release.unwrap_or_default()));
+        }
+        let version = config.as_ref().and_then(|config| KernelConfig::new(config.clone()).version());
+        let name = release.map_or("custom".to_owned(), |release| release.to_string());
+        let release = release.unwrap_or_else(|| nearest(version, types.as_ref()));
+        Ok(Kernel::assemble(name, release, types, config, None))
+    }
+
+    /// The running kernel, with the nearest rules. `files` replace what it publishes.
+    pub fn host(files: &KernelFiles) -> Result<Kernel, FileError> {
+        let release = files::read_text(HOST_RELEASE.as_ref())?;
+        let version = KernelVersion::parse(release.trim());
+        let types = match &*files.btf {
+            [] => read_types(&host_btf_files())?,
+            given => read_types(given)?,
+        };
+        let published = [format!("/boot/config-{}", release.trim()).into(), PathBuf::from("/proc/config.gz")];
+        let config = files.config.as_ref().or(published.iter().find(|path| path.exists()));
+        let config = config.map(|path| read_config(path)).transpose()?;
+        Ok(Kernel::assemble("host".into(), nearest(version, None), types, config, version))
+    }
+
+    fn assemble(
+        name: String,
+        release: Release,
+        types: Option<KernelTypes>,
+        config: Option<String>,
+        version: Option<KernelVersion>,
+    ) -> Kernel {
+        let (reference_types, reference_config) = reference(release);
+        let types = Arc::new(types.unwrap_or(reference_types));
+        let text = config.map_or(Cow::from(reference_config), Cow::from);
+        let config = KernelConfig::new(text.clone());
+        let (major, minor) = release.version();
+        let unstated = KernelVersion { major: major as u8, minor: minor as u8, patch: 0 };
+        let version = version.or(config.version()).unwrap_or(unstated);
+        Kernel { name, release, environment: Environment { types, config, version }, built_in: false }
+    }
+
+    /// `6.12`, `host` or `custom`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The release whose rules apply.
+    pub fn release(&self) -> Release {
+        self.release
+    }
+
+    /// Whether this is a reference kernel as it is. If not, its rules only stand in for the real ones.
+    pub fn is_built_in(&self) -> bool {
+        self.built_in
+    }
+
+    /// What a loader sees of it.
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+}
+
+fn host_btf_files() -> Vec<PathBuf> {
+    let vmlinux = Path::new(HOST_BTF).join("vmlinux");
+    let entries = fs::read_dir(HOST_BTF).into_iter().flatten().flatten();
+    let mut files: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(|path| *path != vmlinux).collect();
+    files.sort();
+    files.insert(0, vmlinux);
+    files
+}
+
+fn read_types(paths: &[PathBuf]) -> Result<Option<KernelTypes>, FileError> {
+    let Some((vmlinux, modules)) = paths.split_first() else { return Ok(None) };
+    let btf = Btf::parse(read_btf(vmlinux)?).map_err(|error| FileError::new(vmlinux, error))?;
+    let mut types = KernelTypes::new(btf);
+    for path in modules {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().replace('-', "_");
+        types.add_module(&name, read_btf(path)?).map_err(|error| FileError::new(path, error))?;
+    }
+    Ok(Some(types))
+}
+
+fn read_btf(path: &Path) -> Result<Vec<u8>, FileError> {
+    let data = files::read(path, BTF_FILE_LIMIT)?;
+    if !data.starts_with(&object::elf::ELFMAG) {
+        return Ok(data);
+    }
+    let elf = ElfFile64::<LittleEndian>::parse(&*data).map_err(|error| FileError::new(path, error))?;
+    let section =
+        elf.section_by_name(".BTF").ok_or_else(|| FileError::new(path, "there is no .BTF section"))?;
+    Ok(section.data().map_err(|error| FileError::new(path, error))?.to_vec())
+}
+
+fn read_config(path: &Path) -> Result<String, FileError> {
+    let text = files::read_text(path)?;
+    match text.lines().any(|line| line.trim_start().starts_with("CONFIG_") && line.contains('=')) {
+        true => Ok(text),
+        false => Err(FileError::new(path, "not a kernel configuration: it sets no CONFIG_ option")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_reference_kernel_is_its_own_nearest_by_version_and_by_types() {
+        for &release in Release::ALL {
+            let kernel = Kernel::built_in(release);
+            let Environment { types, version, .. } = kernel.environment();
+            assert_eq!((version.major.into(), version.minor.into()), release.version());
+            assert_eq!((nearest(Some(*version), None), nearest(None, Some(types))), (release, release));
+        }
+    }
+
+    #[test]
+    fn other_versions_get_the_most_similar_rules() {
+        let rules = ["5.15.0", "6.6.30", "6.14", "7.1"].map(|it| nearest(KernelVersion::parse(it), None));
+        assert_eq!(rules, [Release::V6_1, Release::V6_12, Release::V6_12, Release::V6_18]);
+    }
+}

@@ -1,0 +1,5 @@
+//! The `bpfv` command.
+
+fn main() -> std::process::ExitCode {
+    bpfv_cli::main()
+}
