@@ -8,4 +8,6 @@ mod state;
 mod target;
 
 pub use fault::Rejection;
-pub use target::Release;
+pub use target::maps::create::check_maps;
+pub use target::maps::objects::check_btf;
+pub use target::{Kernel, Release};

@@ -1,14 +1,20 @@
 //! Why a program is refused: an enum for each area, whose variants print as the kernel's messages.
 
+mod access;
+mod attach;
 mod memory;
 mod path;
+mod program;
 
 use std::fmt;
 
 use bpfv_isa::InsnIdx;
 
+pub(crate) use access::{AccessFault, ArgumentFault, ResultFault, SpecialLoadFault, WalkFault, WriteFault};
+pub(crate) use attach::{AttachFault, ContextTypeFault, ExtensionFault, SignatureFault};
 pub(crate) use memory::{MemoryFault, Region, StackUse, VariableOffset};
 pub(crate) use path::PathFault;
+pub(crate) use program::{FinishFault, LoadFault, RecordFault, ReferenceFault, StructureFault};
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Rejection>;
 
@@ -49,6 +55,21 @@ macro_rules! faults {
 faults! {
     Path(PathFault),
     Memory(MemoryFault),
+    Load(LoadFault),
+    Structure(StructureFault),
+    Record(RecordFault),
+    Reference(ReferenceFault),
+    Attach(AttachFault),
+    Signature(SignatureFault),
+    Extension(ExtensionFault),
+    ContextType(ContextTypeFault),
+    Access(AccessFault),
+    Walk(WalkFault),
+    Write(WriteFault),
+    SpecialLoad(SpecialLoadFault),
+    Result(ResultFault),
+    Finish(FinishFault),
+    TracedArgument(ArgumentFault),
 }
 
 /// Why a program was not accepted. It prints as the kernel's error lines.

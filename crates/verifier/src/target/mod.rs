@@ -1,11 +1,22 @@
 //! A kernel as data: its helpers, kfuncs, contexts, maps, limits and named rules.
 
+pub(crate) mod attach;
+pub(crate) mod context;
+mod kernel;
+mod known;
 pub(crate) mod limits;
+pub(crate) mod maps;
 mod path_rules;
+mod program_rules;
 mod refs;
 mod release;
+pub(crate) mod types;
 
+pub(crate) use kernel::Feature;
+pub use kernel::Kernel;
+pub(crate) use known::Known;
 pub(crate) use path_rules::PathRules;
+pub(crate) use program_rules::ProgramRules;
 pub(crate) use refs::{MapRef, Source, TypeRef};
 pub use release::Release;
 pub(crate) use release::{Releases, rules};

@@ -1,0 +1,182 @@
+//! Faults that are found in a program as a whole, before or after its paths are explored.
+//!
+//! Where the kernel refuses without a word, the message is our own.
+
+use bpfv_abi::{AttachType, ProgramType};
+use bpfv_isa::InsnIdx;
+
+use crate::target::Release;
+
+/// What `BPF_PROG_LOAD` refuses before it calls the verifier.
+#[derive(Clone, Debug, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum LoadFault {
+    #[error("unknown program flags {flags:#x}")]
+    UnknownFlags { flags: u32 },
+    #[error("a program has from 1 to 1000000 instructions, not {insns}")]
+    ProgramSize { insns: usize },
+    #[error("this build of Linux {release} has no {program_type} programs")]
+    UnknownProgramType { program_type: ProgramType, release: Release },
+    #[error("a {program_type} program cannot have this attach target")]
+    UnwantedTarget { program_type: ProgramType },
+    #[error("a {program_type} program cannot have the attach type {attach_type}")]
+    WrongAttachType { program_type: ProgramType, attach_type: AttachType },
+}
+
+/// The instructions do not form functions, or a control-flow graph.
+#[derive(Clone, Debug, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum StructureFault {
+    #[error("unknown opcode {code:02x}")]
+    UnknownOpcode { code: u8 },
+    #[error("BPF_LDX uses reserved fields")]
+    #[strum(serialize = "reserved-fields")]
+    ReservedLoadFields,
+    #[error("invalid bpf_ld_imm64 insn")]
+    BrokenWideLoad,
+    #[error("call to invalid destination")]
+    InvalidCallTarget,
+    #[error("too many subprograms")]
+    TooManySubprogs,
+    #[error("jump out of range from insn {from} to {to}")]
+    JumpOutOfRange { from: InsnIdx, to: i32 },
+    #[error("last insn is not an exit or jmp")]
+    RunsOffEnd,
+    #[error("unreachable insn {0}")]
+    Unreachable(InsnIdx),
+    #[error("jump into the middle of ldimm64 insn {0}")]
+    JumpIntoWideLoad(InsnIdx),
+    #[error("back-edge from insn {from} to {to}")]
+    BackEdge { from: InsnIdx, to: InsnIdx },
+    #[error("multiple exception callback tags for main subprog")]
+    SeveralExceptionCallbacks,
+    #[error("exception callback '{0}' could not be found in BTF")]
+    UnknownExceptionCallback(String),
+    #[error("exception callback '{0}' must have global linkage")]
+    StaticExceptionCallback(String),
+    #[error("exception callback type id not found in func_info")]
+    UnlinkedExceptionCallback,
+    #[error("invalid exception callback insn_off in func_info: 0")]
+    MainIsExceptionCallback,
+}
+
+/// The function and line records do not fit the instructions.
+#[derive(Clone, Debug, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum RecordFault {
+    #[error("the program has function or line records but no BTF")]
+    NoTypes,
+    #[error("LD_ABS is not allowed in subprogs without BTF")]
+    PacketLoadWithoutTypes,
+    #[error("tail_call is not allowed in subprogs without BTF")]
+    TailCallWithoutTypes,
+    #[error("LD_ABS is only allowed in functions that return 'int'.")]
+    PacketLoadResult,
+    #[error("tail_call is only allowed in functions that return 'int'.")]
+    TailCallResult,
+    #[error("nonzero insn_off {insn} for the first func info record")]
+    FirstFunctionOffset { insn: u32 },
+    #[error("same or smaller insn offset ({insn}) than previous func info record ({previous})")]
+    FunctionOrder { insn: u32, previous: u32 },
+    #[error("invalid type id {id} in func info")]
+    FunctionType { id: u32 },
+    #[error("number of funcs in func_info doesn't match number of subprogs")]
+    FunctionCount,
+    #[error("func_info BTF section doesn't match subprog layout in BPF program")]
+    FunctionLayout,
+    #[error("Invalid line_info[{index}].insn_off:{insn} (prev_offset:{previous} prog->len:{len})")]
+    LineOrder { index: usize, insn: u32, previous: u32, len: usize },
+    #[error("Invalid insn code at line_info[{index}].insn_off")]
+    LineInsideWideLoad { index: usize },
+    #[error("Invalid line_info[{index}].line_off or .file_name_off")]
+    LineString { index: usize },
+    #[error("missing bpf_line_info for func#{function}")]
+    FunctionWithoutLine { function: u32 },
+    #[error("missing bpf_line_info for {count} funcs starting from func#{first}")]
+    #[strum(serialize = "function-without-line")]
+    FunctionsWithoutLines { count: u32, first: u32 },
+}
+
+/// An instruction names a map, a kfunc or a symbol that does not exist or that it may not use.
+#[derive(Clone, Debug, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum ReferenceFault {
+    #[error("unrecognized bpf_ld_imm64 insn")]
+    UnknownWideLoad,
+    #[error("fd {fd} is not pointing to valid bpf_map")]
+    UnknownMap { fd: i32 },
+    #[error("The total number of maps per program has reached the limit of {limit}")]
+    TooManyMaps { limit: usize },
+    #[error("{programs} progs cannot use {field} yet")]
+    ForbiddenField { programs: &'static str, field: &'static str },
+    #[error("bpf_struct_ops map cannot be used in prog")]
+    StructOpsMap,
+    #[error(
+        "Sleepable programs can only use array, hash, {} maps",
+        if *.mentions_storage { "ringbuf and local storage" } else { "and ringbuf" }
+    )]
+    MapInSleepable { mentions_storage: bool },
+    #[error("only one cgroup storage of each type is allowed")]
+    SecondCgroupStorage,
+    #[error("Only one arena per program")]
+    SecondArena,
+    #[error("direct value offset of {off} is not allowed")]
+    ValueOffsetTooLarge { off: u32 },
+    #[error("no direct value access support for this map type")]
+    NoDirectValue,
+    #[error("invalid access to map value pointer, value_size={size} off={off}")]
+    OutsideValue { size: u32, off: u32 },
+
+    #[error("cannot call kernel function from non-GPL compatible program")]
+    KfuncNeedsGpl,
+    #[error(
+        "negative offset disallowed for kernel module function call\nfailed to find BTF for kernel function"
+    )]
+    NegativeModule,
+    #[error("invalid module BTF fd specified\nfailed to find BTF for kernel function")]
+    UnknownKfuncModule,
+    #[error("too many different kernel function calls")]
+    TooManyKfuncs,
+    #[error("kernel btf_id {id} is not a function")]
+    NotAFunction { id: u32 },
+    #[error("metadata kfuncs require device-bound program")]
+    NotDeviceBound,
+
+    #[error("invalid module BTF object FD specified.")]
+    UnknownSymbolModule,
+    #[error("ldimm64 insn specifies invalid btf_id {id}.")]
+    UnknownSymbol { id: i32 },
+    #[error("pseudo btf_id {id} in ldimm64 isn't KIND_VAR{}", if *.functions { " or KIND_FUNC" } else { "." })]
+    NotASymbol { id: i32, functions: bool },
+    #[error("ldimm64 unable to resolve the size of type '{0}': -22")]
+    UnsizedSymbol(String),
+}
+
+/// What the passes after exploration refuse.
+#[derive(Clone, Debug, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum FinishFault {
+    #[error("combined stack size of {frames} calls is {bytes}. Too large")]
+    StackTooLarge { frames: usize, bytes: u32 },
+    #[error("tail_calls are not allowed when call stack of previous frames is {bytes} bytes. Too large")]
+    StackTooLargeForTailCall { bytes: u32 },
+    #[error("the call stack of {frames} frames is too deep !")]
+    #[strum(serialize = "call-stack-too-deep")]
+    CallChainTooDeep { frames: usize },
+    #[error("cannot use BPF_LD_[ABS|IND] within callback")]
+    PacketLoadInCallback,
+    #[error("bpf_throw kfunc (insn {at}) cannot be called from callback subprog {subprog}")]
+    ThrowInCallback { at: InsnIdx, subprog: u32 },
+    #[error("verifier bug. subprog has tail_call and async cb")]
+    TailCallInAsyncCallback,
+    #[error("insn {0} cannot call exception cb directly")]
+    CallsExceptionCallback(InsnIdx),
+    #[error("cannot tail call within exception cb")]
+    TailCallInExceptionCallback,
+    #[error("sign extending loads from arena are not supported yet")]
+    SignedArenaLoad,
+    #[error("invalid kernel function call not eliminated in verifier pass")]
+    MissingKfunc,
+    #[error("a program that overrides results cannot use a map of programs")]
+    OverrideWithTailCalls,
+}

@@ -1,0 +1,41 @@
+//! The instructions that the kernel cannot rewrite or compile, though it has verified them.
+
+use bpfv_abi::MapType;
+use bpfv_isa::{InsnIdx, opcode};
+
+use crate::fault::{FinishFault, Result};
+use crate::machine::Machine;
+use crate::program::blame;
+use crate::state::Kind;
+use crate::target::helpers::Helper;
+
+const MAPS_OF_PROGRAMS: [MapType; 4] =
+    [MapType::ProgArray, MapType::Devmap, MapType::DevmapHash, MapType::Cpumap];
+
+/// Only instructions that some path has reached count; the others are removed first.
+pub(super) fn check(machine: &Machine<'_>) -> Result {
+    let (insns, analysis) = (&machine.program.insns, machine.analysis);
+    if analysis.has_arena && !machine.kernel.program_rules().sign_extends_from_arenas {
+        let signed_load = insns.iter().zip(&machine.facts).position(|(insn, facts)| {
+            (insn.class(), insn.mode()) == (opcode::LDX, opcode::MEMSX)
+                && facts.pointer == Some(Kind::Arena.plain())
+        });
+        if let Some(index) = signed_load {
+            return Err(blame(InsnIdx::new(index), FinishFault::SignedArenaLoad));
+        }
+    }
+    let is_used = |map_type| analysis.maps.used_of_type(map_type).is_some();
+    for &at in analysis.calls.iter().filter(|at| machine.facts[at.index()].reached) {
+        let call = insns[at.index()];
+        if call.is_kfunc_call() && call.imm == 0 {
+            return Err(blame(at, FinishFault::MissingKfunc));
+        }
+        if call.is_helper_call()
+            && call.imm == Helper::OverrideReturn as i32
+            && MAPS_OF_PROGRAMS.into_iter().any(is_used)
+        {
+            return Err(blame(at, FinishFault::OverrideWithTailCalls));
+        }
+    }
+    Ok(())
+}

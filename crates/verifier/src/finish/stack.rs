@@ -1,0 +1,172 @@
+//! The stack that each chain of calls needs, and what may not happen along one.
+
+use std::collections::BTreeSet;
+
+use bpfv_abi::{AttachType, ProgramType};
+use bpfv_btf::TypeId;
+use bpfv_isa::{Insn, InsnIdx};
+
+use crate::fault::{FinishFault, Result};
+use crate::machine::Machine;
+use crate::program::{SubprogIdx, blame};
+use crate::target::{ProgramRules, limits};
+
+/// A tail call leaves its callers' frames in place, 33 times over, so they have to be small.
+const MAX_STACK_BELOW_TAIL_CALL: u32 = 256;
+/// Smaller frames are not worth a private stack.
+const MIN_PRIVATE_STACK: u32 = 64;
+
+/// What the callers of a function add up to.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Chain {
+    frames: usize,
+    bytes: u32,
+    in_callback: bool,
+    in_exception_callback: bool,
+}
+
+struct Walk<'a, 'm> {
+    machine: &'a Machine<'m>,
+    rules: &'a ProgramRules,
+    /// Whether large frames move off the shared stack, in the chains that are being walked.
+    private_stacks: bool,
+    /// The functions that stay on the shared stack, because an asynchronous callback reaches them.
+    shared: BTreeSet<SubprogIdx>,
+    /// Chains that add up alike end alike. Without this, the walk would take exponential time.
+    passed: BTreeSet<(SubprogIdx, Chain)>,
+}
+
+/// Walks the chains that start at the main function, and at each callback that runs on a stack of its own.
+pub(super) fn check_call_chains(machine: &Machine<'_>) -> Result {
+    let rules = machine.kernel.program_rules();
+    let mut walk =
+        Walk { machine, rules, private_stacks: false, shared: BTreeSet::new(), passed: BTreeSet::new() };
+    let count = machine.analysis.subprogs.len() as u32;
+    for position in 0..count {
+        let root = SubprogIdx(if rules.measures_callbacks_first { count - 1 - position } else { position });
+        if root == SubprogIdx::MAIN || walk.runs_later(root) {
+            walk.private_stacks = root == SubprogIdx::MAIN && has_private_stacks(machine);
+            walk.visit(root, Chain::default())?;
+        }
+    }
+    Ok(())
+}
+
+/// The stack depth of each function as the kernel reports it, with room for the `may_goto` budget.
+pub(crate) fn reported_depths(machine: &Machine<'_>) -> Vec<u32> {
+    let budget = if machine.kernel.program_rules().times_may_goto { 16 } else { 8 };
+    let depths = machine.analysis.subprogs.iter().map(|(index, subprog)| {
+        let has_budget =
+            subprog.insns().any(|at| machine.program.insns[at].is_may_goto() && machine.facts[at].reached);
+        depth(machine, index) + if has_budget { budget } else { 0 }
+    });
+    depths.collect()
+}
+
+/// The bytes that a function needs once the saves around inlined calls are gone.
+fn depth(machine: &Machine<'_>, index: SubprogIdx) -> u32 {
+    let usage = &machine.subprogs[index.index()];
+    match machine.analysis.subprogs[index].fastcall {
+        Some(area) if area.removable && !usage.fastcall_broken => area.top.unsigned_abs().into(),
+        _ => usage.stack_depth,
+    }
+}
+
+/// Programs that cannot interrupt themselves get a stack for each CPU, unless they make tail calls.
+fn has_private_stacks(machine: &Machine<'_>) -> bool {
+    let (hook, mut subprogs) = (&machine.analysis.hook, machine.analysis.subprogs.iter());
+    let never_nests = match hook.declared_type {
+        ProgramType::Kprobe
+        | ProgramType::Tracepoint
+        | ProgramType::PerfEvent
+        | ProgramType::RawTracepoint => true,
+        ProgramType::Tracing => hook.attach_type != AttachType::TraceIter,
+        _ => false,
+    };
+    machine.kernel.program_rules().has_private_stacks
+        && never_nests
+        && !subprogs.any(|(_, sub)| sub.has_tail_call)
+}
+
+impl Walk<'_, '_> {
+    fn is_exception_callback(&self, index: SubprogIdx) -> bool {
+        self.machine.analysis.subprogs.exception_callback == Some(index)
+    }
+
+    fn runs_later(&self, index: SubprogIdx) -> bool {
+        self.machine.subprogs[index.index()].is_async_callback || self.is_exception_callback(index)
+    }
+
+    fn visit(&mut self, index: SubprogIdx, callers: Chain) -> Result {
+        let analysis = self.machine.analysis;
+        let subprog = &analysis.subprogs[index];
+        let chain = self.enter(index, callers).map_err(|fault| blame(subprog.start, fault))?;
+        for &at in subprog.share_of(&analysis.calls) {
+            let insn = self.machine.program.insns[at.index()];
+            if insn.is_subprog_call() || insn.is_func_address() {
+                self.follow(at, insn, chain)?;
+            } else if chain.in_callback && self.is_throw(insn) {
+                return Err(blame(at, FinishFault::ThrowInCallback { at, subprog: index.0 }));
+            }
+        }
+        if subprog.has_tail_call && callers.in_exception_callback {
+            return Err(blame(subprog.start, FinishFault::TailCallInExceptionCallback));
+        }
+        Ok(())
+    }
+
+    /// Adds a function's frame to its callers'.
+    fn enter(&mut self, index: SubprogIdx, callers: Chain) -> Result<Chain, FinishFault> {
+        let subprog = &self.machine.analysis.subprogs[index];
+        let handles_exceptions = self.is_exception_callback(index);
+        let in_callback =
+            callers.in_callback || handles_exceptions || self.machine.subprogs[index.index()].is_callback;
+        if subprog.has_packet_load && in_callback && self.rules.packet_loads_not_in_callbacks {
+            return Err(FinishFault::PacketLoadInCallback);
+        }
+        if index != SubprogIdx::MAIN && subprog.has_tail_call && callers.bytes >= MAX_STACK_BELOW_TAIL_CALL {
+            return Err(FinishFault::StackTooLargeForTailCall { bytes: callers.bytes });
+        }
+        let depth = depth(self.machine, index);
+        let frame = if self.rules.packs_frames {
+            depth.next_multiple_of(16)
+        } else {
+            depth.max(1).next_multiple_of(32)
+        };
+        let is_private = self.private_stacks && frame >= MIN_PRIVATE_STACK && !self.shared.contains(&index);
+        if in_callback && !self.private_stacks && self.rules.has_private_stacks {
+            self.shared.insert(index);
+        }
+        let (frames, bytes) = (callers.frames + 1, callers.bytes + if is_private { 0 } else { frame });
+        if bytes > limits::STACK_BYTES as u32 {
+            return Err(FinishFault::StackTooLarge { frames, bytes });
+        }
+        let in_exception_callback = callers.in_exception_callback || handles_exceptions;
+        Ok(Chain { frames, bytes, in_callback, in_exception_callback })
+    }
+
+    fn follow(&mut self, at: InsnIdx, insn: Insn, chain: Chain) -> Result {
+        let subprogs = &self.machine.analysis.subprogs;
+        let callee = subprogs.containing(at.target(insn.imm));
+        if self.runs_later(callee) {
+            if subprogs[callee].has_tail_call {
+                return Err(blame(at, FinishFault::TailCallInAsyncCallback));
+            }
+            if insn.is_func_address() {
+                return Ok(());
+            }
+            if self.is_exception_callback(callee) {
+                return Err(blame(at, FinishFault::CallsExceptionCallback(at)));
+            }
+        }
+        if chain.frames >= limits::FRAMES {
+            return Err(blame(at, FinishFault::CallChainTooDeep { frames: chain.frames }));
+        }
+        if self.passed.insert((callee, chain)) { self.visit(callee, chain) } else { Ok(()) }
+    }
+
+    fn is_throw(&self, insn: Insn) -> bool {
+        let name = || self.machine.kernel.vmlinux().ty(TypeId(insn.imm as u32)).name();
+        insn.is_kfunc_call() && insn.off == 0 && name() == "bpf_throw"
+    }
+}

@@ -1,0 +1,191 @@
+//! The control-flow graph: every instruction has to be reachable, and some are points for pruning.
+
+use bpfv_isa::opcode::{CALL, EXIT, JA, JMP, JMP32};
+use bpfv_isa::{Insn, InsnIdx};
+
+use super::calls::{Callback, Callees};
+use super::{Input, InsnFlags, SubprogIdx, Subprogs, Survey, blame};
+use crate::fault::{Rejection, StructureFault};
+
+/// Where paths can meet.
+const JOIN: InsnFlags = InsnFlags::PRUNE_POINT.union(InsnFlags::JUMP_POINT);
+const TARGET: InsnFlags = JOIN.union(InsnFlags::JUMP_TARGET);
+const LOOP_HEAD: InsnFlags = InsnFlags::PRUNE_POINT.union(InsnFlags::FORCE_CHECKPOINT);
+
+/// Where control can go within a function: on to the next instruction, and to a jump's target.
+/// The earlier passes have made sure that both exist.
+#[inline]
+pub(super) fn successors(insn: Insn, at: InsnIdx) -> [Option<InsnIdx>; 2] {
+    match (insn.class(), insn.op()) {
+        (JMP | JMP32, EXIT) => [None, None],
+        (JMP | JMP32, JA) => [None, Some(at.target(insn.jump_offset()))],
+        (JMP | JMP32, CALL) => [Some(at.next()), None],
+        (JMP | JMP32, _) => [Some(at.next()), Some(at.target(insn.off.into()))],
+        _ => [Some(InsnIdx(at.0 + insn.slots() as u32)), None],
+    }
+}
+
+/// The start of the function that an instruction calls or takes the address of.
+#[inline]
+fn callee(insn: Insn, at: InsnIdx) -> Option<InsnIdx> {
+    (insn.is_subprog_call() || insn.is_func_address()).then(|| at.target(insn.imm))
+}
+
+pub(super) fn check(
+    input: Input<'_>,
+    survey: &Survey,
+    callees: Callees<'_>,
+    subprogs: &mut Subprogs,
+) -> Result<Vec<InsnFlags>, Rejection> {
+    let insns = &input.program.insns[..];
+    let mut flags = vec![InsnFlags::empty(); insns.len()];
+    let mut goes_back = false;
+    for &at in &survey.jumps {
+        let insn = insns[at.index()];
+        goes_back |= insn.jump_offset() < 0;
+        flags[at.target(insn.jump_offset()).index()] |= TARGET;
+        if insn.op() != JA {
+            flags[at.index()] |= if insn.is_may_goto() { LOOP_HEAD } else { InsnFlags::PRUNE_POINT };
+        }
+    }
+    let call_graph = mark_calls(insns, survey, callees, subprogs, &mut flags);
+    if input.rules.only_jumps_close_loops && (goes_back || !call_graph.is_empty()) {
+        check_back_edges(insns)?;
+    }
+    check_reachable(insns, survey, subprogs, &mut flags)?;
+    spread_effects(call_graph, subprogs);
+    Ok(flags)
+}
+
+/// Marks the instructions around each call, and returns the pairs of caller and callee.
+fn mark_calls(
+    insns: &[Insn],
+    survey: &Survey,
+    callees: Callees<'_>,
+    subprogs: &mut Subprogs,
+    flags: &mut [InsnFlags],
+) -> Vec<(SubprogIdx, SubprogIdx)> {
+    let mut call_graph = Vec::new();
+    let mut caller = SubprogIdx::MAIN;
+    for &at in &survey.calls {
+        if at >= subprogs[caller].end {
+            caller = subprogs.containing(at);
+        }
+        let insn = insns[at.index()];
+        flags[at.index() + insn.slots()] |= JOIN;
+        if let Some(start) = callee(insn, at) {
+            flags[at.index()] |= InsnFlags::PRUNE_POINT;
+            flags[start.index()] |= TARGET;
+            call_graph.push((caller, subprogs.containing(start)));
+            continue;
+        }
+        let effects = callees.effects(insn);
+        subprogs[caller].changes_packet |= effects.changes_packet;
+        subprogs[caller].might_sleep |= effects.might_sleep;
+        flags[at.index()] |= match effects.callback {
+            Some(Callback::During) => LOOP_HEAD | JOIN | InsnFlags::CALLS_CALLBACK,
+            Some(Callback::Later) => InsnFlags::PRUNE_POINT,
+            None if effects.advances_iterator => LOOP_HEAD | InsnFlags::ITER_NEXT,
+            None => InsnFlags::empty(),
+        };
+    }
+    call_graph
+}
+
+/// Gives each function the effects of those that it can reach.
+fn spread_effects(mut call_graph: Vec<(SubprogIdx, SubprogIdx)>, subprogs: &mut Subprogs) {
+    let effects = |subprogs: &Subprogs, index: SubprogIdx| {
+        (subprogs[index].changes_packet, subprogs[index].might_sleep)
+    };
+    if subprogs.iter().skip(1).all(|(index, _)| effects(subprogs, index) == (false, false)) {
+        return;
+    }
+    call_graph.sort_unstable();
+    call_graph.dedup();
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for &(caller, callee) in call_graph.iter().rev() {
+            let (before, (changes_packet, might_sleep)) =
+                (effects(subprogs, caller), effects(subprogs, callee));
+            subprogs[caller].changes_packet |= changes_packet;
+            subprogs[caller].might_sleep |= might_sleep;
+            changed |= before != effects(subprogs, caller);
+        }
+    }
+}
+
+fn check_reachable(
+    insns: &[Insn],
+    survey: &Survey,
+    subprogs: &Subprogs,
+    flags: &mut [InsnFlags],
+) -> Result<(), Rejection> {
+    let mut pending = Vec::with_capacity(survey.jumps.len() + 2);
+    pending.push(InsnIdx(0));
+    pending.extend(subprogs.exception_callback.map(|handler| subprogs[handler].start));
+    let mut reached = 0;
+    while let Some(start) = pending.pop() {
+        let mut next = Some(start);
+        while let Some(at) = next.filter(|at| !flags[at.index()].contains(InsnFlags::REACHABLE)) {
+            flags[at.index()] |= InsnFlags::REACHABLE;
+            reached += 1;
+            let insn = insns[at.index()];
+            next = Some(at.next());
+            if matches!(insn.class(), JMP | JMP32) || insn.is_ld_imm64() {
+                let [onward, target] = successors(insn, at);
+                pending.extend(target.or_else(|| callee(insn, at)));
+                next = onward;
+            }
+        }
+    }
+    let is_reached = |at: InsnIdx| flags[at.index()].contains(InsnFlags::REACHABLE);
+    let split = survey.wide_loads.iter().copied().find(|&at| is_reached(at.next()));
+    if split.is_none() && reached + survey.wide_loads.len() == insns.len() {
+        return Ok(());
+    }
+    let missed =
+        (0..insns.len()).map(InsnIdx::new).find(|&at| !is_reached(at) && insns[at.index()].code != 0);
+    match (missed.filter(|&missed| split.is_none_or(|split| missed <= split)), split) {
+        (Some(at), _) => Err(blame(at, StructureFault::Unreachable(at))),
+        (None, Some(at)) => Err(blame(at, StructureFault::JumpIntoWideLoad(at))),
+        (None, None) => Ok(()),
+    }
+}
+
+/// Searches depth first for a cycle that is closed by anything but a jump or a function's address.
+fn check_back_edges(insns: &[Insn]) -> Result<(), Rejection> {
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    enum Visit {
+        NotYet,
+        /// It is on the current path, and this many of its edges have been followed.
+        Open(u8),
+        Done,
+    }
+    let mut visits = vec![Visit::NotYet; insns.len()];
+    visits[0] = Visit::Open(0);
+    let mut path = vec![InsnIdx(0)];
+    while let Some(&from) = path.last() {
+        let Visit::Open(edge @ 0..2) = visits[from.index()] else {
+            visits[from.index()] = Visit::Done;
+            path.pop();
+            continue;
+        };
+        visits[from.index()] = Visit::Open(edge + 1);
+        let insn = insns[from.index()];
+        let [onward, target] = successors(insn, from);
+        let Some(to) = (if edge == 0 { onward } else { target.or_else(|| callee(insn, from)) }) else {
+            continue;
+        };
+        match visits[to.index()] {
+            Visit::NotYet => {
+                visits[to.index()] = Visit::Open(0);
+                path.push(to);
+            }
+            Visit::Open(_) if target.is_none() && !(edge == 1 && insn.is_func_address()) => {
+                return Err(blame(from, StructureFault::BackEdge { from, to }));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

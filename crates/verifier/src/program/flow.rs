@@ -1,0 +1,187 @@
+//! The registers that are live before each instruction, and the loops that instructions lie in.
+
+use bpfv_isa::opcode::*;
+use bpfv_isa::{Insn, InsnIdx};
+
+use super::calls::Callees;
+use super::cfg::successors;
+use super::{InsnFlags, Survey};
+
+const R0: u16 = 1;
+const CALLER_SAVED: u16 = 0b11_1111;
+
+/// What a program's control-flow graph says about its data and its loops.
+#[derive(Clone, Debug)]
+pub(crate) struct Flow {
+    live: Vec<u16>,
+    /// Empty if no jump goes back.
+    components: Vec<u32>,
+    /// How many loops there are.
+    pub component_count: u32,
+}
+
+/// The registers that an instruction reads and those that it overwrites, as masks.
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    reads: u16,
+    writes: u16,
+}
+
+impl Flow {
+    pub(super) fn of(insns: &[Insn], survey: &Survey, flags: &[InsnFlags], callees: Callees<'_>) -> Flow {
+        let mut flow = Flow { live: vec![0; insns.len()], components: Vec::new(), component_count: 0 };
+        for (index, &insn) in insns.iter().enumerate().rev() {
+            flow.live[index] = flow.transfer(insn, InsnIdx::new(index), callees);
+        }
+        let goes_back = |&at: &InsnIdx| insns[at.index()].jump_offset() < 0;
+        let back_jumps: Vec<InsnIdx> = survey.jumps.iter().copied().filter(goes_back).collect();
+        if !back_jumps.is_empty() {
+            flow.settle_loops(insns, survey, flags, back_jumps, callees);
+            (flow.components, flow.component_count) = Components::find(insns);
+        }
+        flow
+    }
+
+    /// The registers whose values may still be read when control arrives here, as a mask.
+    #[inline]
+    pub fn live_before(&self, at: InsnIdx) -> u16 {
+        self.live[at.index()]
+    }
+
+    /// The strongly connected component of an instruction, counted from 1; 0 if it is in no loop.
+    #[inline]
+    pub fn component(&self, at: InsnIdx) -> u32 {
+        self.components.get(at.index()).copied().unwrap_or(0)
+    }
+
+    /// Where control can go from an instruction without leaving its function.
+    #[inline]
+    pub fn successors(insn: Insn, at: InsnIdx) -> impl Iterator<Item = InsnIdx> {
+        successors(insn, at).into_iter().flatten()
+    }
+
+    #[inline(always)]
+    fn transfer(&self, insn: Insn, at: InsnIdx, callees: Callees<'_>) -> u16 {
+        let [onward, target] =
+            successors(insn, at).map(|next| next.map_or(0, |next| self.live[next.index()]));
+        let usage = usage(insn, callees);
+        (onward | target) & !usage.writes | usage.reads
+    }
+
+    /// One backward sweep is exact but for what flows along jumps back. A mask only grows, so
+    /// following each change to the instructions before it takes linear time.
+    fn settle_loops(
+        &mut self,
+        insns: &[Insn],
+        survey: &Survey,
+        flags: &[InsnFlags],
+        mut pending: Vec<InsnIdx>,
+        callees: Callees<'_>,
+    ) {
+        let edge = |&from: &InsnIdx| (from.target(insns[from.index()].jump_offset()), from);
+        let mut edges: Vec<(InsnIdx, InsnIdx)> = survey.jumps.iter().map(edge).collect();
+        edges.sort_unstable();
+        while let Some(at) = pending.pop() {
+            let live = self.transfer(insns[at.index()], at, callees);
+            if std::mem::replace(&mut self.live[at.index()], live) == live {
+                continue;
+            }
+            if flags[at.index()].contains(InsnFlags::JUMP_TARGET) {
+                let arrivals = edges[edges.partition_point(|edge| edge.0 < at)..].iter();
+                pending.extend(arrivals.take_while(|edge| edge.0 == at).map(|edge| edge.1));
+            }
+            let before = insns[..at.index()].iter().rposition(|insn| insn.code != 0);
+            pending.extend(before.map(InsnIdx::new));
+        }
+    }
+}
+
+#[inline(always)]
+fn usage(insn: Insn, callees: Callees<'_>) -> Usage {
+    let (dst, src) = (1 << (insn.dst & 0xf), 1 << (insn.src & 0xf));
+    let operand = if insn.source() == X { src } else { 0 };
+    let (reads, writes) = match (insn.class(), insn.op()) {
+        (ALU | ALU64, MOV) => (operand, dst),
+        (ALU | ALU64, END) => (dst, dst),
+        (ALU | ALU64, _) => (dst | operand, dst),
+        (LDX, _) => (src, dst),
+        (ST, _) => (dst, 0),
+        (STX, _) if insn.mode() != ATOMIC => (dst | src, 0),
+        (STX, _) => match insn.imm {
+            CMPXCHG => (R0 | dst | src, R0),
+            LOAD_ACQ => (src, dst),
+            operation => (dst | src, if operation & FETCH != 0 { src } else { 0 }),
+        },
+        (LD, _) if insn.is_ld_imm64() => (0, dst),
+        (LD, _) if insn.code == 0 => (0, 0),
+        // Quirk: the kernel takes `LD_ABS` and `LD_IND` to read every register.
+        (LD, _) => (u16::MAX, 0),
+        (_, JA | JCOND) => (0, 0),
+        (_, EXIT) => (R0, 0),
+        (_, CALL) => {
+            let params = callees.convention(insn).map_or(5, |convention| convention.params);
+            ((2 << params) - 2, CALLER_SAVED)
+        }
+        _ => (dst | operand, 0),
+    };
+    Usage { reads, writes }
+}
+
+/// Tarjan's search. Components are numbered as they are completed, as in the kernel's log.
+struct Components {
+    /// For each instruction, the earliest that it can reach among those still open, by order of visit.
+    lowest: Vec<u32>,
+    open: Vec<InsnIdx>,
+    numbers: Vec<u32>,
+    count: u32,
+    visited: u32,
+}
+
+impl Components {
+    const UNVISITED: u32 = 0;
+    const CLOSED: u32 = u32::MAX;
+
+    fn find(insns: &[Insn]) -> (Vec<u32>, u32) {
+        let (lowest, numbers) = (vec![Self::UNVISITED; insns.len()], vec![0; insns.len()]);
+        let mut search = Components { lowest, open: Vec::new(), numbers, count: 0, visited: 0 };
+        let mut path = Vec::new();
+        for root in 0..insns.len() {
+            if search.lowest[root] == Self::UNVISITED && insns[root].code != 0 {
+                path.push(search.enter(InsnIdx::new(root)));
+            }
+            while let Some(&(at, order)) = path.last() {
+                let next = successors(insns[at.index()], at).into_iter().flatten();
+                if let Some(new) = next.clone().find(|next| search.lowest[next.index()] == Self::UNVISITED) {
+                    path.push(search.enter(new));
+                    continue;
+                }
+                path.pop();
+                let lowest = next.clone().fold(order, |lowest, next| lowest.min(search.lowest[next.index()]));
+                search.lowest[at.index()] = lowest;
+                if lowest == order {
+                    search.close(at, next.into_iter().any(|next| next == at));
+                }
+            }
+        }
+        (search.numbers, search.count)
+    }
+
+    fn enter(&mut self, at: InsnIdx) -> (InsnIdx, u32) {
+        self.visited += 1;
+        self.lowest[at.index()] = self.visited;
+        self.open.push(at);
+        (at, self.visited)
+    }
+
+    fn close(&mut self, root: InsnIdx, jumps_to_itself: bool) {
+        let is_loop = jumps_to_itself || self.open.last() != Some(&root);
+        self.count += u32::from(is_loop);
+        while let Some(member) = self.open.pop() {
+            self.lowest[member.index()] = Self::CLOSED;
+            self.numbers[member.index()] = if is_loop { self.count } else { 0 };
+            if member == root {
+                break;
+            }
+        }
+    }
+}

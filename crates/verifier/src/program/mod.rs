@@ -1,0 +1,136 @@
+//! Everything that is checked and learnt about a program before its paths are explored.
+
+mod attach;
+mod calls;
+mod cfg;
+mod debug_info;
+mod extension;
+mod fastcall;
+mod flow;
+mod load;
+mod maps;
+mod references;
+mod signature;
+mod subprogs;
+mod survey;
+
+use bpfv_abi::Program;
+use bpfv_isa::{Insn, InsnIdx};
+
+use self::calls::Callees;
+pub(crate) use self::fastcall::Fastcall;
+pub(crate) use self::flow::Flow;
+pub(crate) use self::maps::Maps;
+pub(crate) use self::references::Symbol;
+pub(crate) use self::subprogs::{Subprog, SubprogIdx, Subprogs};
+use self::survey::Survey;
+use crate::fault::Rejection;
+use crate::target::attach::Hook;
+use crate::target::maps::MapInfo;
+use crate::target::types::Types;
+use crate::target::{Kernel, MapRef, ProgramRules};
+
+bitflags::bitflags! {
+    /// What the passes have found out about one instruction.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub(crate) struct InsnFlags: u8 {
+        /// A path that arrives here is compared with earlier ones, and may leave a checkpoint.
+        const PRUNE_POINT = 1 << 0;
+        /// It can be reached from elsewhere than the instruction before, so arrivals are recorded.
+        const JUMP_POINT = 1 << 1;
+        /// A path always leaves a checkpoint here.
+        const FORCE_CHECKPOINT = 1 << 2;
+        /// It calls a function that runs a callback before returning.
+        const CALLS_CALLBACK = 1 << 3;
+        /// It saves or restores a register around a call that does not clobber it.
+        const FASTCALL_PATTERN = 1 << 4;
+        /// A jump or a call leads here.
+        const JUMP_TARGET = 1 << 5;
+        /// It advances an open-coded iterator.
+        const ITER_NEXT = 1 << 6;
+        const REACHABLE = 1 << 7;
+    }
+}
+
+/// A fault that belongs to one instruction.
+#[cold]
+pub(crate) fn blame(at: InsnIdx, fault: impl Into<Rejection>) -> Rejection {
+    fault.into().at(at)
+}
+
+/// A program that is fit to be explored, and what exploration needs to know about it.
+pub(crate) struct Analysis<'a> {
+    pub hook: Hook<'a>,
+    pub types: Types<'a>,
+    /// One entry for each instruction slot.
+    pub flags: Vec<InsnFlags>,
+    pub subprogs: Subprogs,
+    pub maps: Maps<'a>,
+    pub has_arena: bool,
+    /// Live registers and loops, for the kernels that compute them beforehand.
+    pub flow: Option<Flow>,
+    /// Every call, and every load of a function's address, in order.
+    pub calls: Vec<InsnIdx>,
+    symbols: Vec<(InsnIdx, Symbol)>,
+}
+
+impl<'a> Analysis<'a> {
+    #[inline]
+    pub fn map(&self, map: MapRef) -> &MapInfo<'a> {
+        self.maps.get(map)
+    }
+
+    /// The kernel symbol whose address an instruction loads.
+    pub fn symbol(&self, at: InsnIdx) -> Option<Symbol> {
+        self.symbols.binary_search_by_key(&at, |symbol| symbol.0).ok().map(|index| self.symbols[index].1)
+    }
+}
+
+/// What every pass reads.
+#[derive(Clone, Copy)]
+struct Input<'a> {
+    program: &'a Program,
+    kernel: &'a Kernel,
+    rules: &'a ProgramRules,
+}
+
+impl Input<'_> {
+    #[inline]
+    fn insn(&self, at: InsnIdx) -> Insn {
+        self.program.insns[at.index()]
+    }
+}
+
+/// Runs the passes in the kernel's order, which decides the first error.
+pub(crate) fn analyse<'a>(program: &'a Program, kernel: &'a Kernel) -> Result<Analysis<'a>, Rejection> {
+    let rules = kernel.program_rules();
+    let input = Input { program, kernel, rules };
+    let mut hook = load::check(input)?;
+    let survey = Survey::of(&program.insns, kernel.release());
+
+    if rules.has_exceptions {
+        debug_info::check_function_records(input)?;
+    }
+    let mut subprogs = Subprogs::find(input, &survey)?;
+    subprogs.check_boundaries(input, &survey)?;
+    debug_info::check(input, &mut subprogs)?;
+
+    if rules.attaches_first {
+        hook = attach::resolve(input, hook, &subprogs)?;
+    }
+    let mut maps = Maps::new(program, kernel);
+    let symbols = references::resolve(input, &survey, &hook, &mut maps)?;
+    let mut flags = cfg::check(input, &survey, Callees::new(input, &hook), &mut subprogs)?;
+    if !rules.attaches_first {
+        hook = attach::resolve(input, hook, &subprogs)?;
+    }
+
+    let callees = Callees::new(input, &hook);
+    let flow = rules.analyses_flow.then(|| Flow::of(&program.insns, &survey, &flags, callees));
+    if rules.has_fastcall {
+        fastcall::mark(input, &survey, callees, &mut subprogs, &mut flags);
+    }
+    let types = Types::new(program, kernel);
+    let has_arena = maps.arena().is_some();
+    Ok(Analysis { hook, has_arena, types, flags, subprogs, maps, flow, calls: survey.calls, symbols })
+}

@@ -1,0 +1,177 @@
+//! Finds a program's functions, and checks that control stays inside each.
+
+use std::ops::{Index, IndexMut, Range};
+
+use bpfv_btf::{Kind, Linkage, TypeId};
+use bpfv_isa::{InsnIdx, opcode};
+
+use super::calls::Kfuncs;
+use super::{Fastcall, Input, Survey, blame};
+use crate::fault::{Rejection, StructureFault};
+use crate::target::helpers::Helper;
+use crate::target::types::tag_values;
+
+const MAX_SUBPROGS: usize = 256;
+
+/// A function's position in its program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct SubprogIdx(pub u32);
+
+impl SubprogIdx {
+    pub const MAIN: SubprogIdx = SubprogIdx(0);
+
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// One function.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Subprog {
+    pub start: InsnIdx,
+    /// One past its last instruction.
+    pub end: InsnIdx,
+    /// Its `FUNC` in the program's types, if the program has function info.
+    pub func: Option<TypeId>,
+    /// Whether it is verified once, on its own, against its prototype.
+    pub is_global: bool,
+    pub has_tail_call: bool,
+    pub has_packet_load: bool,
+    /// Whether it, or a function that it reaches, may move the packet.
+    pub changes_packet: bool,
+    /// Whether it, or a function that it reaches, may sleep.
+    pub might_sleep: bool,
+    pub fastcall: Option<Fastcall>,
+}
+
+impl Subprog {
+    pub fn insns(&self) -> Range<usize> {
+        self.start.index()..self.end.index()
+    }
+
+    /// Those of some sorted instructions that lie in it.
+    pub fn share_of<'a>(&self, insns: &'a [InsnIdx]) -> &'a [InsnIdx] {
+        &insns[insns.partition_point(|&at| at < self.start)..insns.partition_point(|&at| at < self.end)]
+    }
+}
+
+/// A program's functions in the order of their instructions; the main one is first.
+#[derive(Clone, Debug)]
+pub(crate) struct Subprogs {
+    list: Vec<Subprog>,
+    /// The function that `bpf_throw` unwinds to, if the program names one.
+    pub exception_callback: Option<SubprogIdx>,
+}
+
+impl Subprogs {
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (SubprogIdx, &Subprog)> + ExactSizeIterator {
+        self.list.iter().enumerate().map(|(index, subprog)| (SubprogIdx(index as u32), subprog))
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Subprog> {
+        self.list.iter_mut()
+    }
+
+    /// The function that holds an instruction.
+    #[inline]
+    pub fn containing(&self, at: InsnIdx) -> SubprogIdx {
+        SubprogIdx(self.list.partition_point(|subprog| subprog.start <= at) as u32 - 1)
+    }
+
+    /// A function starts wherever a call or an address points. Kfuncs are looked up on the way,
+    /// because the kernel reports a bad one as early.
+    pub(super) fn find(input: Input<'_>, survey: &Survey) -> Result<Subprogs, Rejection> {
+        let len = InsnIdx::new(input.program.insns.len());
+        let mut starts = vec![InsnIdx(0)];
+        let mut add = |start: InsnIdx| match starts.binary_search(&start) {
+            _ if start >= len => Err(StructureFault::InvalidCallTarget),
+            Ok(_) => Ok(()),
+            Err(_) if starts.len() == MAX_SUBPROGS => Err(StructureFault::TooManySubprogs),
+            Err(position) => {
+                starts.insert(position, start);
+                Ok(())
+            }
+        };
+        let mut kfuncs = Kfuncs::default();
+        for &at in &survey.calls {
+            let insn = input.insn(at);
+            if insn.is_subprog_call() || insn.is_func_address() {
+                add(at.target(insn.imm)).map_err(|fault| blame(at, fault))?;
+            } else if insn.is_kfunc_call() {
+                kfuncs.admit(input, insn).map_err(|fault| blame(at, fault))?;
+            }
+        }
+        let handler = if input.rules.has_exceptions { exception_callback(input)? } else { None };
+        handler.map(&mut add).transpose()?;
+
+        let ends = starts[1..].iter().chain([&len]);
+        let list = starts.iter().zip(ends).map(|(&start, &end)| Subprog { start, end, ..Subprog::default() });
+        let mut subprogs = Subprogs { list: list.collect(), exception_callback: None };
+        subprogs.exception_callback = handler.map(|start| subprogs.containing(start));
+        Ok(subprogs)
+    }
+
+    /// No jump may leave its function, and no function may run off its end.
+    pub(super) fn check_boundaries(&mut self, input: Input<'_>, survey: &Survey) -> Result<(), Rejection> {
+        for subprog in &mut self.list {
+            for &from in subprog.share_of(&survey.jumps) {
+                let to = from.target(input.insn(from).jump_offset());
+                if !(subprog.start..subprog.end).contains(&to) {
+                    return Err(blame(from, StructureFault::JumpOutOfRange { from, to: to.0 as i32 }));
+                }
+            }
+            let last = InsnIdx(subprog.end.0 - 1);
+            let code = input.insn(last).code;
+            if ![opcode::JMP | opcode::EXIT, opcode::JMP | opcode::JA, opcode::JMP32 | opcode::JA]
+                .contains(&code)
+            {
+                return Err(blame(last, StructureFault::RunsOffEnd));
+            }
+            let mut calls = subprog.share_of(&survey.calls).iter().map(|&at| input.insn(at));
+            subprog.has_tail_call =
+                calls.any(|insn| insn.is_helper_call() && insn.imm == Helper::TailCall as i32);
+            subprog.has_packet_load = !subprog.share_of(&survey.packet_loads).is_empty();
+        }
+        Ok(())
+    }
+}
+
+impl Index<SubprogIdx> for Subprogs {
+    type Output = Subprog;
+
+    #[inline]
+    fn index(&self, index: SubprogIdx) -> &Subprog {
+        &self.list[index.index()]
+    }
+}
+
+impl IndexMut<SubprogIdx> for Subprogs {
+    fn index_mut(&mut self, index: SubprogIdx) -> &mut Subprog {
+        &mut self.list[index.index()]
+    }
+}
+
+/// Where the function starts that the main one's `exception_callback:` tag names.
+fn exception_callback(Input { program, .. }: Input<'_>) -> Result<Option<InsnIdx>, StructureFault> {
+    let (Some(btf), Some(main)) = (&program.btf, program.func_info.first()) else { return Ok(None) };
+    let mut names = tag_values(btf.ty(main.type_id), None, "exception_callback:");
+    let Some(name) = names.next() else { return Ok(None) };
+    if names.next().is_some() {
+        return Err(StructureFault::SeveralExceptionCallbacks);
+    }
+    let func =
+        btf.find(name, Kind::Func).ok_or_else(|| StructureFault::UnknownExceptionCallback(name.into()))?;
+    if func.linkage() != Some(Linkage::Global) {
+        return Err(StructureFault::StaticExceptionCallback(name.into()));
+    }
+    match program.func_info.iter().rfind(|info| info.type_id == func.id()) {
+        None => Err(StructureFault::UnlinkedExceptionCallback),
+        Some(info) if info.insn == 0 => Err(StructureFault::MainIsExceptionCallback),
+        Some(info) => Ok(Some(InsnIdx(info.insn))),
+    }
+}

@@ -1,0 +1,180 @@
+//! Accesses to objects that BTF describes, and how far the pointers in them can be trusted.
+
+use bpfv_btf::Member;
+use bpfv_isa::Reg;
+
+use super::Access;
+use crate::fault::{AccessFault, MemoryFault, Result, WriteFault};
+use crate::machine::Machine;
+use crate::state::{Flags, Id, Kind, Target, Type, Value, ValueId};
+use crate::target::maps::kinds::MapKind;
+use crate::target::types::trust::{Promise, promise};
+use crate::target::types::walk::{Landing, Space, Walk};
+use crate::target::types::writes::Writer;
+use crate::target::{Source, TypeRef};
+
+/// The qualifiers that say where a pointer came from and take nothing away from it.
+const HARMLESS: Flags = Flags::TRUSTED.union(Flags::ALLOC).union(Flags::NON_OWNING);
+
+/// A pointer that lies in an object.
+struct Found<'a> {
+    ty: Type,
+    target: Target,
+    /// The member that holds it, if it points to a struct.
+    member: Option<Member<'a>>,
+}
+
+impl<'a> Machine<'a> {
+    pub(crate) fn access_btf(&mut self, access: &Access) -> Result<ValueId> {
+        let found =
+            self.inspect_object(access.base, access.off, access.size.bytes() as u32, access.is_store())?;
+        let Some(Found { mut ty, target, member }) = found else { return Ok(ValueId::UNKNOWN) };
+        if let (Some(member), Target::Btf(pointee)) = (member, target) {
+            ty.flags = self.inherit_trust(self.reg(access.base), ty.flags, member, pointee);
+        }
+        Ok(self.loaded_pointer(access, ty, target))
+    }
+
+    /// Checks bytes of an object that a helper is to read, or to write.
+    pub(crate) fn check_object_range(&self, reg: Reg, off: i32, size: u32, write: bool) -> Result {
+        self.inspect_object(reg, off, size, write).map(drop)
+    }
+
+    /// A map's address is that of the kernel's struct for it, which programs may read.
+    pub(crate) fn access_map_object(&mut self, access: &Access) -> Result<ValueId> {
+        let (reg, off) = (access.base, access.off);
+        let name = MapKind::of(self.map_of(reg)?.def.map_type).map_or("", |kind| kind.kernel_struct);
+        let unreadable = MemoryFault::InvalidDereference { reg, ty: self.reg(reg).ty };
+        let object = self.kernel.find_struct(name).ok_or(unreadable)?;
+        if off < 0 {
+            return Err(AccessFault::NegativeObjectOffset { reg, prefix: "", name: name.into(), off }.into());
+        }
+        if access.is_store() {
+            return Err(AccessFault::WriteToMapObject(name).into());
+        }
+        let found = self.find_member(object, off, access.size.bytes() as u32, false)?;
+        Ok(found.map_or(ValueId::UNKNOWN, |found| self.loaded_pointer(access, found.ty, found.target)))
+    }
+
+    /// Whether a pointer is known to be to a live object.
+    pub(crate) fn is_trusted(&self, value: &Value) -> bool {
+        let by_kind = matches!(value.kind(), Kind::Socket | Kind::SockCommon | Kind::TcpSock | Kind::Map);
+        value.ref_id.is_some() || (HARMLESS.contains(value.ty.flags) && (by_kind || value.ty.has(HARMLESS)))
+    }
+
+    fn inspect_object(&self, reg: Reg, off: i32, size: u32, write: bool) -> Result<Option<Found<'a>>> {
+        let (pointer, rules) = (self.reg(reg), self.kernel.program_rules());
+        let object = pointer.btf_type().ok_or(MemoryFault::InvalidDereference { reg, ty: pointer.ty })?;
+        self.check_reachable(reg, object, off)?;
+        let (allocated, untrusted) = (pointer.ty.has(Flags::ALLOC), pointer.ty.has(Flags::UNTRUSTED));
+        let writer = self.analysis.hook.writer();
+        if write && untrusted && rules.untrusted_objects_are_read_only {
+            return Err(WriteFault::ReadOnly.into());
+        }
+        if write && !allocated {
+            let writer = writer.filter(|_| object.is_kernel()).ok_or(WriteFault::ReadOnly)?;
+            writer.check(self.kernel, self.analysis.types.get(object), off as u32, size)?;
+            return Ok(None);
+        }
+        if rules.subsystems_judge_loads
+            && writer == Some(Writer::Dummy)
+            && self.analysis.types.name(object) != "bpf_dummy_ops_state"
+        {
+            return Err(WriteFault::NotDummyState.into());
+        }
+        if allocated {
+            let borrowed =
+                pointer.ty.has(Flags::NON_OWNING) && !(untrusted && rules.untrusted_objects_are_read_only);
+            if !borrowed && !pointer.ty.has(Flags::RCU) && !pointer.ref_id.is_some() {
+                return Err(AccessFault::UnownedObject.into());
+            }
+            let fields = self.analysis.maps.objects.record(object).map_or(&[][..], |record| &record.fields);
+            if let Some(field) =
+                fields.iter().find(|field| field.overlaps(off.into(), i64::from(off) + i64::from(size)))
+            {
+                return Err(AccessFault::SpecialObjectField(field.kind.name()).into());
+            }
+        }
+        self.find_member(object, off, size, allocated)
+    }
+
+    /// An object is accessed at a fixed offset, and only in the kernel's ordinary memory.
+    fn check_reachable(&self, reg: Reg, object: TypeRef, off: i32) -> Result {
+        let pointer = self.reg(reg);
+        let name = || self.analysis.types.name(object).to_owned();
+        let needs_gpl = object.is_kernel() && self.kernel.program_rules().kernel_objects_need_gpl;
+        let fault = if needs_gpl && !self.program.gpl_compatible {
+            AccessFault::ObjectNeedsGpl(name())
+        } else if off < 0 {
+            AccessFault::NegativeObjectOffset { reg, prefix: "ptr_", name: name(), off }
+        } else if pointer.bounds.bits.as_const() != Some(0) {
+            AccessFault::VariableObjectOffset {
+                reg,
+                name: name(),
+                off,
+                variable: self.variable_offset(pointer),
+            }
+        } else if pointer.ty.has(Flags::USER | Flags::PERCPU) {
+            let space = if pointer.ty.has(Flags::USER) { "user" } else { "percpu" };
+            AccessFault::ForeignMemory { reg, name: name(), space, off }
+        } else {
+            return Ok(());
+        };
+        Err(fault.into())
+    }
+
+    /// The pointer that an access lands on, with the qualifiers of its declaration; `None` for a scalar.
+    fn find_member(
+        &self,
+        object: TypeRef,
+        off: i32,
+        size: u32,
+        allocated: bool,
+    ) -> Result<Option<Found<'a>>> {
+        let rules = self.kernel.program_rules();
+        let mut walk = Walk::new(self.analysis.types, object, off, size, allocated);
+        Ok(match walk.land()? {
+            // The program can store anything in its own objects, so their pointers are only numbers.
+            Landing::Object { pointee, member, space } if !allocated => {
+                let mut flags = match space {
+                    Some(Space::User) => Flags::USER,
+                    Some(Space::Percpu) => Flags::PERCPU,
+                    Some(Space::Rcu) if rules.tracks_trust => Flags::RCU,
+                    _ => Flags::empty(),
+                };
+                flags.set(Flags::UNTRUSTED, walk.ambiguous);
+                let target = Target::Btf(TypeRef::of(object.source, pointee));
+                Some(Found { ty: Kind::Btf.with(flags), target, member: Some(member) })
+            }
+            Landing::Memory if rules.loads_untrusted_memory && object.source != Source::Target => {
+                let ty = Kind::Mem.with(Flags::RDONLY | Flags::UNTRUSTED);
+                Some(Found { ty, target: Target::Mem { size: 0, dynptr: Id::NONE }, member: None })
+            }
+            _ => None,
+        })
+    }
+
+    /// The qualifiers of a pointer that is loaded through `holder`, given those of its declaration.
+    fn inherit_trust(&self, holder: &Value, declared: Flags, member: Member<'_>, pointee: TypeRef) -> Flags {
+        if !self.kernel.program_rules().tracks_trust {
+            return declared | holder.ty.flags & Flags::UNTRUSTED;
+        }
+        if holder.ty.has(Flags::UNTRUSTED) {
+            return Flags::UNTRUSTED;
+        }
+        if !self.is_trusted(holder) && !holder.ty.has(Flags::RCU) {
+            return declared - Flags::RCU;
+        }
+        let types = self.analysis.types;
+        let owner = holder.btf_type().map_or("", |owner| types.name(owner));
+        match promise(owner, || (member.name(), types.name(pointee)), self.kernel.release()) {
+            Some(Promise::Trusted) => declared | Flags::TRUSTED,
+            Some(Promise::TrustedOrNull) => declared | Flags::TRUSTED | Flags::MAYBE_NULL,
+            _ if !self.in_rcu_section() => Flags::UNTRUSTED,
+            Some(Promise::Rcu) => declared | Flags::RCU,
+            Some(Promise::RcuOrNull) => (declared - Flags::UNTRUSTED) | Flags::RCU | Flags::MAYBE_NULL,
+            None if declared.contains(Flags::RCU) => declared | Flags::MAYBE_NULL,
+            None => declared,
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! 64-bit immediates: constants, and the addresses of maps, their values, functions and symbols.
+
+use bpfv_abi::MapType;
+use bpfv_isa::{Insn, opcode};
+
+use super::malformed::register;
+use crate::fault::{Result, SpecialLoadFault};
+use crate::machine::Machine;
+use crate::program::{SubprogIdx, Symbol};
+use crate::state::{Flags, Id, Kind, Target, Value};
+use crate::target::MapRef;
+use crate::target::maps::fields::FieldKind;
+
+impl Machine<'_> {
+    /// What the instruction refers to was resolved before exploration.
+    pub(crate) fn load_imm64(&mut self, insn: Insn) -> Result {
+        if !insn.is_ld_imm64() {
+            return Err(SpecialLoadFault::BrokenWideLoad.into());
+        }
+        if insn.off != 0 {
+            return Err(SpecialLoadFault::ReservedFields("BPF_LD_IMM64").into());
+        }
+        let dst = register(insn.dst)?;
+        self.check_writable(dst)?;
+        let second = self.program.insns[self.at.next().index()];
+        let map = MapRef(insn.imm as u32);
+        let value = match insn.src {
+            opcode::PSEUDO_MAP_FD | opcode::PSEUDO_MAP_IDX => {
+                Value::pointer(Kind::Map, Target::Map { map, uid: Id::NONE })
+            }
+            opcode::PSEUDO_MAP_VALUE | opcode::PSEUDO_MAP_IDX_VALUE => self.value_address(map, second.imm),
+            opcode::PSEUDO_FUNC => self.function_address(insn)?,
+            opcode::PSEUDO_BTF_ID => self.symbol_address()?,
+            _ => {
+                let constant = self.values.constant(insn.imm64(second));
+                self.write_handle(dst, constant);
+                return Ok(());
+            }
+        };
+        self.write(dst, value);
+        Ok(())
+    }
+
+    fn value_address(&mut self, map: MapRef, off: i32) -> Value {
+        let maps = &self.analysis.maps;
+        // An address in an arena is a number until it is cast.
+        if maps.def(map).map_type == MapType::Arena {
+            return Value::unknown();
+        }
+        let needs_id =
+            self.kernel.program_rules().locked_data_gets_ids && maps.get(map).record.has(FieldKind::SpinLock);
+        let id = if needs_id { self.fresh_id() } else { Id::NONE };
+        Value { off, id, ..Value::pointer(Kind::MapValue, Target::Map { map, uid: Id::NONE }) }
+    }
+
+    fn function_address(&self, insn: Insn) -> Result<Value, SpecialLoadFault> {
+        let index = self.analysis.subprogs.containing(self.at.target(insn.imm));
+        let subprog = &self.analysis.subprogs[index];
+        if subprog.func.is_none() {
+            Err(SpecialLoadFault::CallbackWithoutTypes)
+        } else if subprog.is_global {
+            Err(SpecialLoadFault::GlobalCallback)
+        } else if index == SubprogIdx::MAIN && self.kernel.program_rules().main_is_no_callback {
+            Err(SpecialLoadFault::MainAsCallback)
+        } else {
+            Ok(Value::pointer(Kind::Func, Target::Func(index.0)))
+        }
+    }
+
+    fn symbol_address(&self) -> Result<Value, SpecialLoadFault> {
+        Ok(match self.analysis.symbol(self.at).ok_or(SpecialLoadFault::BrokenWideLoad)? {
+            Symbol::Memory { size } => {
+                Value::pointer(Kind::Mem.with(Flags::RDONLY), Target::Mem { size, dynptr: Id::NONE })
+            }
+            Symbol::Object(ty) => Value::pointer(Kind::Btf, Target::Btf(ty)),
+            Symbol::PerCpu(ty) => Value::pointer(Kind::Btf.with(Flags::PERCPU), Target::Btf(ty)),
+        })
+    }
+}

@@ -1,0 +1,75 @@
+//! Which declared types stand for a program's context, in the signatures of functions.
+
+use bpfv_abi::{AttachType, ProgramType};
+use bpfv_btf::{Kind, Type};
+
+use super::ProgramKind;
+use crate::fault::ContextTypeFault;
+use crate::target::{Kernel, TypeRef};
+
+const REGISTERS_TYPEDEF: &str = "bpf_user_pt_regs_t";
+
+/// Whether `pointer` points to the context of such a program.
+pub fn is_context(pointer: Type<'_>, program_type: ProgramType) -> bool {
+    if program_type == ProgramType::Kprobe && names_registers(pointer) {
+        return true;
+    }
+    let pointee = pointer.target().skip_modifiers();
+    let Some(declared) = ProgramKind::of(program_type).structs.0.filter(|_| pointee.is_composite()) else {
+        return false;
+    };
+    let name = pointee.name();
+    name == declared || is_projection(declared, name)
+}
+
+/// Whether `view` is what programs see of the kernel's struct `real`.
+pub fn is_projection(view: &str, real: &str) -> bool {
+    matches!((view, real), ("__sk_buff", "sk_buff") | ("xdp_md", "xdp_buff"))
+}
+
+/// The struct that the kernel really passes to such a program.
+pub fn kernel_context(kernel: &Kernel, program_type: ProgramType) -> Option<TypeRef> {
+    kernel.find_struct(ProgramKind::of(program_type).structs.1?)
+}
+
+/// Checks the type of the parameter `arg`, which is tagged as the context.
+pub fn check_tagged(
+    pointer: Type<'_>,
+    arg: u32,
+    program_type: ProgramType,
+    attach_type: AttachType,
+) -> Result<(), ContextTypeFault> {
+    use ProgramType::*;
+    if !pointer.is_ptr() {
+        return Err(ContextTypeFault::NotPointer { arg });
+    }
+    let pointee = pointer.target().skip_modifiers();
+    if pointee.is_void() || (matches!(program_type, Kprobe | PerfEvent) && names_registers(pointer)) {
+        return Ok(());
+    }
+    if pointee.name().is_empty() {
+        return Err(ContextTypeFault::Unnamed { arg });
+    }
+    let name = if pointee.kind() == Kind::Struct { pointee.name() } else { "" };
+    let is_long = pointee.is_int() && pointee.declared_size() == Some(8);
+    let stands_in = match (program_type, attach_type) {
+        (Tracepoint | Syscall | Ext, _) => true,
+        (PerfEvent, _) => name == "pt_regs",
+        (RawTracepoint | RawTracepointWritable | Lsm | StructOps, _) => is_long,
+        (Tracing, AttachType::TraceRawTp) => is_long || name == "bpf_raw_tracepoint_args",
+        (Tracing, AttachType::TraceIter) => name.starts_with("bpf_iter__"),
+        (Tracing, AttachType::TraceFentry | AttachType::TraceFexit | AttachType::ModifyReturn) => is_long,
+        _ => false,
+    };
+    match ProgramKind::of(program_type).structs.0 {
+        _ if stands_in => Ok(()),
+        Some(wanted) if wanted == name => Ok(()),
+        Some(wanted) => Err(ContextTypeFault::WrongStruct { arg, wanted }),
+        None => Err(ContextTypeFault::NotVoid { arg }),
+    }
+}
+
+fn names_registers(pointer: Type<'_>) -> bool {
+    let typedef = pointer.target().modifier_chain().find(|ty| ty.kind() == Kind::Typedef);
+    typedef.is_some_and(|ty| ty.name() == REGISTERS_TYPEDEF)
+}

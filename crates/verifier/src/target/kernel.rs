@@ -1,0 +1,112 @@
+//! One kernel to verify against: a release's rules, with one build's types and configuration.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use bpfv_btf::{Btf, KernelTypes, Kind};
+
+use super::known::{Known, KnownTypes};
+use super::types::writes::WritableSpans;
+use super::{ProgramRules, Release, TypeRef};
+
+/// A build option that changes what the verifier allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Feature {
+    ErrorInjection,
+    InfraredPrograms,
+    LsmPrograms,
+    NetfilterPrograms,
+    KprobeOverride,
+}
+
+/// Each feature's line in a configuration, and whether it is taken to be on when there is none.
+const FEATURES: [(&str, bool); 5] = [
+    ("CONFIG_FUNCTION_ERROR_INJECTION=y", false),
+    ("CONFIG_BPF_LIRC_MODE2=y", false),
+    ("CONFIG_BPF_LSM=y", true),
+    ("CONFIG_NETFILTER_BPF_LINK=y", true),
+    ("CONFIG_BPF_KPROBE_OVERRIDE=y", false),
+];
+
+/// A kernel to verify against. Making one costs nothing, and threads can share it.
+pub struct Kernel {
+    release: Release,
+    rules: ProgramRules,
+    types: Arc<KernelTypes>,
+    config: Cow<'static, str>,
+    features: [OnceLock<bool>; FEATURES.len()],
+    known: KnownTypes,
+    writable: WritableSpans,
+}
+
+impl Kernel {
+    /// A kernel with the rules of `release`. `config` is the text of its `.config`; if that is
+    /// empty, the options are those of a Debian build.
+    pub fn new(release: Release, types: Arc<KernelTypes>, config: impl Into<Cow<'static, str>>) -> Kernel {
+        Kernel {
+            release,
+            rules: ProgramRules::of(release),
+            types,
+            config: config.into(),
+            features: Default::default(),
+            known: KnownTypes::default(),
+            writable: WritableSpans::default(),
+        }
+    }
+
+    /// The release whose rules apply.
+    #[inline]
+    pub fn release(&self) -> Release {
+        self.release
+    }
+
+    /// Its types, and those of its modules.
+    #[inline]
+    pub fn types(&self) -> &Arc<KernelTypes> {
+        &self.types
+    }
+
+    #[inline]
+    pub(crate) fn program_rules(&self) -> &ProgramRules {
+        &self.rules
+    }
+
+    #[inline]
+    pub(crate) fn vmlinux(&self) -> &Btf {
+        self.types.vmlinux()
+    }
+
+    /// Whether it was built with a feature.
+    pub(crate) fn has(&self, feature: Feature) -> bool {
+        let (line, default) = FEATURES[feature as usize];
+        *self.features[feature as usize].get_or_init(|| match self.config.is_empty() {
+            true => default,
+            false => self.config.lines().any(|own| own.trim_start_matches('\u{feff}').trim() == line),
+        })
+    }
+
+    /// A struct that the verifier itself has to recognise, if this build has it.
+    #[inline]
+    pub(crate) fn known(&self, name: Known) -> Option<TypeRef> {
+        self.known.get(name, |name| self.find_struct(name))
+    }
+
+    pub(crate) fn find_struct(&self, name: &str) -> Option<TypeRef> {
+        self.types.find(name, Kind::Struct).filter(|_| !name.is_empty()).map(TypeRef::from)
+    }
+
+    pub(crate) fn has_function(&self, name: &str) -> bool {
+        self.types.find(name, Kind::Func).is_some()
+    }
+
+    pub(super) fn writable_spans(&self) -> &WritableSpans {
+        &self.writable
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kernel").field("release", &self.release).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,120 @@
+//! The structs that a program can allocate, and what the kernel demands of them when it loads BTF.
+
+use std::collections::HashMap;
+
+use bpfv_btf::{Btf, Kind, Type, TypeId};
+
+use super::fields::{Field, FieldKind, Flaw, Record, Search, tagged_pointer};
+use crate::fault::{Fault, Rejection};
+use crate::target::{Kernel, Source};
+
+/// How long a chain of objects that own one another may be.
+const MAX_OWNERSHIP_DEPTH: u8 = 8;
+
+/// The special fields of each of a program's structs that has any.
+#[derive(Debug, Default)]
+pub struct Objects {
+    records: HashMap<TypeId, Record>,
+}
+
+impl Objects {
+    /// Looks at every struct, as `BPF_BTF_LOAD` does.
+    pub fn survey(btf: &Btf, kernel: &Kernel) -> Result<Objects, Rejection> {
+        let mut objects = Objects::default();
+        if !kernel.program_rules().has_allocated_objects {
+            return Ok(objects);
+        }
+        let refuse = |id, reason: String| {
+            Rejection::from(Fault::Unloadable(format!(
+                "the kernel refuses struct {}: {reason}",
+                btf.ty(id).name()
+            )))
+        };
+        let markers: Vec<TypeId> =
+            btf.own_types().filter(|&ty| is_marker(ty, kernel)).map(Type::id).collect();
+        if markers.is_empty() {
+            return Ok(objects);
+        }
+        let mut found = Vec::new();
+        for ty in btf.own_types().filter(|ty| ty.kind() == Kind::Struct) {
+            if ty.members().any(|member| markers.binary_search(&member.type_id).is_ok()) {
+                let record = Search::run(kernel, ty, belongs_in_objects).and_then(|record| {
+                    if record.fields.is_empty() { Err(Flaw::Malformed) } else { Ok(record) }
+                });
+                objects.records.insert(ty.id(), record.map_err(|flaw| refuse(ty.id(), flaw.to_string()))?);
+                found.push(ty.id());
+            }
+        }
+        let mut depths = HashMap::new();
+        for id in found {
+            let record = &objects.records[&id];
+            objects.check_elements(record, kernel).map_err(|reason| refuse(id, reason.to_owned()))?;
+            if kernel.program_rules().limits_ownership_depth
+                && objects.depth(id, MAX_OWNERSHIP_DEPTH, &mut depths).is_none()
+            {
+                return Err(refuse(id, "it owns itself, or too long a chain of objects".to_owned()));
+            }
+        }
+        Ok(objects)
+    }
+
+    pub fn record(&self, id: TypeId) -> Option<&Record> {
+        self.records.get(&id)
+    }
+
+    /// Checks the element types of a record's lists and trees.
+    pub(super) fn check_elements(&self, record: &Record, kernel: &Kernel) -> Result<(), &'static str> {
+        for root in record.fields.iter().filter(|field| field.kind.is_graph_root()) {
+            let element = root.pointee.and_then(|element| self.record(element.id));
+            let element = element.ok_or("the elements of its list or tree have no node")?;
+            let may_cycle = record.any(FieldKind::is_graph_node) && element.any(FieldKind::is_graph_root);
+            if may_cycle && !kernel.program_rules().limits_ownership_depth {
+                return Err("it is a node, and holds elements that hold others");
+            }
+        }
+        Ok(())
+    }
+
+    /// The longest chain of ownership from a struct, unless that is more than `room`.
+    fn depth(&self, id: TypeId, room: u8, known: &mut HashMap<TypeId, u8>) -> Option<u8> {
+        let Some(record) = self.record(id) else { return Some(0) };
+        if let Some(&depth) = known.get(&id) {
+            return (depth <= room).then_some(depth);
+        }
+        let (room, mut below) = (room.checked_sub(1)?, 0);
+        for owned in record.fields.iter().filter_map(owned_type) {
+            below = below.max(self.depth(owned, room, known)?);
+        }
+        known.insert(id, below + 1);
+        Some(below + 1)
+    }
+}
+
+/// Checks the special fields of an object's structs, as the kernel does when it loads its BTF.
+///
+/// # Errors
+/// If the kernel would refuse the BTF. Loaders then carry on without it, or give up.
+pub fn check_btf(btf: &Btf, kernel: &Kernel) -> Result<(), Rejection> {
+    Objects::survey(btf, kernel).map(drop)
+}
+
+fn belongs_in_objects(kind: FieldKind) -> bool {
+    !matches!(kind, FieldKind::Timer | FieldKind::Workqueue | FieldKind::TaskWork | FieldKind::Uptr)
+}
+
+/// Whether a direct member of this type makes the kernel search the struct that has it.
+fn is_marker(ty: Type<'_>, kernel: &Kernel) -> bool {
+    match ty.kind() {
+        Kind::Struct if ty.members().len() <= 1 => FieldKind::named(ty.name())
+            .is_some_and(|kind| belongs_in_objects(kind) && kind != FieldKind::ResSpinLock),
+        Kind::Ptr | Kind::Volatile => {
+            matches!(tagged_pointer(kernel, ty), Ok(Some((kind, _))) if kind.is_kptr())
+        }
+        _ => false,
+    }
+}
+
+fn owned_type(field: &Field) -> Option<TypeId> {
+    let pointee = field.pointee.filter(|_| field.kind != FieldKind::KptrUnref)?;
+    (pointee.source == Source::Program).then_some(pointee.id)
+}
