@@ -201,7 +201,8 @@ impl Btf {
         }
     }
 
-    pub(crate) fn string_bytes(&self) -> usize {
+    /// One more than the highest offset of a string.
+    pub fn string_bytes(&self) -> usize {
         self.first_string + self.sections.strings.len()
     }
 

@@ -156,7 +156,8 @@ fn exception_callback(object: &Object, main: FunctionIdx) -> Result<Option<Funct
         .decl_tags()
         .filter(|tag| tag.target().kind() == Kind::Func && tag.target().name() == program)
         .filter_map(|tag| tag.name().strip_prefix(EXCEPTION_CALLBACK_TAG));
-    let Some(name) = names.next() else { return Ok(None) };
+    // With two, it appends neither and leaves the complaint to the kernel.
+    let (Some(name), None) = (names.next(), names.next()) else { return Ok(None) };
     let is_callback = |function: &Function| {
         let symbol = &object.elf.symbols[function.symbol];
         object.elf.name(symbol) == name && !symbol.local && !symbol.hidden
