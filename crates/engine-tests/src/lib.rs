@@ -1,0 +1,23 @@
+//! What the engine tests share. Each test is one body, which [`each_engine`] runs on every engine.
+
+use bpfv_interp::{Checked, Interpreter};
+use bpfv_runtime::engine::Engine;
+
+/// Every engine of this platform. The first checks its accesses and is the reference for the others.
+pub fn engines() -> Vec<Box<dyn Engine>> {
+    vec![Box::new(Checked::default()), Box::new(Interpreter)]
+}
+
+/// Runs `body` on every engine. The output of a failed test ends with the engine's name.
+pub fn each_engine(mut body: impl FnMut(&dyn Engine)) {
+    for engine in engines() {
+        println!("on {}", engine.name());
+        body(&*engine);
+    }
+}
+
+/// The bytes that some hexadecimal digits stand for. Spaces are skipped.
+pub fn hex(digits: &str) -> Vec<u8> {
+    let digits = digits.replace(' ', "");
+    (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap()).collect()
+}

@@ -1,0 +1,4 @@
+//! The runtime's behaviour, on every engine.
+
+mod bytecode;
+mod filter;

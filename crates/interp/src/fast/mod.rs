@@ -1,0 +1,68 @@
+//! The interpreter for verified programs.
+//!
+//! Operations are decoded once into three-address [`step::Step`]s, of few enough kinds that every
+//! common pair has a handler of its own. A handler ends by jumping to the next one.
+
+mod decode;
+mod handlers;
+mod step;
+
+use std::mem::MaybeUninit;
+
+use bpfv_runtime::code::{Code, FuncIdx, Function, Op};
+use bpfv_runtime::engine::{Engine, Executable, Return};
+use bpfv_runtime::{Error, Run};
+
+use self::step::{Slot, Step};
+use crate::entries::{Compiled, Interpret};
+
+/// The fast interpreter. It checks nothing, so it needs a verified program or a classic filter.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Interpreter;
+
+// SAFETY: the steps do what their operations say; the engine tests compare them with `Checked`.
+unsafe impl Engine for Interpreter {
+    fn name(&self) -> &'static str {
+        "interp"
+    }
+
+    fn compile(&self, code: &Code) -> Result<Box<dyn Executable>, Error> {
+        Ok(Compiled::executable(decode::program(code), code))
+    }
+}
+
+struct Program {
+    steps: Vec<Step>,
+    /// Each function's first step and the size of its stack.
+    functions: Vec<(usize, usize)>,
+    /// The operations that are too rare to be worth a kind of step.
+    rare: Vec<Op>,
+}
+
+/// The registers of a running function.
+struct Frame<'a> {
+    slots: [u64; Slot::COUNT],
+    run: *mut Run,
+    program: &'a Compiled<Program>,
+}
+
+impl Interpret for Program {
+    #[inline]
+    unsafe fn run(
+        program: &Compiled<Self>,
+        function: FuncIdx,
+        [r1, r2, r3, r4, r5]: [u64; 5],
+        run: *mut Run,
+    ) -> Return {
+        let (first, stack_size) = program.functions[function.index()];
+        let mut stack = [MaybeUninit::<u64>::uninit(); Function::MAX_STACK_SIZE as usize / 8];
+        if stack_size != 0 {
+            let unused = stack.len() - stack_size / 8;
+            stack[unused..].fill(MaybeUninit::new(0));
+        }
+        let top = stack.as_mut_ptr_range().end.expose_provenance() as u64;
+        let mut frame = Frame { slots: [0, r1, r2, r3, r4, r5, 0, 0, 0, 0, top, 0], run, program };
+        // SAFETY: the step starts a function of this program; the rest is the caller's promise.
+        unsafe { handlers::execute(program.steps.as_ptr().add(first), &mut frame) }
+    }
+}

@@ -1,0 +1,12 @@
+//! BPF interpreters: a fast one for verified programs, and one that checks every access.
+//!
+//! `unsafe` is confined to `memory`, `entries`, and the code that executes: `checked` and `fast::{mod, handlers}`.
+
+mod arith;
+mod checked;
+mod entries;
+mod fast;
+mod memory;
+
+pub use checked::Checked;
+pub use fast::Interpreter;

@@ -1,0 +1,45 @@
+//! Helpers on maps and on the locks in their values.
+
+use super::bind::{Bytes, Key, Outcome, Value};
+use crate::engine::Return;
+use crate::maps::{Copies, RawMap, Storage};
+use crate::{Errno, FaultKind, Run, lock};
+
+pub fn lookup(run: &Run, map: &RawMap, key: Key) -> Option<u64> {
+    map.lookup(key.0, run.cpu())
+}
+
+pub fn lookup_on_cpu(run: &Run, map: &RawMap, key: Key, cpu: u32) -> Option<u64> {
+    if cpu < run.shared().cpus { map.lookup(key.0, cpu) } else { None }
+}
+
+pub fn update(run: &Run, map: &RawMap, key: Key, value: Value, flags: u64) -> Return {
+    if let Storage::Absent = map.storage {
+        return run.stop(FaultKind::NeedsKernel("an update of a map of kernel objects"));
+    }
+    map.update(key.0, value.0, flags, Copies::Cpu(run.cpu())).into_return()
+}
+
+pub fn delete(_: &Run, map: &RawMap, key: Key) -> Result<(), Errno> {
+    map.delete(key.0)
+}
+
+pub fn push(_: &Run, map: &RawMap, value: Value, flags: u64) -> Result<(), Errno> {
+    map.push(value.0, flags)
+}
+
+pub fn pop(_: &Run, map: &RawMap, value: Value) -> Result<(), Errno> {
+    map.pop(value.0)
+}
+
+pub fn peek(_: &Run, map: &RawMap, value: Value) -> Result<(), Errno> {
+    map.peek(value.0)
+}
+
+pub fn spin_lock(run: &Run, word: Bytes<4>) -> Return {
+    lock::acquire(word.0.atomic_u32(0)).map_or_else(|_| run.stop(FaultKind::Deadlock), Outcome::into_return)
+}
+
+pub fn spin_unlock(_: &Run, word: Bytes<4>) {
+    lock::release(word.0.atomic_u32(0));
+}

@@ -1,0 +1,67 @@
+//! Lowers calls of helpers and kfuncs: to a replacement, to inline code, to a built-in, or to a trap.
+
+use bpfv_isa::{AluOp, InsnIdx, Reg, Width};
+
+use super::verified::Lowerer;
+use crate::builder::Replacement;
+use crate::code::{Helper, Op};
+use crate::helpers::{self, Builtin};
+use crate::proof::Facts;
+use crate::{Error, FaultKind};
+
+impl Lowerer<'_> {
+    pub(super) fn helper(&mut self, at: InsnIdx, id: i32, facts: Facts) -> Result<(), Error> {
+        let name = helpers::name(id);
+        if !self.replaced(at, &name)? {
+            let array = facts.map.map(|map| self.map(map)).transpose()?.and_then(|map| map.array_layout());
+            let inline = self.options.optimize && facts.btf_args == 0;
+            match (name.as_str(), array) {
+                ("bpf_tail_call", _) => self.emit.push(Op::TailCall),
+                ("bpf_map_lookup_elem", Some(layout)) if inline => self.emit.push(Op::ArrayLookup(layout)),
+                ("bpf_get_smp_processor_id", _) if inline => self.emit.push(Op::LoadCpu { dst: Reg::R0 }),
+                _ => self.builtin(&name, helpers::helper(&name, self.context), facts),
+            }
+        }
+        // The verifier counts on a number below its kernel's limit, and we may have more slots than that.
+        let limit = self.verified.cpu_limit();
+        if name == "bpf_get_smp_processor_id" && self.shared.cpus > limit {
+            self.emit.push(Op::Alu {
+                width: Width::W32,
+                op: AluOp::Mod,
+                dst: Reg::R0,
+                src: (limit as i32).into(),
+            });
+        }
+        Ok(())
+    }
+
+    pub(super) fn kfunc(&mut self, at: InsnIdx, id: u32, module: u16, facts: Facts) -> Result<(), Error> {
+        let name = self.kernel_type(id, module)?.name();
+        if !self.replaced(at, name)? {
+            self.builtin(name, helpers::kfunc(name, self.context), facts);
+        }
+        Ok(())
+    }
+
+    fn replaced(&mut self, _at: InsnIdx, name: &str) -> Result<bool, Error> {
+        let helper = match self.shared.replacements.get(name) {
+            None => return Ok(false),
+            Some(&Replacement::Native(function)) => Helper { function, may_stop: false, site: None },
+        };
+        self.emit.push(Op::Call(helper));
+        Ok(true)
+    }
+
+    fn builtin(&mut self, name: &str, builtin: Option<Builtin>, facts: Facts) {
+        match builtin {
+            Some(builtin) if builtin.dereferenced & facts.btf_args == 0 => {
+                self.emit.push(Op::Call(builtin.into()))
+            }
+            Some(_) => self.emit.trap(FaultKind::NeedsKernel("passing a kernel object's memory to a helper")),
+            None => {
+                self.missing.insert(name.to_owned());
+                self.emit.trap(FaultKind::Missing(name.into()));
+            }
+        }
+    }
+}

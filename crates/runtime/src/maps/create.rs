@@ -1,0 +1,115 @@
+//! From a map's definition to its storage.
+
+use bpfv_abi::{MapDef, MapFlags, MapType};
+use bpfv_btf::Btf;
+
+use super::array::Array;
+use super::bloom::Bloom;
+use super::fields::OwnedFields;
+use super::queue::{Order, Queue};
+use super::ring::Ring;
+use super::stacks::Stacks;
+use super::table::{Shape, Table, WhenFull};
+use super::trie::Trie;
+use super::{RawMap, Storage};
+use crate::pages::Allocator;
+use crate::{Errno, Error};
+
+/// The room for the unread records of a perf event array.
+const PERF_BYTES: u32 = 1 << 24;
+const MAX_VALUE_BYTES: u32 = i32::MAX as u32;
+
+impl RawMap {
+    /// Whether such a map holds addresses, and so cannot be shared with another process.
+    pub fn holds_addresses(def: &MapDef) -> bool {
+        matches!(def.map_type, MapType::ProgArray | MapType::ArrayOfMaps | MapType::HashOfMaps)
+    }
+
+    /// An empty map.
+    pub fn new(def: &MapDef, btf: Option<&Btf>, cpus: u32, memory: &mut Allocator) -> Result<Self, Error> {
+        let failed = |cause| Error::map(&def.name, cause);
+        let storage = storage(def, cpus, memory).map_err(failed)?;
+        let fields = Self::owned_fields(def, btf).map_err(failed)?;
+        Ok(Self { def: def.clone(), storage, fields })
+    }
+
+    fn owned_fields(def: &MapDef, btf: Option<&Btf>) -> Result<OwnedFields, String> {
+        let value = btf.and_then(|btf| btf.get(def.btf_value));
+        value.map_or(Ok(OwnedFields::default()), |value| OwnedFields::of(value, def.value_size as usize))
+    }
+
+    /// Writes the definition's initial bytes.
+    pub fn initialise(&self) -> Result<(), Error> {
+        let Storage::Array(values) = &self.storage else { return Ok(()) };
+        let mut data = self.def.data.clone();
+        if data.len() > self.def.value_size as usize {
+            return Err(Error::map(&self.def.name, "its initial contents are larger than its value"));
+        } else if !data.is_empty() {
+            data.resize(self.def.value_size as usize, 0);
+            self.fields.copy(values.value(0, 0), data.as_mut_slice().into());
+        }
+        Ok(())
+    }
+
+    /// Whether a program that was verified against `template` may be given this map instead.
+    pub fn matches(&self, template: &MapDef, btf: Option<&Btf>) -> bool {
+        let shape = |def: &MapDef| (def.map_type, def.key_size, def.value_size, def.flags);
+        // A lookup in an inner array may be compiled for the template's length, unless the flag forbids that.
+        let has_fixed_length =
+            matches!(self.storage, Storage::Array(_)) && !template.flags.contains(MapFlags::INNER_MAP);
+        shape(&self.def) == shape(template)
+            && (!has_fixed_length || self.def.max_entries == template.max_entries)
+            && Self::owned_fields(template, btf).is_ok_and(|fields| fields == self.fields)
+    }
+}
+
+fn storage(def: &MapDef, cpus: u32, memory: &mut Allocator) -> Result<Storage, String> {
+    use MapType::*;
+    let &MapDef { key_size, value_size, max_entries, .. } = def;
+    let shape = |value_size, copies| Shape { capacity: max_entries, key_size, value_size, copies };
+    let bounded = WhenFull::Fail(Errno::E2BIG);
+    check_sizes(def)?;
+    Ok(match def.map_type {
+        Array => Storage::Array(self::Array::new(memory, max_entries, value_size, 1)?),
+        PercpuArray => Storage::Array(self::Array::new(memory, max_entries, value_size, cpus)?),
+        Hash | Devmap | DevmapHash | Cpumap | Xskmap => {
+            Storage::Hash(Table::new(memory, shape(value_size, 1), bounded)?)
+        }
+        PercpuHash => Storage::Hash(Table::new(memory, shape(value_size, cpus), bounded)?),
+        LruHash => Storage::Hash(Table::new(memory, shape(value_size, 1), WhenFull::Evict)?),
+        LruPercpuHash => Storage::Hash(Table::new(memory, shape(value_size, cpus), WhenFull::Evict)?),
+        LpmTrie => Storage::Trie(Trie::new(memory, shape(value_size, 1))?),
+        Queue => Storage::Queue(self::Queue::new(memory, max_entries, value_size, Order::OldestFirst)?),
+        Stack => Storage::Queue(self::Queue::new(memory, max_entries, value_size, Order::NewestFirst)?),
+        BloomFilter => Storage::Bloom(Bloom::new(memory, max_entries, def.extra)?),
+        Ringbuf => Storage::Ring(Ring::new(memory, max_entries)?),
+        PerfEventArray => Storage::Perf(Ring::new(memory, PERF_BYTES)?),
+        StackTrace if !def.flags.contains(MapFlags::STACK_BUILD_ID) => {
+            Storage::Stacks(Stacks::new(memory, max_entries, value_size)?)
+        }
+        ProgArray | ArrayOfMaps => Storage::Slots(self::Array::new(memory, max_entries, 8, 1)?),
+        HashOfMaps => Storage::KeyedSlots(Table::new(memory, shape(8, 1), bounded)?),
+        _ => Storage::Absent,
+    })
+}
+
+/// Refuses the sizes that the kernel refuses and that the storage relies on.
+fn check_sizes(def: &MapDef) -> Result<(), String> {
+    use MapType::*;
+    let keys = match def.map_type {
+        Array | PercpuArray | ProgArray | ArrayOfMaps | StackTrace | Devmap | DevmapHash | Cpumap
+        | Xskmap => 4..=4,
+        Hash | PercpuHash | LruHash | LruPercpuHash | HashOfMaps | LpmTrie => 1..=MAX_VALUE_BYTES,
+        Queue | Stack | BloomFilter => 0..=0,
+        _ => return Ok(()),
+    };
+    if !keys.contains(&def.key_size) {
+        Err(format!("a map of type {} cannot have keys of {} bytes", def.map_type, def.key_size))
+    } else if !(1..=MAX_VALUE_BYTES).contains(&def.value_size) {
+        Err(format!("a map cannot have values of {} bytes", def.value_size))
+    } else if def.max_entries == 0 {
+        Err("its max_entries is 0".to_owned())
+    } else {
+        Ok(())
+    }
+}
