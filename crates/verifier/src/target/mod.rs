@@ -1,5 +1,7 @@
 //! A kernel as data: its helpers, kfuncs, contexts, maps, limits and named rules.
 
+#[cfg(test)]
+pub(crate) mod agreement;
 pub(crate) mod attach;
 pub(crate) mod context;
 mod kernel;

@@ -8,8 +8,8 @@ type Hooks = &'static [(Releases, &'static str)];
 const PREFIX: &str = "bpf_lsm_";
 
 /// Functions that carry the prefix and are not hooks.
-const NOT_HOOKS: &str =
-    "init verify_prog func_proto is_sleepable_hook is_trusted get_retval_range find_cgroup_shim";
+const NOT_HOOKS: &str = "init verify_prog func_proto is_sleepable_hook is_trusted get_retval_range \
+                         find_cgroup_shim has_d_inode_locked";
 
 /// Hooks whose results a program could not give safely.
 const DISABLED: Hooks = &[

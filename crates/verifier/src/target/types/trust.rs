@@ -32,6 +32,8 @@ const PROMISES: &[(&str, &str, &str, Promise, Releases)] = &[
     ("file", "f_inode", "inode", Promise::Trusted, Releases::SINCE_6_12),
     ("scx_init_task_args", "cgroup", "cgroup", Promise::Trusted, Releases::ONLY_6_12),
     ("scx_cpu_release_args", "task", "task_struct", Promise::Trusted, Releases::ONLY_6_12),
+    ("scx_sub_attach_args", "ops", "sched_ext_ops", Promise::Trusted, Releases::ONLY_6_12),
+    ("scx_sub_detach_args", "ops", "sched_ext_ops", Promise::Trusted, Releases::ONLY_6_12),
     ("dentry", "d_inode", "inode", Promise::TrustedOrNull, Releases::SINCE_6_12),
     ("socket", "sk", "sock", Promise::TrustedOrNull, Releases::SINCE_6_12),
 ];

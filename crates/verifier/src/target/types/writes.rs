@@ -132,3 +132,21 @@ impl Part {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use bpfv_btf::Kind;
+
+    use super::*;
+
+    #[test]
+    fn every_path_leads_to_a_member() {
+        let newest = crate::target::agreement::kernels().last().unwrap();
+        for &(writer, owner, path, ..) in WRITABLE {
+            match newest.vmlinux().find(owner, Kind::Struct) {
+                Some(ty) => assert!(member_span(ty, path).is_some(), "{owner}.{path}"),
+                None => assert_eq!(writer, Writer::Conntrack, "only a module's struct can be missing"),
+            }
+        }
+    }
+}
