@@ -28,6 +28,14 @@ pub enum Error {
         /// What is wrong.
         cause: String,
     },
+    /// A JSON document of maps is malformed, or does not fit them.
+    #[error("line {line}: {cause}")]
+    Json {
+        /// The line, from 1.
+        line: usize,
+        /// What is wrong.
+        cause: String,
+    },
     /// The packet, the context or another setting does not fit the program.
     #[error("{0}")]
     Input(String),

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use bpfv_abi::{MapDef, MapFlags, Program};
+use bpfv_abi::{MapDef, MapFlags, Program, Slot};
 use bpfv_btf::Btf;
 
 use crate::builder::Replacement;
@@ -36,6 +36,19 @@ pub enum Event {
         /// The record.
         data: Vec<u8>,
     },
+}
+
+/// A request for one of the object's programs to be put in a program array.
+#[derive(Clone, Debug)]
+pub struct ProgramSlot {
+    /// The array.
+    pub array: Map,
+    /// The index in it.
+    pub index: u32,
+    /// The program's name.
+    pub program: String,
+    /// The line that asks for it, if a JSON document does.
+    pub line: Option<usize>,
 }
 
 pub(crate) struct Shared {
@@ -128,6 +141,18 @@ impl Runtime {
     /// The map of this name.
     pub fn map(&self, name: &str) -> Option<Map> {
         self.0.maps.iter().find(|map| map.def.name == name).map(|map| Map::new(self, map))
+    }
+
+    /// The programs that the object puts in its program arrays, for the caller to load.
+    pub fn initial_programs(&self) -> Vec<ProgramSlot> {
+        let slots_of = |array: Map| {
+            let slot = |(index, slot): &(u32, Slot)| match slot {
+                Slot::Program(name) => Some(ProgramSlot { array: array.clone(), index: *index, program: name.clone(), line: None }),
+                Slot::Map(_) => None,
+            };
+            array.def().slots.iter().filter_map(slot).collect::<Vec<_>>()
+        };
+        self.maps().flat_map(slots_of).collect()
     }
 
     /// The types that the maps refer to.
