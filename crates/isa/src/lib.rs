@@ -14,6 +14,7 @@
 #![forbid(unsafe_code)]
 
 mod asm;
+pub mod classic;
 mod decode;
 mod disassemble;
 mod encode;
