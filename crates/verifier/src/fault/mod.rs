@@ -2,9 +2,13 @@
 
 mod access;
 mod attach;
+mod call;
+mod function;
+mod kfunc;
 mod memory;
 mod path;
 mod program;
+mod resource;
 
 use std::fmt;
 
@@ -12,9 +16,13 @@ use bpfv_isa::InsnIdx;
 
 pub(crate) use access::{AccessFault, ArgumentFault, ResultFault, SpecialLoadFault, WalkFault, WriteFault};
 pub(crate) use attach::{AttachFault, ContextTypeFault, ExtensionFault, SignatureFault};
+pub(crate) use call::{CallFault, Expected, HelperName};
+pub(crate) use function::FunctionFault;
+pub(crate) use kfunc::KfuncFault;
 pub(crate) use memory::{MemoryFault, Region, StackUse, VariableOffset};
 pub(crate) use path::PathFault;
 pub(crate) use program::{FinishFault, LoadFault, RecordFault, ReferenceFault, StructureFault};
+pub(crate) use resource::ResourceFault;
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Rejection>;
 
@@ -55,6 +63,10 @@ macro_rules! faults {
 faults! {
     Path(PathFault),
     Memory(MemoryFault),
+    Call(CallFault),
+    Kfunc(KfuncFault),
+    Function(FunctionFault),
+    Resource(ResourceFault),
     Load(LoadFault),
     Structure(StructureFault),
     Record(RecordFault),

@@ -64,7 +64,7 @@ impl Machine<'_> {
     }
 
     /// `places` start the messages about a pointer and about a number that is out of range.
-    fn check_range(&mut self, reg: Reg, range: ResultRange, places: [&'static str; 2]) -> Result {
+    pub(super) fn check_range(&mut self, reg: Reg, range: ResultRange, places: [&'static str; 2]) -> Result {
         if !self.reg(reg).is_scalar() {
             return Err(ResultFault::ReturnsPointer { place: places[0], reg, ty: self.reg(reg).ty }.into());
         }

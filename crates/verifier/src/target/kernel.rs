@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::num::NonZeroU16;
 use std::sync::{Arc, OnceLock};
 
 use bpfv_btf::{Btf, KernelTypes, Kind};
 
 use super::known::{Known, KnownTypes};
 use super::types::writes::WritableSpans;
-use super::{ProgramRules, Release, TypeRef};
+use super::{CallRules, ProgramRules, Release, TypeRef};
 
 /// A build option that changes what the verifier allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +34,8 @@ const FEATURES: [(&str, bool); 5] = [
 pub struct Kernel {
     release: Release,
     rules: ProgramRules,
+    call_rules: CallRules,
+    cpus: NonZeroU16,
     types: Arc<KernelTypes>,
     config: Cow<'static, str>,
     features: [OnceLock<bool>; FEATURES.len()],
@@ -47,12 +50,27 @@ impl Kernel {
         Kernel {
             release,
             rules: ProgramRules::of(release),
+            call_rules: CallRules::of(release),
+            cpus: NonZeroU16::MIN,
             types,
             config: config.into(),
             features: Default::default(),
             known: KnownTypes::default(),
             writable: WritableSpans::default(),
         }
+    }
+
+    /// The same kernel on a machine that can have this many CPUs, which bounds the result of
+    /// `bpf_get_smp_processor_id`. A new kernel has one, as the reference machines do.
+    #[must_use]
+    pub fn with_cpus(self, cpus: NonZeroU16) -> Kernel {
+        Kernel { cpus, ..self }
+    }
+
+    /// How many CPUs its machine can have.
+    #[inline]
+    pub fn cpus(&self) -> NonZeroU16 {
+        self.cpus
     }
 
     /// The release whose rules apply.
@@ -70,6 +88,11 @@ impl Kernel {
     #[inline]
     pub(crate) fn program_rules(&self) -> &ProgramRules {
         &self.rules
+    }
+
+    #[inline]
+    pub(crate) fn call_rules(&self) -> &CallRules {
+        &self.call_rules
     }
 
     #[inline]

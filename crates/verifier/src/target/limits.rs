@@ -16,3 +16,5 @@ pub(crate) const POINTER_OFFSET: i64 = 1 << 29;
 pub(crate) const PACKET_OFFSET: u64 = 0xffff;
 /// Copies of one scalar that a comparison refines together.
 pub(crate) const LINKED_SCALARS: usize = 6;
+/// The greatest error number, whose negation a call may return.
+pub(crate) const MAX_ERRNO: i32 = 4095;

@@ -3,8 +3,11 @@
 #[cfg(test)]
 pub(crate) mod agreement;
 pub(crate) mod attach;
+mod call_rules;
 pub(crate) mod context;
+pub(crate) mod helpers;
 mod kernel;
+pub(crate) mod kfuncs;
 mod known;
 pub(crate) mod limits;
 pub(crate) mod maps;
@@ -14,6 +17,7 @@ mod refs;
 mod release;
 pub(crate) mod types;
 
+pub(crate) use call_rules::CallRules;
 pub(crate) use kernel::Feature;
 pub use kernel::Kernel;
 pub(crate) use known::Known;

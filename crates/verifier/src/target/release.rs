@@ -50,6 +50,7 @@ impl Releases {
     pub const ONLY_6_1: Releases = Releases::of(&[Release::V6_1]);
     pub const ONLY_6_12: Releases = Releases::of(&[Release::V6_12]);
     pub const UNTIL_6_12: Releases = Releases::of(&[Release::V6_1, Release::V6_12]);
+    pub const EXCEPT_6_12: Releases = Releases::of(&[Release::V6_1, Release::V6_18]);
     pub const SINCE_6_12: Releases = Releases::of(&[Release::V6_12, Release::V6_18]);
     pub const SINCE_6_18: Releases = Releases::of(&[Release::V6_18]);
 

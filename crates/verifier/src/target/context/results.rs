@@ -4,9 +4,8 @@ use bpfv_abi::AttachType::*;
 use bpfv_abi::{AttachType, ProgramType};
 
 use crate::target::attach::{Hook, lsm};
+use crate::target::limits::MAX_ERRNO;
 use crate::target::{Kernel, Releases};
-
-const MAX_ERRNO: i32 = 4095;
 
 /// The least and the greatest result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

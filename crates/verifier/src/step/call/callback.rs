@@ -1,0 +1,158 @@
+//! Callbacks: what each is given and may return, and how a path enters one.
+
+use bpfv_isa::{InsnIdx, Reg};
+
+use super::fields::map_instance;
+use crate::fault::Result;
+use crate::machine::Machine;
+use crate::state::{CALLER_SAVED, DynptrKind, Flags, Id, Kind, Role, Target, Value, ValueId};
+use crate::target::Known;
+use crate::target::maps::fields::Field;
+
+/// A kind of callback.
+#[derive(Clone, Copy)]
+pub(super) enum Callback {
+    Loop,
+    MapElement,
+    MemoryArea,
+    UserRecord,
+    /// Orders two nodes of the tree at this root.
+    TreeOrder(Field),
+    Timer,
+    WorkQueue,
+    TaskWork,
+}
+
+/// Where one argument of a callback comes from.
+#[derive(Clone, Copy)]
+enum Given {
+    /// A register of the call that set it up.
+    Passed(Reg),
+    Number,
+    /// The map that a register of that call names or points into, or one of its keys or values.
+    OfMap(Reg, Kind),
+    Object(Known),
+    Dynptr,
+    Node(Field),
+}
+
+impl Callback {
+    fn arguments(self) -> [Option<Given>; 4] {
+        use Given::*;
+        use Reg::{R1, R3, R4};
+        let entry = |map| [Kind::Map, Kind::MapKey, Kind::MapValue].map(|kind| Some(OfMap(map, kind)));
+        let [map, key, value] = entry(if matches!(self, Callback::TaskWork) { R3 } else { R1 });
+        match self {
+            Callback::Loop => [Some(Number), Some(Passed(R3)), None, None],
+            Callback::MapElement => [Some(Passed(R1)), key, value, Some(Passed(R3))],
+            Callback::MemoryArea => {
+                [Some(Passed(R1)), Some(Object(Known::VmAreaStruct)), Some(Passed(R4)), None]
+            }
+            Callback::UserRecord => [Some(Dynptr), Some(Passed(R3)), None, None],
+            Callback::TreeOrder(root) => [Some(Node(root)), Some(Node(root)), None, None],
+            Callback::Timer | Callback::WorkQueue | Callback::TaskWork => [map, key, value, None],
+        }
+    }
+
+    fn return_range(self) -> (i32, i32) {
+        match self {
+            Callback::Timer | Callback::WorkQueue => (0, 0),
+            Callback::TaskWork => (i32::MIN, i32::MAX),
+            _ => (0, 1),
+        }
+    }
+
+    fn runs_later(self) -> bool {
+        matches!(self, Callback::Timer | Callback::WorkQueue | Callback::TaskWork)
+    }
+}
+
+impl Machine<'_> {
+    /// Has a callback verified. Gives its first instruction if this very path enters it, in which case
+    /// the call has already returned a number to the frame below.
+    pub(super) fn run_callback(&mut self, callback: Callback, subprog: u32) -> Result<Option<InsnIdx>> {
+        let caller = self.state.top.regs;
+        if self.calls.rules.callbacks_repeat {
+            // The kernel compares the call's own arguments with the callback's signature, and only logs the result.
+            self.note_argument_mismatch(subprog);
+        } else if self.is_verified_apart(subprog)? {
+            return Ok(None);
+        }
+        let start = self.subprog(subprog).start;
+        self.subprogs[subprog as usize].is_callback = true;
+        if callback.runs_later() {
+            self.schedule_callback(callback, subprog, &caller)?;
+        } else if self.calls.rules.callbacks_repeat {
+            self.fork_with(start, |machine| {
+                machine.state.top.callback_depth += 1;
+                machine.state.trail.callbacks_entered += 1;
+                machine.push_frame(subprog, Role::Callback)?;
+                machine.give_arguments(callback, &caller)
+            })?;
+            self.state.top.callback_depth = 0;
+        } else {
+            let below = self.state.top_index();
+            self.push_frame(subprog, Role::Callback)?;
+            self.give_arguments(callback, &caller)?;
+            self.clobber_callers_registers();
+            self.log_call();
+            self.state.frame_mut(below).regs[Reg::R0.index()] = ValueId::UNKNOWN;
+            // Quirk: the marks that are meant for the caller's registers land on the callback's.
+            self.state.top.written.regs |= CALLER_SAVED;
+            return Ok(Some(start));
+        }
+        Ok(None)
+    }
+
+    fn schedule_callback(&mut self, callback: Callback, subprog: u32, caller: &[ValueId; 11]) -> Result {
+        self.subprogs[subprog as usize].is_async_callback = true;
+        let scheduler = match self.state.callers.first() {
+            Some(outermost) if self.rules.async_entry_is_outermost => outermost,
+            _ => &self.state.top,
+        };
+        let entries = scheduler.async_entries + 1;
+        self.fork_async(subprog, !matches!(callback, Callback::Timer), |machine| {
+            machine.state.top.role = Role::AsyncCallback;
+            machine.state.top.async_entries = entries;
+            machine.give_arguments(callback, caller)
+        })
+    }
+
+    /// Sets up the running frame, which is a callback's, from the registers of the call that asked for it.
+    fn give_arguments(&mut self, callback: Callback, caller: &[ValueId; 11]) -> Result {
+        self.state.top.return_range = callback.return_range();
+        for (reg, given) in Reg::ARGS.into_iter().zip(callback.arguments().into_iter().flatten()) {
+            let value = match given {
+                Given::Passed(from) => {
+                    self.pass_register(from, reg);
+                    continue;
+                }
+                Given::Number => {
+                    self.set_handle(reg, ValueId::UNKNOWN);
+                    continue;
+                }
+                Given::OfMap(from, kind) => {
+                    let map = map_instance(&self.values[caller[from.index()]]);
+                    let (map, uid) =
+                        map.ok_or_else(|| self.internal_error("a callback's map is not known"))?;
+                    let uid = if self.calls.rules.callbacks_keep_inner_map { uid } else { Id::NONE };
+                    Value::pointer(kind, Target::Map { map, uid })
+                }
+                Given::Object(name) => self.pointer_to(name, Flags::empty())?,
+                Given::Dynptr => self.constant_dynptr(DynptrKind::Local),
+                Given::Node(root) => self.non_owning(self.node_of(root)?),
+            };
+            let handle = self.values.add(value);
+            self.set_handle(reg, handle);
+        }
+        Ok(())
+    }
+
+    /// Whether the path is in a tree's comparison, which runs under the tree's lock and must keep it.
+    pub(super) fn in_tree_callback(&self) -> bool {
+        let depth = if self.calls.rules.tree_callbacks_bind_callees { usize::MAX } else { 1 };
+        let callbacks = self.state.frames().rev().take(depth).filter(|frame| frame.role == Role::Callback);
+        // No other kfunc runs a callback before it returns.
+        callbacks.filter_map(|frame| frame.callsite).any(|at| self.program.insns[at.index()].is_kfunc_call())
+    }
+}

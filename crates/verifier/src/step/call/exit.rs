@@ -1,0 +1,54 @@
+//! The exit instruction: the end of a path, or a return to the caller.
+
+use bpfv_isa::{InsnIdx, Reg};
+
+use super::Leaving;
+use crate::fault::{FunctionFault, Result};
+use crate::machine::Machine;
+use crate::state::{Kind, Role};
+use crate::step::Flow;
+use crate::target::context::results::ResultRange;
+
+impl Machine<'_> {
+    pub(crate) fn exit(&mut self) -> Result<Flow> {
+        self.check_nothing_held(Leaving::Exit)?;
+        if self.state.callers.is_empty() {
+            self.check_result(Reg::R0).map(|()| Flow::End)
+        } else {
+            self.return_from_function().map(Flow::Return)
+        }
+    }
+
+    /// Leaves the running function, and gives the instruction at which its caller goes on.
+    pub(crate) fn return_from_function(&mut self) -> Result<InsnIdx> {
+        let callsite = self.state.top.callsite.unwrap_or(self.at);
+        if self.reg(Reg::R0).ty.is(Kind::Stack) {
+            return Err(FunctionFault::ReturnsStackPointer.into());
+        }
+        let is_callback = self.state.top.role == Role::Callback;
+        if is_callback {
+            self.check_callback_result()?;
+        }
+        // The helper may run its callback again, so the path goes back to the call itself.
+        let repeats = is_callback && self.calls.rules.callbacks_repeat;
+        let resume = if repeats { callsite } else { callsite.next() };
+        self.pop_frame(resume);
+        if repeats && let Some(previous) = self.previous_visit(callsite, false) {
+            self.widen_against(previous);
+        }
+        Ok(resume)
+    }
+
+    fn check_callback_result(&mut self) -> Result {
+        if !self.reg(Reg::R0).is_scalar() {
+            return Err(FunctionFault::CallbackResultNotScalar.into());
+        }
+        self.mark_read(Reg::R0);
+        if !self.kernel.program_rules().results_have_ranges {
+            // These kernels mark no other result precise.
+            self.mark_precise(Reg::R0)?;
+        }
+        let (min, max) = self.state.top.return_range;
+        self.check_range(Reg::R0, ResultRange::new(min, max), ["At callback return"; 2])
+    }
+}

@@ -1,0 +1,92 @@
+//! What a function that is verified on its own starts with: the program, or a global function.
+
+use bpfv_isa::Reg;
+
+use super::signature::Parameter;
+use crate::fault::{FunctionFault, Rejection, Result};
+use crate::machine::Machine;
+use crate::state::{DynptrKind, Flags, Id, Kind, Role, Target, Value};
+
+impl Machine<'_> {
+    /// Sets the argument registers of a fresh frame.
+    pub(crate) fn enter(&mut self, subprog: u32) -> Result {
+        let hook = &self.analysis.hook;
+        self.state.resources.sections.sleepable = hook.sleepable && self.calls.rules.sleeping_is_per_path;
+        if subprog != 0 || hook.is_extension() {
+            return self.enter_global(subprog);
+        }
+        self.give(Reg::R1, Value::pointer(Kind::Context, Target::None));
+        if self.is_logging() {
+            self.note_unusual_main();
+        }
+        if hook.operation().is_some_and(|operation| operation.is_given_a_reference()) {
+            self.calls.given_reference = self.acquire_reference();
+        }
+        Ok(())
+    }
+
+    /// The kernel logs why it cannot use the main function's declaration, and carries on.
+    fn note_unusual_main(&mut self) {
+        let checked = match self.calls.rules.has_argument_tags {
+            true => self.signature(0).map(drop),
+            false => self.match_declared_types(0, false),
+        };
+        if let Err(Some(why)) = checked {
+            self.note_rejection(&why);
+        }
+    }
+
+    fn enter_global(&mut self, subprog: u32) -> Result {
+        let name = self.function_name(subprog);
+        self.note(format_args!("Validating {name}() func#{subprog}...\n"));
+        let signature = self.signature(subprog);
+        let signature =
+            signature.map_err(|why| why.unwrap_or_else(|| Rejection::from(FunctionFault::NoSignature)))?;
+        if self.analysis.subprogs.exception_callback.is_some_and(|callback| callback.0 == subprog) {
+            self.state.top.role = Role::ExceptionCallback;
+            if signature[..2] != [Some(Parameter::Scalar), None] {
+                return Err(FunctionFault::ExceptionCallbackSignature.into());
+            }
+        }
+        if !self.calls.rules.has_argument_tags {
+            // Quirk: such a kernel spends two ids on each pointer to memory.
+            for _ in signature.iter().filter(|parameter| matches!(parameter, Some(Parameter::Memory { .. })))
+            {
+                self.fresh_id();
+            }
+        }
+        for (reg, parameter) in Reg::ARGS.into_iter().zip(signature.into_iter().flatten()) {
+            let value = self.any_argument(parameter);
+            self.give(reg, value);
+        }
+        Ok(())
+    }
+
+    fn give(&mut self, reg: Reg, value: Value) {
+        let handle = self.values.add(value);
+        self.set_handle(reg, handle);
+    }
+
+    /// Stands for every argument that a caller could pass.
+    fn any_argument(&mut self, parameter: Parameter) -> Value {
+        let rules = self.calls.rules;
+        let memory =
+            |flags, size| Value::pointer(Kind::Mem.with(flags), Target::Mem { size, dynptr: Id::NONE });
+        let pointer = match parameter {
+            Parameter::Scalar | Parameter::Arena => return Value::unknown(),
+            Parameter::Context => return Value::pointer(Kind::Context, Target::None),
+            Parameter::Dynptr if rules.dynptr_parameters_may_be_packets => {
+                return self.constant_dynptr(DynptrKind::Skb);
+            }
+            Parameter::Dynptr => return self.constant_dynptr(DynptrKind::Local),
+            Parameter::Memory { size, nullable: true } => memory(Flags::MAYBE_NULL, size),
+            Parameter::Memory { size, nullable: false } => memory(Flags::empty(), size),
+            Parameter::UntrustedMemory => memory(Flags::RDONLY | Flags::UNTRUSTED, 0),
+            Parameter::Object { ty, flags } => Value::pointer(Kind::Btf.with(flags), Target::Btf(ty)),
+        };
+        let has_id = pointer.kind() == Kind::Btf
+            || pointer.ty.may_be_null()
+            || !rules.only_nullable_parameters_have_ids;
+        Value { id: if has_id { self.fresh_id() } else { Id::NONE }, ..pointer }
+    }
+}

@@ -1,0 +1,238 @@
+//! Checks one argument of a helper against its prototype.
+
+use bpfv_abi::MapType;
+use bpfv_isa::Reg;
+
+use super::HelperCall;
+use super::accepted::{accepted_types, as_seen_by};
+use crate::fault::{CallFault, Expected, ResourceFault, Result};
+use crate::machine::Machine;
+use crate::state::{Byte, Cell, Flags, Id, Kind, Place, SlotIdx, Target};
+use crate::step::call::fields::{FieldUse, known_offset, map_instance};
+use crate::step::call::lock::LockFamily;
+use crate::step::call::pointer::Passing;
+use crate::target::helpers::{Arg, ArgKind, Helper, Usage};
+use crate::target::maps::fields::FieldKind;
+use crate::target::{Known, TypeRef};
+
+impl<'a> Machine<'a> {
+    #[inline]
+    pub(super) fn check_helper_argument(&mut self, call: &mut HelperCall<'a>, reg: Reg, arg: Arg) -> Result {
+        self.read(reg)?;
+        if arg.kind == ArgKind::Anything {
+            return Ok(());
+        }
+        let value = self.reg(reg);
+        if value.ty.is_packet() && !self.may_pass_packet(false, call.proto.takes_packet) {
+            return Err(CallFault::PacketNotForHelper.into());
+        }
+        let arg = if let ArgKind::Value(_) = arg.kind { self.map_value_argument(call, arg)? } else { arg };
+        let (reference, is_null) = (value.ref_id, arg.nullable && value.is_null());
+        if !is_null {
+            self.check_argument_type(call, reg, arg)?;
+        } else if self.calls.rules.null_arguments_are_precise {
+            self.mark_precise(reg)?;
+        }
+        if arg.released {
+            match arg.kind {
+                ArgKind::Dynptr { .. } => self.check_dynptr_is_referenced(reg)?,
+                _ if reference.is_some() || is_null => {}
+                _ => return Err(ResourceFault::ReleasesUnreferenced(reg).into()),
+            }
+            call.released = Some(reg);
+        }
+        if reference.is_some() && !(arg.kind == ArgKind::KptrField && self.calls.rules.kptrs_live_in_objects)
+        {
+            if call.reference.is_some() {
+                let fault =
+                    ResourceFault::SeveralReferences { reg, first: call.reference, second: reference };
+                return Err(if self.calls.rules.says_verifier_bug {
+                    fault.into()
+                } else {
+                    self.internal_error(fault)
+                });
+            }
+            call.reference = reference;
+        }
+        if is_null { Ok(()) } else { self.use_argument(call, reg, arg.kind) }
+    }
+
+    /// What a "value" is depends on the map: a socket, or something to test a Bloom filter with.
+    fn map_value_argument(&self, call: &HelperCall<'_>, arg: Arg) -> Result<Arg> {
+        let plain_value = Arg::of(ArgKind::Value(Usage::Unstated));
+        match call.map.map(|(map, _)| self.analysis.maps.def(map).map_type) {
+            Some(MapType::Sockmap | MapType::Sockhash) if arg == plain_value => Ok(Arg::of(ArgKind::AnySock)),
+            Some(MapType::Sockmap | MapType::Sockhash) => Err(CallFault::SocketMapValue.into()),
+            Some(MapType::BloomFilter) if call.helper == Helper::MapPeekElem => Ok(plain_value),
+            _ => Ok(arg),
+        }
+    }
+
+    #[inline]
+    fn check_argument_type(&self, call: &HelperCall<'_>, reg: Reg, arg: Arg) -> Result {
+        let ty = self.check_type_is_accepted(reg, arg)?;
+        if ty == Kind::Btf {
+            self.check_typed_argument(call, reg, arg)?;
+        }
+        let passing = match arg.kind {
+            ArgKind::Dynptr { .. } | ArgKind::NewDynptr(_) => Passing::Dynptr,
+            ArgKind::Record => Passing::Record,
+            _ if arg.released => Passing::Released,
+            _ => Passing::Borrowed,
+        };
+        self.check_offset(reg, passing)
+    }
+
+    #[inline]
+    fn check_type_is_accepted(&self, reg: Reg, arg: Arg) -> Result<Kind> {
+        let (ty, accepted) = (self.reg(reg).ty, accepted_types(arg.kind, &self.calls.rules));
+        let seen = as_seen_by(arg, ty);
+        match accepted.iter().any(|&accepted| accepted == seen) {
+            true => Ok(ty.kind),
+            false => Err(CallFault::WrongArgumentType { reg, ty, expected: Expected(accepted) }.into()),
+        }
+    }
+
+    /// Checks a typed pointer that a global function is given as it would be checked for a helper.
+    pub(in crate::step::call) fn check_object_argument(
+        &self,
+        reg: Reg,
+        want: TypeRef,
+        nullable: bool,
+    ) -> Result {
+        self.check_type_is_accepted(reg, Arg { nullable, ..Arg::of(ArgKind::Object(Known::TaskStruct)) })?;
+        self.check_pointee(reg, want, false)?;
+        self.check_offset(reg, Passing::Borrowed)
+    }
+
+    fn check_typed_argument(&self, call: &HelperCall<'_>, reg: Reg, arg: Arg) -> Result {
+        let ty = self.reg(reg).ty;
+        match arg.kind {
+            ArgKind::Buffer(Usage::In) | ArgKind::Sized { usage: Usage::In, .. } => Ok(()),
+            ArgKind::Key | ArgKind::Value(_) | ArgKind::Buffer(_) | ArgKind::Sized { .. } => {
+                Err(CallFault::HelperWritesKernelObject { helper: call.name(), reg, ty }.into())
+            }
+            // Quirk: such a kernel does not look at the type of a pointer that may be null.
+            _ if ty.may_be_null() && !self.calls.rules.knows_trusted_pointers => Ok(()),
+            ArgKind::Kptr if ty.is_allocated() && ty.has(Flags::MAYBE_NULL | Flags::RCU | Flags::TRUSTED) => {
+                Err(self.internal_error("invalid PTR_TO_BTF_ID register for type match"))
+            }
+            ArgKind::Kptr if ty.may_be_null() => Err(CallFault::ArgumentMayBeNull(reg).into()),
+            ArgKind::Kptr => call.kptr.as_ref().map_or(Ok(()), |field| self.check_kptr_type(field, reg)),
+            ArgKind::Object(name) => self.check_pointee(reg, self.kernel_struct(name)?, false),
+            ArgKind::AnySock => self.check_pointee(reg, self.kernel_struct(Known::SockCommon)?, false),
+            _ => Ok(()),
+        }
+    }
+
+    /// Does what the argument's kind calls for, once its type is known to be right.
+    #[inline]
+    fn use_argument(&mut self, call: &mut HelperCall<'a>, reg: Reg, kind: ArgKind) -> Result {
+        let value = self.reg(reg);
+        match kind {
+            ArgKind::Map => {
+                let given = map_instance(value);
+                if let (Some((_, first)), Some((_, second))) = (call.map, given)
+                    && call.map != given
+                {
+                    return Err(
+                        CallFault::FieldOfAnotherMap { what: "timer", reg: Reg::R1, first, second }.into()
+                    );
+                }
+                call.map = given;
+            }
+            ArgKind::Key => self.use_key(call, reg)?,
+            ArgKind::Value(usage) => {
+                let size = call.map.map_or(0, |(map, _)| self.analysis.maps.def(map).value_size);
+                call.fill = self.check_buffer(reg, size as i32, usage, false)?.or(call.fill);
+            }
+            ArgKind::Size { may_be_zero } => {
+                let buffer = call.proto.args[reg.index() - 2].kind;
+                let usage = if let ArgKind::Buffer(usage) = buffer { usage } else { Usage::In };
+                call.length = value.bounds.umax() as u32;
+                call.fill = self.check_sized_buffer(reg, usage, may_be_zero)?.or(call.fill);
+            }
+            ArgKind::Anything | ArgKind::Scalar | ArgKind::Context | ArgKind::Buffer(_) | ArgKind::Stack => {}
+            _ => self.use_rare_argument(call, reg, kind)?,
+        }
+        Ok(())
+    }
+
+    fn use_rare_argument(&mut self, call: &mut HelperCall<'a>, reg: Reg, kind: ArgKind) -> Result {
+        let value = self.reg(reg);
+        match kind {
+            ArgKind::Sized { usage, size, aligned } => {
+                call.fill = self.check_buffer(reg, size.into(), usage, false)?.or(call.fill);
+                if aligned {
+                    self.check_alignment(reg, 0, size.into(), true)?;
+                }
+            }
+            ArgKind::AllocSize => {
+                call.length = value.bounds.as_const().ok_or(CallFault::SizeNotConstant(reg))? as u32;
+                self.mark_precise(reg)?;
+            }
+            ArgKind::String => call.string = self.constant_string(reg)?,
+            ArgKind::Callback => {
+                call.callback = if let Target::Func(subprog) = value.target { subprog } else { 0 }
+            }
+            ArgKind::PerCpu => call.per_cpu = value.btf_type().map(|ty| (ty, value.ty.has(Flags::RCU))),
+            ArgKind::Lock if self.in_tree_callback() => return Err(ResourceFault::LockInTreeCallback.into()),
+            ArgKind::Lock if call.helper == Helper::SpinLock => self.lock(reg, LockFamily::Plain)?,
+            ArgKind::Lock => self.unlock(reg, LockFamily::Plain)?,
+            ArgKind::Timer => {
+                self.check_field(reg, FieldKind::Timer, FieldUse::Checked)?;
+                call.map = map_instance(value);
+            }
+            ArgKind::KptrField => {
+                (call.kptr, call.map) = (Some(self.kptr_field_at(reg)?), map_instance(value))
+            }
+            ArgKind::Dynptr { kind, shared } => call.dynptr = Some(self.use_dynptr(reg, kind, !shared)?),
+            ArgKind::NewDynptr(kind) => {
+                self.check_room_for_dynptr(reg)?;
+                if self.calls.rules.tracks_dynptrs {
+                    self.make_dynptr(reg, kind, Id::NONE)?;
+                } else if self.reg(reg).ty.is(Kind::Stack) {
+                    call.new_dynptr = Some((reg, kind));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn use_key(&mut self, call: &mut HelperCall<'_>, reg: Reg) -> Result {
+        let Some(map) = call.map.map(|(map, _)| self.analysis.maps.def(map)) else { return Ok(()) };
+        self.check_buffer(reg, map.key_size as i32, Usage::In, false)?;
+        if self.calls.rules.knows_constant_keys
+            && matches!(map.map_type, MapType::Array | MapType::PercpuArray)
+        {
+            call.key_is_present =
+                self.constant_key(reg, map.key_size)?.is_some_and(|key| key < map.max_entries.into());
+        }
+        Ok(())
+    }
+
+    /// The key that a register points to, if it is a constant on the stack. It is then precise.
+    fn constant_key(&mut self, reg: Reg, size: u32) -> Result<Option<u64>> {
+        let pointer = self.reg(reg);
+        if !pointer.ty.is(Kind::Stack) || pointer.bounds.as_const().is_none() {
+            return Ok(None);
+        }
+        let (frame, off) = (pointer.frame(), known_offset(pointer) as i32);
+        let slot = self.slot(frame, SlotIdx::at(off));
+        let run_of = |byte| {
+            (0..=(!off & 7) as usize).rev().take_while(|&at| slot.bytes.get(at) == byte).count() as u32
+        };
+        if run_of(Byte::Zero) >= size {
+            return Ok(Some(0));
+        }
+        let key = self.values[slot.value]
+            .as_const()
+            .filter(|_| slot.bytes.is_spill() && run_of(Byte::Spill) == size);
+        if key.is_some() {
+            self.mark_place_precise(Place { frame, cell: Cell::Slot(SlotIdx::at(off)) })?;
+        }
+        Ok(key)
+    }
+}

@@ -1,0 +1,179 @@
+//! A call to a helper: its arguments in order, then what it does, then what it returns.
+
+mod accepted;
+mod arguments;
+mod effects;
+mod format;
+mod result;
+
+use bpfv_abi::MapType;
+use bpfv_isa::Reg;
+
+use super::buffer::Fill;
+use super::fields::MapInstance;
+use super::stack::Dynptr;
+use crate::fault::{CallFault, HelperName, Rejection, Result};
+use crate::machine::Machine;
+use crate::state::{DynptrKind, Id, ValueId};
+use crate::step::Flow;
+use crate::target::TypeRef;
+use crate::target::helpers::{Helper, Proto};
+use crate::target::maps::fields::Field;
+
+/// One call, and what has been learnt from the arguments so far.
+struct HelperCall<'a> {
+    helper: Helper,
+    proto: &'static Proto,
+    map: Option<MapInstance>,
+    /// The key is a constant within an array.
+    key_is_present: bool,
+    /// The reference that an argument carries.
+    reference: Id,
+    released: Option<Reg>,
+    fill: Option<Fill>,
+    /// The greatest length of the last buffer, or the constant length of the memory to return.
+    length: u32,
+    callback: u32,
+    per_cpu: Option<(TypeRef, bool)>,
+    kptr: Option<Field>,
+    dynptr: Option<Dynptr>,
+    /// A dynptr that is made only once every argument has been checked.
+    new_dynptr: Option<(Reg, DynptrKind)>,
+    string: &'a [u8],
+}
+
+impl HelperCall<'_> {
+    fn name(&self) -> HelperName {
+        HelperName { id: self.helper as i32, is_known: true }
+    }
+}
+
+impl<'a> Machine<'a> {
+    pub(super) fn call_helper(&mut self, id: i32) -> Result<Flow> {
+        let mut call = self.begin_helper_call(id)?;
+        for (reg, &arg) in Reg::ARGS.into_iter().zip(call.proto.args) {
+            self.check_helper_argument(&mut call, reg, arg)?;
+        }
+        self.apply_arguments(&call)?;
+        if let Some(start) = self.apply_special_effects(&call)? {
+            self.check_map_suits(&call)?;
+            return Ok(Flow::Jump(start));
+        }
+        self.clobber_caller_saved();
+        self.set_helper_result(&call)?;
+        self.check_map_suits(&call)?;
+        match call.helper {
+            Helper::TailCall => return self.finish_tail_call(),
+            Helper::GetFuncIp => self.check_has_function_address(&call)?,
+            Helper::DynptrWrite => {
+                if call
+                    .dynptr
+                    .is_some_and(|dynptr| matches!(dynptr.kind, DynptrKind::Skb | DynptrKind::SkbMeta))
+                {
+                    self.invalidate_packet_pointers();
+                }
+            }
+            helper if helper.moves_packet() => self.invalidate_packet_pointers(),
+            _ => {}
+        }
+        Ok(Flow::Next)
+    }
+
+    /// Checks that the program may call the helper here.
+    #[inline]
+    fn begin_helper_call(&self, id: i32) -> Result<HelperCall<'a>> {
+        let release = self.kernel.release();
+        let offered = Helper::from_id(id).and_then(|helper| {
+            let audience = match helper {
+                Helper::OverrideReturn => self.calls.audience.with_configuration(self.kernel),
+                _ => self.calls.audience,
+            };
+            Some((helper, helper.proto(release, audience)?))
+        });
+        let (helper, proto) = offered.ok_or_else(|| self.unavailable_helper(id))?;
+        if proto.gpl_only && !self.program.gpl_compatible {
+            return Err(CallFault::HelperNeedsGpl.into());
+        }
+        if !self.calls.audience.contains(proto.guard) {
+            return Err(CallFault::HelperNotAllowedAtHook.into());
+        }
+        if proto.might_sleep {
+            if !self.is_sleepable() {
+                return Err(CallFault::HelperMightSleep.into());
+            }
+            if let Some(region) = self.atomic_region() {
+                return Err(CallFault::HelperSleepsInSection {
+                    helper: HelperName { id, is_known: true },
+                    region,
+                }
+                .into());
+            }
+        }
+        Ok(HelperCall {
+            helper,
+            proto,
+            map: None,
+            key_is_present: false,
+            reference: Id::NONE,
+            released: None,
+            fill: None,
+            length: 0,
+            callback: 0,
+            per_cpu: None,
+            kptr: None,
+            dynptr: None,
+            new_dynptr: None,
+            string: &[],
+        })
+    }
+
+    #[cold]
+    fn unavailable_helper(&self, id: i32) -> Rejection {
+        let is_known =
+            id == 0 || Helper::from_id(id).is_some_and(|helper| helper.is_numbered_in(self.kernel.release()));
+        let helper = HelperName { id, is_known };
+        match is_known {
+            true => CallFault::HelperNotAvailable {
+                helper,
+                explained: self.calls.rules.explains_unusable_helpers,
+            },
+            false => CallFault::InvalidHelper(helper),
+        }
+        .into()
+    }
+
+    /// The kernel checks this last, after every other effect of the call.
+    #[inline]
+    fn check_map_suits(&self, call: &HelperCall<'_>) -> Result {
+        let Some((map, _)) = call.map else { return Ok(()) };
+        let (helper, map_type) = (call.helper, self.analysis.maps.def(map).map_type);
+        let suits = helper.is_taken_by(map_type) && helper.takes_map(map_type);
+        let wrong_type = || CallFault::WrongMapType { map_type: map_type as u32, helper: call.name() };
+        if matches!(map_type, MapType::Sockmap | MapType::Sockhash)
+            && matches!(helper, Helper::MapUpdateElem | Helper::MapDeleteElem)
+            && !helper.may_change_sockets(self.calls.audience)
+        {
+            return Err(Rejection::from(CallFault::SocketMapNotWritable).then(wrong_type()));
+        }
+        let is_storage =
+            || matches!(map_type, MapType::SkStorage | MapType::InodeStorage | MapType::TaskStorage);
+        if !suits || helper == Helper::KptrXchg && !self.calls.rules.kptrs_live_in_objects && is_storage() {
+            return Err(wrong_type().into());
+        }
+        Ok(())
+    }
+
+    /// A tail call that succeeds never comes back, but in a subprogram it returns to the caller.
+    fn finish_tail_call(&mut self) -> Result<Flow> {
+        if self.rules.tail_call_may_return && !self.state.callers.is_empty() {
+            self.fork(self.at.next())?;
+            self.invalidate_packet_pointers();
+            self.set_handle(Reg::R0, ValueId::UNKNOWN);
+            return self.return_from_function().map(Flow::Jump);
+        }
+        if self.calls.rules.tail_calls_move_packet {
+            self.invalidate_packet_pointers();
+        }
+        Ok(Flow::Next)
+    }
+}

@@ -1,0 +1,125 @@
+//! What a helper leaves in `r0`.
+
+use bpfv_abi::MapType;
+use bpfv_isa::Reg;
+
+use super::HelperCall;
+use super::accepted::record_type;
+use crate::fault::{CallFault, Result};
+use crate::machine::Machine;
+use crate::state::{Flags, Id, Kind, Target, Value, ValueId};
+use crate::target::helpers::{Helper, Returns};
+use crate::target::limits::MAX_ERRNO;
+use crate::target::maps::fields::FieldKind;
+
+impl Machine<'_> {
+    #[inline]
+    pub(super) fn set_helper_result(&mut self, call: &HelperCall<'_>) -> Result {
+        let result = match call.proto.returns {
+            Returns::Void => return Ok(()),
+            Returns::Int => self.number_from(call),
+            returns => {
+                let mut pointer = self.pointer_from(call, returns)?;
+                self.identify(call, &mut pointer);
+                self.values.add(pointer)
+            }
+        };
+        self.write_handle(Reg::R0, result);
+        Ok(())
+    }
+
+    #[inline]
+    fn number_from(&mut self, call: &HelperCall<'_>) -> ValueId {
+        let (min, max) = match call.helper {
+            Helper::GetSmpProcessorId if self.calls.rules.bounds_cpu_number => {
+                (0, i32::from(self.kernel.cpus().get()) - 1)
+            }
+            helper if helper.returns_length() => (-MAX_ERRNO, call.length as i32),
+            _ => return ValueId::UNKNOWN,
+        };
+        self.number_between(min, max)
+    }
+
+    pub(in crate::step::call) fn number_between(&mut self, min: i32, max: i32) -> ValueId {
+        let mut number = Value::unknown();
+        number.bounds.narrow_signed(min, max, &self.scalar_rules);
+        self.values.add(number)
+    }
+
+    #[inline]
+    fn pointer_from(&self, call: &HelperCall<'_>, returns: Returns) -> Result<Value> {
+        let nullable = |kind: Kind, target| Value::pointer(kind.with(Flags::MAYBE_NULL), target);
+        let map = call.map.map_or(Target::None, |(map, uid)| Target::Map { map, uid });
+        let memory =
+            Target::Mem { size: call.length, dynptr: call.dynptr.map_or(Id::NONE, |dynptr| dynptr.id) };
+        Ok(match returns {
+            Returns::Int | Returns::Void => Value::unknown(),
+            Returns::ValueOrNull if !(call.key_is_present && call.helper == Helper::MapLookupElem) => {
+                nullable(Kind::MapValue, map)
+            }
+            Returns::Value | Returns::ValueOrNull => Value::pointer(Kind::MapValue, map),
+            Returns::SockOrNull => nullable(Kind::SockCommon, Target::None),
+            Returns::FullSockOrNull => nullable(Kind::Socket, Target::None),
+            Returns::TcpSockOrNull => nullable(Kind::TcpSock, Target::None),
+            Returns::SliceOrNull => nullable(Kind::Mem, memory),
+            Returns::RecordOrNull => Value::pointer(
+                Kind::Mem.with(record_type(&self.calls.rules).flags | Flags::MAYBE_NULL),
+                memory,
+            ),
+            Returns::PerCpu => self.own_copy(call, Flags::empty())?,
+            Returns::PerCpuOrNull => self.own_copy(call, Flags::MAYBE_NULL)?,
+            Returns::Object(name) => self.pointer_to(name, Flags::empty())?,
+            Returns::ObjectOrNull(name) => self.pointer_to(name, Flags::MAYBE_NULL)?,
+            Returns::Trusted(name) => self.pointer_to(name, Flags::TRUSTED)?,
+            Returns::Kptr => self.old_kptr(call)?,
+        })
+    }
+
+    /// One CPU's copy of a per-CPU variable or object.
+    fn own_copy(&self, call: &HelperCall<'_>, nullness: Flags) -> Result<Value> {
+        let (ty, is_allocated) =
+            call.per_cpu.ok_or_else(|| self.internal_error("a per-CPU pointer has no type"))?;
+        let declared = self.analysis.types.get(ty).skip_modifiers();
+        if declared.is_composite() {
+            // Quirk: the copy of an allocated object is never taken to be null.
+            let flags = if is_allocated { Flags::ALLOC | Flags::RCU } else { nullness };
+            return Ok(Value::pointer(Kind::Btf.with(flags), Target::Btf(ty)));
+        }
+        let size = declared.size().ok_or_else(|| CallFault::UnsizedPerCpuType(declared.name().to_owned()))?;
+        Ok(Value::pointer(Kind::Mem.with(Flags::RDONLY | nullness), Target::Mem { size, dynptr: Id::NONE }))
+    }
+
+    fn old_kptr(&self, call: &HelperCall<'_>) -> Result<Value> {
+        let field = call.kptr.and_then(|field| Some((field.kind, field.pointee?)));
+        let (kind, ty) = field.ok_or_else(|| self.internal_error("a kptr has no type"))?;
+        let ownership = match kind {
+            _ if ty.is_kernel() => Flags::empty(),
+            FieldKind::KptrPercpu => Flags::ALLOC | Flags::PERCPU,
+            _ => Flags::ALLOC,
+        };
+        Ok(Value::pointer(Kind::Btf.with(ownership | Flags::MAYBE_NULL), Target::Btf(ty)))
+    }
+
+    /// Gives a returned pointer its id, and the reference that it acquires or inherits.
+    #[inline]
+    fn identify(&mut self, call: &HelperCall<'_>, pointer: &mut Value) {
+        use Helper::*;
+        if pointer.ty.may_be_null() || pointer.kind() == Kind::MapValue && self.holds_lock(pointer) {
+            pointer.id = self.fresh_id();
+        }
+        let holds_sockets =
+            |map| matches!(self.analysis.maps.def(map).map_type, MapType::Sockmap | MapType::Sockhash);
+        let acquires = match call.helper {
+            MapLookupElem => call.map.is_some_and(|(map, _)| holds_sockets(map)),
+            helper => matches!(helper, SkLookupTcp | SkLookupUdp | SkcLookupTcp | RingbufReserve | KptrXchg),
+        };
+        if acquires {
+            pointer.ref_id = self.acquire_reference();
+            pointer.id = pointer.ref_id;
+        } else if let Some(dynptr) = call.dynptr {
+            pointer.ref_id = dynptr.reference;
+        } else if call.helper.casts_socket() {
+            pointer.ref_id = call.reference;
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Call and exit instructions, and what they acquire, release and build on the stack.
+
+mod buffer;
+mod callback;
+mod exit;
+mod fields;
+mod function;
+mod helper;
+mod kfunc;
+mod lock;
+mod pointer;
+mod resources;
+mod stack;
+
+use std::fmt;
+
+use bpfv_isa::{Callee, InsnIdx, Reg};
+
+pub(crate) use self::resources::Leaving;
+use crate::fault::{CallFault, Fault, Rejection, ResourceFault, Result};
+use crate::machine::Machine;
+use crate::program::Analysis;
+use crate::state::{Id, Kind};
+use crate::step::Flow;
+use crate::target::helpers::{Audience, Helper};
+use crate::target::kfuncs::Sets;
+use crate::target::{CallRules, Kernel};
+
+/// What is remembered about calls from one path to the next.
+pub(crate) struct Calls<'a> {
+    rules: CallRules,
+    audience: Audience,
+    sets: Sets,
+    kfuncs: kfunc::Cache<'a>,
+    signatures: function::Signatures,
+    /// Each `bpf_loop` that has been reached, with its callback for as long as it could be inlined.
+    loops: Vec<(InsnIdx, Option<u32>)>,
+    /// The reference that the program is given with its context, if it is given one.
+    pub given_reference: Id,
+}
+
+impl<'a> Calls<'a> {
+    pub fn new(analysis: &Analysis<'a>, kernel: &Kernel) -> Calls<'a> {
+        Calls {
+            rules: *kernel.call_rules(),
+            audience: Audience::of(&analysis.hook, kernel),
+            sets: Sets::of(&analysis.hook, kernel),
+            kfuncs: kfunc::Cache::default(),
+            signatures: function::Signatures::default(),
+            loops: Vec::new(),
+            given_reference: Id::NONE,
+        }
+    }
+}
+
+impl Machine<'_> {
+    pub(crate) fn call(&mut self, callee: Callee) -> Result<Flow> {
+        if self.state.resources.sections.lock.is_some() && !self.may_call_under_lock(callee) {
+            return Err(ResourceFault::CallUnderLock.into());
+        }
+        match callee {
+            Callee::Helper(id) => self.call_helper(id),
+            Callee::Subprog(distance) => self.call_function(self.at.target(distance)),
+            Callee::Kfunc { btf_id, module } => self.call_kfunc(btf_id, module),
+        }
+    }
+
+    fn may_call_under_lock(&mut self, callee: Callee) -> bool {
+        match callee {
+            Callee::Helper(id) => id == Helper::SpinUnlock as i32,
+            Callee::Subprog(_) => self.calls.rules.locks_know_their_owner,
+            Callee::Kfunc { btf_id, module } => self.kfunc_runs_under_lock(btf_id, module),
+        }
+    }
+
+    /// Records which of a call's arguments are typed pointers, for the engines.
+    #[inline]
+    fn note_typed_arguments(&mut self, count: usize) {
+        let typed = Reg::ARGS.iter().take(count).filter(|&&reg| self.reg(reg).kind() == Kind::Btf);
+        self.facts[self.at.index()].btf_arguments |= typed.fold(0, |mask, reg| mask | 1 << reg.number());
+    }
+
+    /// Whether the program, or the callback that this path is in, is one that may sleep.
+    fn is_sleepable(&self) -> bool {
+        self.state.resources.sections.sleepable
+            || self.analysis.hook.sleepable && !self.calls.rules.sleeping_is_per_path
+    }
+
+    /// Whether objects that RCU protects stay alive here.
+    pub(crate) fn in_rcu_section(&self) -> bool {
+        let sections = &self.state.resources.sections;
+        sections.rcu || sections.lock.is_some() || !self.is_sleepable()
+    }
+
+    /// The innermost reason why even a sleepable program cannot sleep here, as messages name it.
+    fn atomic_region(&self) -> Option<&'static str> {
+        let sections = &self.state.resources.sections;
+        let regions = [
+            (sections.rcu, "rcu_read_lock"),
+            (sections.preempt_depth != 0, "non-preemptible"),
+            (sections.irq.is_some(), "IRQ-disabled"),
+        ];
+        regions.into_iter().find_map(|(inside, name)| inside.then_some(name))
+    }
+
+    #[cold]
+    fn internal_error(&self, what: impl fmt::Display) -> Rejection {
+        CallFault::KernelInternalError { what: what.to_string(), is_bug: self.calls.rules.says_verifier_bug }
+            .into()
+    }
+}
+
+/// A rejection whose last line is `fault`, after what a failed check has printed, if it printed anything.
+#[cold]
+fn following(earlier: Option<impl Into<Rejection>>, fault: impl Into<Fault>) -> Rejection {
+    match earlier {
+        Some(earlier) => earlier.into().then(fault),
+        None => fault.into().into(),
+    }
+}

@@ -1,0 +1,132 @@
+//! Kernel functions: which a program may call, and what the kernel declares about each.
+
+mod sets;
+mod table;
+
+pub(crate) use sets::Sets;
+
+use super::{Release, Releases};
+use crate::state::DynptrKind;
+
+bitflags::bitflags! {
+    /// What a kfunc is declared to do. Most are the kernel's `KF_*` flags.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(crate) struct Flags: u16 {
+        const ACQUIRE = 1 << 0;
+        const RELEASE = 1 << 1;
+        const RET_NULL = 1 << 2;
+        /// Its first argument is the place in a map value that holds a referenced kptr.
+        const KPTR_GET = 1 << 3;
+        const TRUSTED_ARGS = 1 << 4;
+        const SLEEPABLE = 1 << 5;
+        const DESTRUCTIVE = 1 << 6;
+        /// Its pointer arguments are trusted or protected by RCU.
+        const RCU = 1 << 7;
+        const ITER_NEW = 1 << 8;
+        const ITER_NEXT = 1 << 9;
+        const ITER_DESTROY = 1 << 10;
+        /// What it returns lasts as long as the RCU section around it.
+        const RCU_PROTECTED = 1 << 11;
+        const FASTCALL = 1 << 12;
+        /// It may be called with a spin lock held.
+        const UNDER_LOCK = 1 << 13;
+        /// Only a program that is bound to a device may call it.
+        const DEVICE_BOUND = 1 << 14;
+    }
+}
+
+/// What the verifier knows about a kfunc that neither its flags nor its prototype say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Special {
+    Plain,
+    ObjNew,
+    ObjDrop,
+    PerCpuObjNew,
+    PerCpuObjDrop,
+    RefcountAcquire,
+    ListPush,
+    /// Returns a node of its list.
+    ListGet,
+    TreeAdd,
+    /// Returns a node of its tree.
+    TreeGet,
+    /// Returns the kernel's own view of the context.
+    KernelContext,
+    /// Returns its argument as an untrusted pointer to any type.
+    Cast,
+    /// Returns a pointer that is not to be trusted.
+    Untrusted,
+    SessionCookie,
+    NewDynptr(DynptrKind),
+    CloneDynptr,
+    Slice,
+    SliceMut,
+    ChangesPacket,
+    /// Starts an iterator that only some programs may use.
+    CssTasks,
+    RcuLock,
+    RcuUnlock,
+    PreemptDisable,
+    PreemptEnable,
+    IrqSave,
+    IrqRestore,
+    Lock,
+    Unlock,
+    LockIrqSave,
+    UnlockIrqRestore,
+    WorkQueue,
+    TaskWork,
+    Throw,
+    /// What clang calls where the source has undefined behaviour.
+    Trap,
+}
+
+/// A kfunc, and who may call it.
+#[derive(Debug)]
+pub(crate) struct Offer {
+    name: &'static str,
+    releases: Releases,
+    sets: Sets,
+    pub flags: Flags,
+    pub special: Special,
+}
+
+impl Offer {
+    /// Whether it may be called with a spin lock held.
+    pub(crate) fn runs_under_lock(&self) -> bool {
+        use Special::*;
+        self.flags.contains(Flags::UNDER_LOCK)
+            || matches!(self.special, ListPush | ListGet | TreeAdd | TreeGet | RefcountAcquire)
+            || matches!(self.special, Lock | Unlock | LockIrqSave | UnlockIrqRestore)
+    }
+}
+
+/// This kernel's rows for a function, whoever may call it.
+pub(crate) fn offers(name: &str, release: Release) -> impl Iterator<Item = &'static Offer> {
+    let first = table::OFFERS.partition_point(|offer| offer.name < name);
+    let named = table::OFFERS[first..].iter().take_while(move |offer| offer.name == name);
+    named.filter(move |offer| offer.releases.contains(release))
+}
+
+/// The kfunc of this name, if such a program may call it.
+pub(crate) fn find(name: &str, release: Release, caller: Sets) -> Option<&'static Offer> {
+    offers(name, release).find(|offer| caller.intersects(offer.sets))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_are_sorted_for_the_search() {
+        assert!(table::OFFERS.is_sorted_by_key(|offer| offer.name));
+    }
+
+    #[test]
+    fn flags_depend_on_the_caller() {
+        let flags = |caller| Some(find("hid_bpf_hw_request", Release::V6_18, caller)?.flags);
+        assert_eq!(flags(sets::STRUCT_OPS), Some(Flags::SLEEPABLE));
+        assert_eq!(flags(sets::SYSCALL), Some(Flags::empty()));
+        assert_eq!(flags(sets::XDP), None);
+    }
+}
