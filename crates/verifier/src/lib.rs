@@ -3,10 +3,21 @@
 #![forbid(unsafe_code)]
 
 mod domain;
+mod explore;
+mod facts;
 mod fault;
+mod finish;
+mod machine;
+mod program;
+mod report;
 mod state;
+mod step;
 mod target;
+mod verify;
 
+pub use facts::{InsnFacts, PointerKind, Subprog, Verified};
+pub use report::LogLevel;
+pub use verify::{Options, Outcome, Stats, verify};
 pub use fault::Rejection;
 pub use target::maps::create::check_maps;
 pub use target::maps::objects::check_btf;

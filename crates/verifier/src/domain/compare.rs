@@ -88,14 +88,19 @@ impl Bounds {
         }
     }
 
-    /// What an undecided `self cond right` says about both operands.
-    pub fn split(&self, cond: Cond, width: Width, right: &Bounds, rules: &ScalarRules) -> Split {
+    /// What an undecided `self cond right` says about both operands, which may be `one_register`.
+    pub fn split(&self, cond: Cond, width: Width, right: &Bounds, one_register: bool, rules: &ScalarRules) -> Split {
         let mut split = Split { taken: [*self, *right], not_taken: [*self, *right] };
         let relation = Relation::of(cond);
         for (operands, relation) in [(&mut split.taken, relation), (&mut split.not_taken, relation.negated())]
         {
             if rules.compares_ranges {
                 assume(operands, relation, width);
+                if one_register {
+                    let [both, right] = operands;
+                    both.wide.narrow(&right.wide);
+                    both.low.narrow(&right.low);
+                }
                 for operand in operands {
                     if operand.as_exact().is_none() {
                         operand.reconcile(rules);

@@ -2,7 +2,8 @@
 
 use bpfv_isa::{InsnIdx, Reg};
 
-use super::{Cell, CellSet, CheckpointId, FrameIdx, Slot, SlotIdx, ValueId, WRITABLE, bit, slots_in};
+use super::{Cell, CellSet, CheckpointId, FrameIdx, Slot, SlotIdx, ValueId, bit, slots_in};
+use crate::program::SubprogIdx;
 use crate::target::limits::STACK_SLOTS;
 
 /// Why a frame's function is running.
@@ -15,6 +16,20 @@ pub(crate) enum Role {
     /// A timer or work queue runs it later.
     AsyncCallback,
     ExceptionCallback,
+}
+
+/// A series of calls, by its number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ChainIdx(u32);
+
+impl ChainIdx {
+    pub fn new(index: usize) -> ChainIdx {
+        ChainIdx(index as u32)
+    }
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
 /// A register of an earlier checkpoint.
@@ -35,14 +50,33 @@ pub(crate) struct Lineage {
     pub origins: [Ancestor; 6],
 }
 
+impl Lineage {
+    /// Where reads of `reg` are reported, in the frame of this index below the checkpoint `parent`.
+    pub fn origin_of(&self, reg: Reg, frame: FrameIdx, parent: Option<CheckpointId>) -> Option<Ancestor> {
+        match self.inherited.regs & bit(reg) {
+            0 => self.origins.get(reg.index()).copied().filter(|_| self.moved & bit(reg) != 0),
+            _ => parent.map(|checkpoint| Ancestor { checkpoint, frame, reg }),
+        }
+    }
+
+    /// Has reads of `reg` reported to `origin`, or nowhere.
+    pub fn continue_from(&mut self, reg: Reg, origin: Option<Ancestor>) {
+        self.inherited.regs &= !bit(reg);
+        self.moved &= !bit(reg);
+        if let (Some(origin), Some(entry)) = (origin, self.origins.get_mut(reg.index())) {
+            *entry = origin;
+            self.moved |= bit(reg);
+        }
+    }
+}
+
 /// A function activation. Copying one copies no value, only handles.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Frame {
     pub regs: [ValueId; 11],
     /// The instruction that called this function.
     pub callsite: Option<InsnIdx>,
-    /// The function's number among the program's.
-    pub subprog: u32,
+    pub subprog: SubprogIdx,
     pub role: Role,
     /// What a callback may return, inclusive.
     pub return_range: (i32, i32),
@@ -51,7 +85,7 @@ pub(crate) struct Frame {
     /// How many asynchronous callbacks scheduled one another to get here.
     pub async_entries: u32,
     /// The call chain that leads here, where liveness is tracked per chain.
-    pub chain: u32,
+    pub chain: ChainIdx,
     /// Cells written since the last checkpoint.
     pub written: CellSet,
     /// In a checkpoint, the cells that some later instruction reads. On a path, reads not yet reported.
@@ -67,7 +101,7 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
-    pub fn new(subprog: u32, callsite: Option<InsnIdx>, frame_pointer: ValueId) -> Frame {
+    pub fn new(subprog: SubprogIdx, callsite: Option<InsnIdx>, frame_pointer: ValueId) -> Frame {
         let mut regs = [ValueId::NOT_INIT; 11];
         regs[Reg::FP.index()] = frame_pointer;
         let nowhere = Ancestor { checkpoint: CheckpointId::new(0), frame: FrameIdx(0), reg: Reg::R0 };
@@ -79,7 +113,7 @@ impl Frame {
             return_range: (0, 0),
             callback_depth: 0,
             async_entries: 0,
-            chain: 0,
+            chain: ChainIdx::new(0),
             written: CellSet::EMPTY,
             read: CellSet::EMPTY,
             precise: CellSet::EMPTY,
@@ -141,12 +175,9 @@ impl Frame {
         CellSet { regs: regs & cells.regs, slots: passing.fold(0, |slots, slot| slots | slot.bit()) }
     }
 
-    pub fn scalars(&self) -> CellSet {
-        self.select(CellSet { regs: WRITABLE, slots: u64::MAX }, ValueId::is_scalar)
-    }
-
-    pub fn handles_mut(&mut self) -> impl Iterator<Item = &mut ValueId> {
-        let slots = self.slots[..self.depth.into()].iter_mut().map(|slot| &mut slot.value);
-        self.regs.iter_mut().chain(slots)
+    #[inline]
+    pub fn for_each_handle(&mut self, mut visit: impl FnMut(&mut ValueId)) {
+        self.regs.iter_mut().for_each(&mut visit);
+        self.slots[..self.depth.into()].iter_mut().for_each(|slot| visit(&mut slot.value));
     }
 }

@@ -14,7 +14,7 @@ use bpfv_isa::InsnIdx;
 pub(crate) use cells::{
     ARGUMENTS, CALLER_SAVED, Cell, CellSet, Place, SlotIdx, WRITABLE, bit, regs_in, slots_in,
 };
-pub(crate) use frame::{Ancestor, Frame, Role};
+pub(crate) use frame::{Ancestor, ChainIdx, Frame, Lineage, Role};
 pub(crate) use pool::{Pool, ValueId};
 pub(crate) use resources::{LockOwner, Resource, ResourceKind, Resources};
 pub(crate) use slot::{Byte, ByteSet, Bytes, Slot};

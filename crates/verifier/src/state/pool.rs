@@ -4,7 +4,7 @@ use std::ops::Index;
 
 use bpfv_isa::Size;
 
-use super::{Kind, Value};
+use super::{Frame, Kind, Value};
 use crate::domain::{Bounds, ScalarRules};
 
 /// A value in the [`Pool`]. Its low bits answer the commonest questions without a look at the pool.
@@ -50,6 +50,11 @@ impl ValueId {
     /// Whether the value has an id or carries a reference.
     pub fn has_id(self) -> bool {
         self.0 & HAS_ID != 0
+    }
+
+    /// Whether this is a scalar that may have copies.
+    pub fn is_linked_scalar(self) -> bool {
+        self.0 & (SCALAR | HAS_ID) == SCALAR | HAS_ID
     }
 
     fn index(self) -> usize {
@@ -116,11 +121,11 @@ impl Pool {
         self.constants[place].1
     }
 
-    /// Drops every value that `holders` does not hold. It must pass each handle to the function it gets.
-    pub fn compact(&mut self, mut holders: impl FnMut(&mut dyn FnMut(&mut ValueId))) {
+    /// Drops every value that none of these frames holds, and renumbers their handles.
+    pub fn compact(&mut self, frames: &mut [&mut Frame]) {
         let mut places = vec![0u32; self.values.len()];
         places[..ValueId::FIXED].fill(1);
-        holders(&mut |handle| places[handle.index()] = 1);
+        frames.iter_mut().for_each(|frame| frame.for_each_handle(|handle| places[handle.index()] = 1));
         let mut kept = 0;
         for (index, place) in places.iter_mut().enumerate().filter(|(_, place)| **place != 0) {
             self.values[kept] = self.values[index];
@@ -128,9 +133,8 @@ impl Pool {
             kept += 1;
         }
         self.values.truncate(kept);
-        holders(&mut |handle| {
-            handle.0 = places[handle.index()] << TAG_BITS | handle.0 & ((1 << TAG_BITS) - 1)
-        });
+        let renumber = |handle: &mut ValueId| handle.0 = places[handle.index()] << TAG_BITS | handle.0 & ((1 << TAG_BITS) - 1);
+        frames.iter_mut().for_each(|frame| frame.for_each_handle(renumber));
         self.constants.fill((0, ValueId::ZERO));
     }
 }

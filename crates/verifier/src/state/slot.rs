@@ -95,6 +95,16 @@ impl Bytes {
         self.0 >> 28 == Byte::Spill as u32
     }
 
+    /// Whether the slot has a value: a spill, a dynptr, an iterator or saved flags.
+    pub fn is_special(self) -> bool {
+        self.0 >> 30 != 0
+    }
+
+    /// How many bytes of a spilled register are left, counting from the lowest address.
+    pub fn spilled_len(self) -> u32 {
+        (self.0 ^ Bytes::all(Byte::Spill).0).leading_zeros() / 4
+    }
+
     /// The bytes that have this tag.
     pub fn matching(self, byte: Byte) -> ByteSet {
         let differing = self.0 ^ Bytes::all(byte).0;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::domain::Bounds;
+use crate::program::SubprogIdx;
 use crate::target::{MapRef, TypeRef};
 
 /// What a value is, before any qualifier.
@@ -247,8 +248,7 @@ pub(crate) enum Target {
     IrqFlag {
         by_lock: bool,
     },
-    /// A subprogram, by its number.
-    Func(u32),
+    Func(SubprogIdx),
     /// A zero read from the stack in kernels where that is born precise.
     Precise,
 }
@@ -312,6 +312,12 @@ impl Value {
     /// The value of a scalar whose bits are all known.
     pub fn as_const(&self) -> Option<u64> {
         self.bounds.as_const().filter(|_| self.is_scalar())
+    }
+
+    /// The number, if this scalar is that number and carries nothing else.
+    #[inline]
+    pub fn as_plain_const(&self) -> Option<u64> {
+        self.bounds.as_exact().filter(|_| !self.id.is_some() && self.off == 0 && matches!(self.target, Target::None))
     }
 
     pub fn is_null(&self) -> bool {

@@ -69,6 +69,8 @@ rules! {
 
         // Pruning.
 
+        /// A global function is verified even if no path calls it.
+        verifies_uncalled_functions: ONLY_6_1,
         /// Liveness comes from data flow over the program, not from marks along parent states.
         static_liveness: SINCE_6_18,
         /// Loops converge by strongly connected components, not by loop entries.
@@ -108,6 +110,8 @@ rules! {
 
         /// The log's short forms: merged bounds, decimal constants and file names on source lines.
         compact_log: SINCE_6_12,
+        /// Its messages about its own inconsistencies start with `verifier bug:`.
+        labels_own_bugs: SINCE_6_18,
         /// Messages tell a helper's access to the stack from the program's own.
         names_indirect_access: UNTIL_6_12,
     }

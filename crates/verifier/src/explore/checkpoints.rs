@@ -1,0 +1,249 @@
+//! The saved states, and the buckets in which a path finds those to compare itself with.
+
+use std::ops::{Index, IndexMut};
+
+use bpfv_isa::InsnIdx;
+
+use super::Search;
+use super::loops::VisitId;
+use crate::state::{Cell, CheckpointId, State};
+use crate::target::PathRules;
+
+/// All that is known about a checkpoint but its state. It outlives the state, which is large.
+#[derive(Debug)]
+pub(crate) struct Checkpoint {
+    pub at: InsnIdx,
+    /// The instruction that the path came from.
+    pub previous: Option<InsnIdx>,
+    pub parent: Option<CheckpointId>,
+    /// How many checkpoints precede it on its path.
+    pub depth: u32,
+    /// Its children that are not finished. Only at zero is it known to be safe.
+    pub open_paths: u32,
+    pub hits: u32,
+    pub misses: u32,
+    /// A checkpoint further up that a path from here looped back to.
+    pub loop_entry: Option<CheckpointId>,
+    pub is_loop_entry: bool,
+    /// The visit to a strongly connected component that it was made in.
+    pub(super) visit: Option<VisitId>,
+    /// Its marks are final, and what is not live in it no longer counts.
+    pub is_cleaned: bool,
+    pub is_evicted: bool,
+    /// Every scalar in it and in its ancestors is precise.
+    pub is_all_precise: bool,
+    /// The cell of the running frame that last told it from a path, and is likely to again.
+    pub suspect: Option<Cell>,
+    /// The next older one in its bucket.
+    pub next: Option<CheckpointId>,
+    bucket: u32,
+    state: u32,
+}
+
+/// The kernel's counts of states.
+#[derive(Default)]
+pub(super) struct Counts {
+    pub total: u32,
+    /// What the kernel would have in memory now.
+    pub held: u32,
+    pub peak: u32,
+    pub longest_bucket: u32,
+}
+
+impl Counts {
+    pub fn hold(&mut self, rules: &PathRules) {
+        self.held += 1;
+        self.peak = if rules.tracks_true_peak { self.peak.max(self.held) } else { self.held };
+    }
+
+    pub fn release(&mut self, count: u32, rules: &PathRules) {
+        self.held -= count;
+        if !rules.tracks_true_peak {
+            self.peak = self.held;
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Bucket {
+    pub newest: Option<CheckpointId>,
+    /// How many of its checkpoints are finished and not yet cleaned.
+    pub to_clean: u32,
+}
+
+pub(crate) struct Checkpoints {
+    headers: Vec<Checkpoint>,
+    pub(super) buckets: Vec<Bucket>,
+    states: Vec<State>,
+    /// Places in `states` that no checkpoint needs any more.
+    spare: Vec<u32>,
+    /// Whether any checkpoint has a loop entry.
+    pub(super) has_loops: bool,
+    pub(super) counts: Counts,
+}
+
+impl Checkpoints {
+    pub fn new(len: usize) -> Checkpoints {
+        Checkpoints {
+            headers: Vec::new(),
+            buckets: vec![Bucket::default(); len],
+            states: Vec::new(),
+            spare: Vec::new(),
+            has_loops: false,
+            counts: Counts::default(),
+        }
+    }
+
+    /// Starts afresh for another function. The counts go on.
+    pub fn forget_all(&mut self) {
+        for header in self.headers.drain(..) {
+            self.buckets[header.bucket as usize] = Bucket::default();
+        }
+        self.spare.clear();
+        self.spare.extend(0..self.states.len() as u32);
+        self.has_loops = false;
+    }
+
+    /// The kernel's hash. Checkpoints of other call sites that share a bucket count their misses too.
+    #[inline]
+    pub fn bucket_of(&self, at: InsnIdx, state: &State) -> usize {
+        ((at.0 ^ state.top.callsite.map_or(u32::MAX, |callsite| callsite.0)) % self.buckets.len() as u32) as usize
+    }
+
+    /// A bucket's checkpoints, newest first.
+    pub fn in_bucket(&self, bucket: usize) -> impl Iterator<Item = CheckpointId> {
+        std::iter::successors(self.buckets[bucket].newest, |&id| self[id].next)
+    }
+
+    #[inline]
+    pub fn state(&self, id: CheckpointId) -> &State {
+        &self.states[self[id].state as usize]
+    }
+
+    #[inline]
+    pub fn state_mut(&mut self, id: CheckpointId) -> &mut State {
+        &mut self.states[self.headers[id.index()].state as usize]
+    }
+
+    /// The depth that a checkpoint of this state would have.
+    pub fn depth_below(&self, parent: Option<CheckpointId>) -> u32 {
+        parent.map_or(0, |parent| self[parent].depth + 1)
+    }
+
+    /// Saves a state in its bucket, as an open checkpoint.
+    #[inline]
+    pub fn add(&mut self, state: &State, at: InsnIdx, previous: Option<InsnIdx>, bucket: usize) -> CheckpointId {
+        let id = self.add_unlisted(state, at, previous);
+        let next = self.buckets[bucket].newest.replace(id);
+        (self[id].next, self[id].bucket) = (next, bucket as u32);
+        self.counts.total += 1;
+        id
+    }
+
+    /// Saves a state that no path will be compared with.
+    #[inline]
+    pub fn add_unlisted(&mut self, state: &State, at: InsnIdx, previous: Option<InsnIdx>) -> CheckpointId {
+        let place = self.spare.pop().inspect(|&place| self.states[place as usize].copy_from(state));
+        let place = place.unwrap_or_else(|| self.grow(state));
+        self.headers.push(Checkpoint {
+            at,
+            previous,
+            parent: state.trail.parent,
+            depth: self.depth_below(state.trail.parent),
+            open_paths: 1,
+            hits: 0,
+            misses: 0,
+            loop_entry: None,
+            is_loop_entry: false,
+            visit: None,
+            is_cleaned: false,
+            is_evicted: false,
+            is_all_precise: false,
+            suspect: None,
+            next: None,
+            bucket: 0,
+            state: place,
+        });
+        CheckpointId::new(self.headers.len() - 1)
+    }
+
+    #[inline(never)]
+    fn grow(&mut self, state: &State) -> u32 {
+        self.states.push(state.duplicate());
+        self.states.len() as u32 - 1
+    }
+
+    /// Lets another checkpoint have this one's state. Its header stays.
+    pub fn recycle(&mut self, id: CheckpointId) {
+        self.spare.push(self[id].state);
+    }
+
+    /// The states that some checkpoint still needs.
+    pub fn states_mut(&mut self) -> impl Iterator<Item = &mut State> {
+        let mut is_needed = vec![true; self.states.len()];
+        self.spare.iter().for_each(|&place| is_needed[place as usize] = false);
+        self.states.iter_mut().zip(is_needed).filter_map(|(state, is_needed)| is_needed.then_some(state))
+    }
+
+    pub fn saved_states(&self) -> usize {
+        self.states.len()
+    }
+}
+
+impl Index<CheckpointId> for Checkpoints {
+    type Output = Checkpoint;
+
+    #[inline]
+    fn index(&self, id: CheckpointId) -> &Checkpoint {
+        &self.headers[id.index()]
+    }
+}
+
+impl IndexMut<CheckpointId> for Checkpoints {
+    #[inline]
+    fn index_mut(&mut self, id: CheckpointId) -> &mut Checkpoint {
+        &mut self.headers[id.index()]
+    }
+}
+
+impl Search {
+    /// Takes note that a checkpoint's last open path has finished.
+    #[inline]
+    pub(super) fn close(&mut self, id: CheckpointId, rules: &PathRules) {
+        let checkpoint = &self.checkpoints[id];
+        if checkpoint.is_evicted {
+            self.release_evicted(id, rules);
+        } else {
+            let bucket = checkpoint.bucket as usize;
+            self.checkpoints.buckets[bucket].to_clean += 1;
+        }
+    }
+
+    /// Takes a checkpoint that keeps missing out of its bucket, where it follows `newer`.
+    pub(super) fn evict(&mut self, id: CheckpointId, newer: Option<CheckpointId>, rules: &PathRules) {
+        let checkpoints = &mut self.checkpoints;
+        checkpoints[id].is_evicted = true;
+        let &Checkpoint { next, bucket, open_paths, is_cleaned, is_loop_entry, .. } = &checkpoints[id];
+        match newer {
+            Some(newer) => checkpoints[newer].next = next,
+            None => checkpoints.buckets[bucket as usize].newest = next,
+        }
+        if !rules.tracks_true_peak && is_cleaned && !is_loop_entry {
+            checkpoints.counts.release(1, rules);
+        }
+        if open_paths == 0 {
+            checkpoints.buckets[bucket as usize].to_clean -= u32::from(!is_cleaned);
+            self.release_evicted(id, rules);
+        }
+    }
+
+    /// A finished state that nothing is compared with can go, unless backedges will still walk through it.
+    fn release_evicted(&mut self, id: CheckpointId, rules: &PathRules) {
+        if !self.components.is_unfinished(self.checkpoints[id].visit) {
+            self.checkpoints.recycle(id);
+            if rules.tracks_true_peak {
+                self.checkpoints.counts.release(1, rules);
+            }
+        }
+    }
+}

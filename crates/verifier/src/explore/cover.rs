@@ -1,0 +1,250 @@
+//! Whether a saved state covers the current one: whatever was safe from there is safe from here.
+
+use bpfv_isa::InsnIdx;
+
+use super::id_map::IdMap;
+use crate::program::Flow;
+use crate::state::{
+    Byte, Cell, CellSet, Frame, Id, Kind, Pool, Resource, Resources, Slot, SlotIdx, State, Target, Value, ValueId,
+    bit, regs_in, slots_in,
+};
+use crate::target::PathRules;
+
+/// How closely two states have to agree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Strictness {
+    /// On what later instructions read, and on the bounds that they depend on.
+    Marked,
+    /// On everything, with narrower ranges allowed. Inside a loop the marks are not complete yet.
+    Within,
+    Exact,
+}
+
+/// Why a state is not covered.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Mismatch {
+    /// In a cell of the running frame.
+    Top(Cell),
+    /// In a caller, in the calls themselves, or in what is held.
+    Elsewhere,
+}
+
+/// One comparison of a saved state with the current one.
+pub(super) struct Comparison<'a> {
+    pub values: &'a Pool,
+    pub ids: &'a mut IdMap,
+    pub last_id: Id,
+    pub rules: &'a PathRules,
+    /// Static liveness of registers, where the kernel has it.
+    pub flow: Option<&'a Flow>,
+    pub strictness: Strictness,
+    /// Whether what is not live in the saved state has been erased from it.
+    pub is_cleaned: bool,
+}
+
+impl Comparison<'_> {
+    #[inline]
+    pub fn check(&mut self, old: &State, current: &State, at: InsnIdx) -> Result<(), Mismatch> {
+        if !old.same_callsites(current) {
+            return Err(Mismatch::Elsewhere);
+        }
+        self.ids.reset(self.last_id);
+        self.check_frame(&old.top, &current.top, at).map_err(Mismatch::Top)?;
+        let callers_agree = old.frame_indices().zip(old.callers.iter().zip(&current.callers)).all(|(index, (ours, theirs))| {
+            if !self.rules.maps_every_id {
+                self.ids.reset(self.last_id);
+            }
+            ours.callback_depth <= theirs.callback_depth && self.check_frame(ours, theirs, old.position_of(index, at)).is_ok()
+        });
+        let agrees = callers_agree
+            && old.top.callback_depth <= current.top.callback_depth
+            && self.resources_agree(&old.resources, &current.resources);
+        if agrees { Ok(()) } else { Err(Mismatch::Elsewhere) }
+    }
+
+    /// Whether one cell alone shows that `old` does not cover `current`. It had failed a check before.
+    #[inline]
+    pub fn is_ruled_out_by(&mut self, cell: Cell, old: &Frame, current: &Frame) -> bool {
+        self.ids.reset(self.last_id);
+        !match cell {
+            Cell::Reg(reg) => self.covers(old.reg(reg), current.reg(reg), old.precise.regs & bit(reg) != 0),
+            Cell::Slot(slot) => self.covers_slot(old, current, slot),
+        }
+    }
+
+    #[inline]
+    fn check_frame(&mut self, old: &Frame, current: &Frame, at: InsnIdx) -> Result<(), Cell> {
+        if self.strictness != Strictness::Marked {
+            return self.check_whole_frame(old, current, at);
+        }
+        for reg in regs_in(old.read.regs) {
+            if !self.covers(old.reg(reg), current.reg(reg), old.precise.regs & bit(reg) != 0) {
+                return Err(Cell::Reg(reg));
+            }
+        }
+        match slots_in(old.read.slots).find(|&slot| !self.covers_slot(old, current, slot)) {
+            Some(slot) => Err(Cell::Slot(slot)),
+            None => Ok(()),
+        }
+    }
+
+    fn check_whole_frame(&mut self, old: &Frame, current: &Frame, at: InsnIdx) -> Result<(), Cell> {
+        let kept = if self.is_cleaned { old.read | CellSet::of_regs(bit(bpfv_isa::Reg::FP)) } else { CellSet::ALL };
+        for reg in regs_in(self.flow.map_or(CellSet::ALL.regs, |flow| flow.live_before(at))) {
+            let ours = if kept.regs & bit(reg) != 0 { old.reg(reg) } else { ValueId::NOT_INIT };
+            if !self.covers(ours, current.reg(reg), true) {
+                return Err(Cell::Reg(reg));
+            }
+        }
+        if old.depth > current.depth {
+            return Err(Cell::Slot(SlotIdx(current.depth)));
+        }
+        for index in (0..old.depth).map(SlotIdx) {
+            let (ours, theirs) = (if kept.slots & index.bit() != 0 { old.slot(index) } else { Slot::INVALID }, current.slot(index));
+            if ours.bytes != theirs.bytes || ours.bytes.is_special() && !self.covers_contents(ours, theirs, true) {
+                return Err(Cell::Slot(index));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn covers_slot(&mut self, old: &Frame, current: &Frame, index: SlotIdx) -> bool {
+        let (ours, theirs) = (old.slot(index), current.slot(index));
+        if ours == theirs && !ours.value.has_id() || ours.bytes.informative().is_empty() {
+            return true;
+        }
+        let is_precise = old.precise.slots & index.bit() != 0;
+        if ours.bytes.agrees_with(theirs.bytes, ours.bytes.informative()) {
+            return !ours.bytes.is_special() || self.covers_contents(ours, theirs, is_precise);
+        }
+        // Eight bytes of which nothing is known are as good as a spill of an unknown scalar.
+        self.rules.compares_bytes_with_spills
+            && ours.bytes.spilled_len() == 8
+            && ours.value.is_scalar()
+            && theirs.bytes.informative().is_empty()
+            && index.0 < current.depth
+            && self.covers(ours.value, ValueId::UNKNOWN, is_precise)
+    }
+
+    /// Compares the values of two slots whose bytes agree.
+    #[inline]
+    fn covers_contents(&mut self, old: Slot, current: Slot, is_precise: bool) -> bool {
+        if old.bytes.is_spill() { self.covers(old.value, current.value, is_precise) } else { self.covers_object(old, current) }
+    }
+
+    fn covers_object(&mut self, old: Slot, current: Slot) -> bool {
+        let (ours, theirs) = (&self.values[old.value], &self.values[current.value]);
+        let is_same_object = match (old.bytes.kind(), ours.target, theirs.target) {
+            _ if !self.rules.maps_every_id => return true,
+            (Byte::Iter, Target::Iter { ty, drained, .. }, Target::Iter { ty: their_ty, drained: they_are_drained, .. }) => {
+                (ty, drained) == (their_ty, they_are_drained) && (ours.ty == theirs.ty || !self.rules.compares_iterator_identity)
+            }
+            _ => ours.target == theirs.target,
+        };
+        is_same_object && self.ids.matches(ours.ref_id, theirs.ref_id)
+    }
+
+    /// Most pairs of values are settled by their handles.
+    #[inline]
+    fn covers(&mut self, old: ValueId, current: ValueId, is_precise: bool) -> bool {
+        if old.is_scalar() && !is_precise {
+            return current.is_scalar();
+        }
+        old == current && !old.has_id() || self.covers_value(old, current)
+    }
+
+    #[inline(never)]
+    fn covers_value(&mut self, old: ValueId, current: ValueId) -> bool {
+        if old == ValueId::NOT_INIT {
+            return self.strictness == Strictness::Marked;
+        }
+        let (old, current) = (&self.values[old], &self.values[current]);
+        if old.ty != current.ty {
+            return false;
+        } else if !self.rules.maps_every_id {
+            return self.covers_with_few_ids(old, current);
+        } else if self.strictness == Strictness::Exact {
+            return is_same_value(old, current, self.ids);
+        }
+        match old.kind() {
+            Kind::Scalar => old.bounds.contains(&current.bounds) && self.links_agree(old, current),
+            Kind::MapKey | Kind::MapValue | Kind::Mem | Kind::Buf | Kind::TpBuffer => {
+                old.same_origin(current)
+                    && old.bounds.contains(&current.bounds)
+                    && self.ids.matches(old.id, current.id)
+                    && self.ids.matches(old.ref_id, current.ref_id)
+            }
+            Kind::Packet | Kind::PacketMeta => self.covers_packet(old, current) && self.ids.matches(old.id, current.id),
+            Kind::Stack => old.frame() == current.frame() && is_same_value(old, current, self.ids),
+            Kind::Arena => true,
+            _ => is_same_value(old, current, self.ids),
+        }
+    }
+
+    /// Scalars that were copies of each other must still be, or a comparison would teach less.
+    fn links_agree(&mut self, old: &Value, current: &Value) -> bool {
+        if !old.id.is_some() && self.rules.unlinked_scalar_covers_linked {
+            return true;
+        }
+        if old.id.is_shifted() != current.id.is_shifted() || old.id.is_shifted() && old.off != current.off {
+            return false;
+        }
+        if !(old.id.is_some() || current.id.is_some()) {
+            return true;
+        }
+        let (ours, theirs) = (self.ids.or_temporary(old.id), self.ids.or_temporary(current.id));
+        let needs_base = ours.is_shifted() && self.rules.unlinked_scalar_covers_linked;
+        self.ids.matches(ours, theirs) && (!needs_base || self.ids.matches(ours.unshifted(), theirs.unshifted()))
+    }
+
+    fn covers_packet(&self, old: &Value, current: &Value) -> bool {
+        let (ours, theirs) = (old.packet_range(), current.packet_range());
+        let is_marked = self.rules.compares_packet_end_marks && (ours < 0 || theirs < 0);
+        old.off == current.off && (if is_marked { ours == theirs } else { ours <= theirs }) && old.bounds.contains(&current.bounds)
+    }
+
+    /// Kernels that map only the ids of nullable map values and of packet pointers.
+    fn covers_with_few_ids(&mut self, old: &Value, current: &Value) -> bool {
+        if old.is_scalar() {
+            return old.bounds.contains(&current.bounds);
+        } else if old == current {
+            return true;
+        }
+        match old.kind() {
+            Kind::MapKey | Kind::MapValue if old.ty.may_be_null() => old.same_origin(current) && self.ids.maps_to(old.id, current.id),
+            Kind::MapKey | Kind::MapValue => old.same_origin(current) && old.bounds.contains(&current.bounds),
+            Kind::Packet | Kind::PacketMeta => {
+                self.covers_packet(old, current) && (!old.id.is_some() || self.ids.maps_to(old.id, current.id))
+            }
+            _ => false,
+        }
+    }
+
+    #[inline]
+    fn resources_agree(&mut self, old: &Resources, current: &Resources) -> bool {
+        if old.held.len() != current.held.len() || old.held_by_callers.len() != current.held_by_callers.len() {
+            return false;
+        }
+        if !self.rules.maps_every_id {
+            let lock_id = |resources: &Resources| resources.sections.lock.map(|(_, id)| id);
+            return old.held == current.held && old.held_by_callers == current.held_by_callers && lock_id(old) == lock_id(current);
+        }
+        let (ours, theirs) = (old.sections, current.sections);
+        let locks_agree = match (ours.lock, theirs.lock) {
+            (Some(ours), Some(theirs)) => ours.0 == theirs.0 && self.ids.matches(ours.1, theirs.1),
+            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        };
+        let mut agree = |ours: &Resource, theirs: &Resource| ours.kind == theirs.kind && self.ids.matches(ours.id, theirs.id);
+        locks_agree
+            && (ours.preempt_depth, ours.rcu, ours.sleepable) == (theirs.preempt_depth, theirs.rcu, theirs.sleepable)
+            && old.held.iter().zip(&current.held).all(|(ours, theirs)| agree(ours, theirs))
+            && old.held_by_callers.iter().zip(&current.held_by_callers).all(|(ours, theirs)| ours.0 == theirs.0 && agree(&ours.1, &theirs.1))
+            && self.ids.matches(ours.irq, theirs.irq)
+    }
+}
+
+/// Whether two values are equal once their ids are mapped.
+pub(super) fn is_same_value(old: &Value, current: &Value, ids: &mut IdMap) -> bool {
+    old.same_but_for_ids(current) && ids.matches(old.id, current.id) && ids.matches(old.ref_id, current.ref_id)
+}

@@ -1,0 +1,72 @@
+//! Which id of a saved state stands for which id of the current one, during one comparison.
+
+use crate::state::Id;
+use crate::target::limits::{FRAMES, STACK_SLOTS};
+
+/// A pair for each register and slot of each frame.
+const CAPACITY: usize = (11 + STACK_SLOTS) * FRAMES;
+
+pub(super) struct IdMap {
+    pairs: Vec<(Id, Id)>,
+    /// Stands in for a scalar that has no id. It is above every real id.
+    last_temporary: Id,
+    reset_by_length: bool,
+}
+
+impl IdMap {
+    pub fn new(reset_by_length: bool) -> IdMap {
+        IdMap { pairs: Vec::new(), last_temporary: Id::NONE, reset_by_length }
+    }
+
+    #[inline]
+    pub fn reset(&mut self, last_id: Id) {
+        self.pairs.clear();
+        self.last_temporary = last_id;
+        if !self.reset_by_length {
+            self.clear_every_pair();
+        }
+    }
+
+    /// What the kernel did before each comparison, kept so that a benchmark can price it.
+    #[inline(never)]
+    fn clear_every_pair(&mut self) {
+        self.pairs.resize(CAPACITY, (Id::NONE, Id::NONE));
+        std::hint::black_box(&self.pairs);
+        self.pairs.clear();
+    }
+
+    /// Whether `old` can stand for `current` and nothing else does, given the pairs so far.
+    #[inline]
+    pub fn matches(&mut self, old: Id, current: Id) -> bool {
+        if !(old.is_some() && current.is_some()) {
+            return old == current;
+        }
+        self.record(old, current, |pair| pair.0 == old || pair.1 == current)
+    }
+
+    /// Whether `old` always stands for `current`. Several old ids may stand for the same one.
+    pub fn maps_to(&mut self, old: Id, current: Id) -> bool {
+        self.record(old, current, |pair| pair.0 == old)
+    }
+
+    /// The id itself, or a new one that nothing shares.
+    #[inline]
+    pub fn or_temporary(&mut self, id: Id) -> Id {
+        if id.is_some() {
+            return id;
+        }
+        self.last_temporary.0 += 1;
+        self.last_temporary
+    }
+
+    #[inline]
+    fn record(&mut self, old: Id, current: Id, is_related: impl Fn(&(Id, Id)) -> bool) -> bool {
+        match self.pairs.iter().find(|pair| is_related(pair)) {
+            Some(&pair) => pair == (old, current),
+            None => {
+                self.pairs.push((old, current));
+                true
+            }
+        }
+    }
+}

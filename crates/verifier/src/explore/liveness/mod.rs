@@ -1,0 +1,57 @@
+//! Which cells of a checkpoint some later instruction reads. Only those can keep it from covering a path.
+//!
+//! Kernels find that out in one of two ways: by reporting each read to the checkpoints before it
+//! (`chains`), or by data flow over the program (`dataflow`).
+
+mod chains;
+mod dataflow;
+
+pub(crate) use dataflow::LiveStack;
+
+use crate::machine::Machine;
+use crate::state::{CellSet, CheckpointId};
+
+impl Machine<'_> {
+    /// Fixes what is live in those of this point's checkpoints whose marks have become final.
+    #[inline]
+    pub(super) fn clean_finished(&mut self, bucket: usize) {
+        let checkpoints = &self.search.checkpoints;
+        // Looking up a loop entry shortens its chain, and the kernel's later answers depend on when that happens.
+        if checkpoints.buckets[bucket].to_clean > 0 || checkpoints.has_loops {
+            self.clean_bucket(bucket);
+        }
+    }
+
+    fn clean_bucket(&mut self, bucket: usize) {
+        let mut next = self.search.checkpoints.buckets[bucket].newest;
+        while let Some(id) = next {
+            next = self.search.checkpoints[id].next;
+            if self.search.checkpoints[id].open_paths > 0 || self.open_loop_around(id).is_some() {
+                continue;
+            }
+            let checkpoints = &mut self.search.checkpoints;
+            if !checkpoints[id].is_cleaned && checkpoints[id].at == self.at && checkpoints.state(id).same_callsites(&self.state) {
+                checkpoints[id].is_cleaned = true;
+                checkpoints.buckets[bucket].to_clean -= 1;
+                if checkpoints.buckets[bucket].to_clean == 0 && !checkpoints.has_loops {
+                    next = None;
+                }
+                if self.rules.static_liveness {
+                    self.mark_live_cells(id);
+                }
+            }
+        }
+    }
+
+    fn mark_live_cells(&mut self, id: CheckpointId) {
+        let Some(flow) = &self.analysis.flow else { return };
+        let state = self.search.checkpoints.state_mut(id);
+        for index in state.frame_indices() {
+            let regs = flow.live_before(state.position_of(index, self.at));
+            let slots = self.search.live_stack.live_slots(state, index, self.at, self.analysis);
+            let frame = state.frame_mut(index);
+            frame.read = CellSet { regs, slots: slots & frame.used_slots() };
+            frame.precise &= frame.read;
+        }
+    }
+}

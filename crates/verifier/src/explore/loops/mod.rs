@@ -1,0 +1,130 @@
+//! Meeting a checkpoint whose paths are not finished, which means that the path has gone round a loop.
+//!
+//! A loop on an iterator, a callback or `may_goto` is done when a round changes nothing. Any other
+//! loop has to make progress. While a loop is open, the marks in it are incomplete; kernels track
+//! that by loop `entries` or by strongly connected `components`.
+
+mod components;
+mod entries;
+mod widen;
+
+pub(super) use components::{Components, VisitId};
+
+use bpfv_isa::Reg;
+
+use super::cover::Strictness;
+use super::prune::Verdict;
+use crate::fault::{PathFault, Rejection, Result};
+use crate::machine::Machine;
+use crate::program::InsnFlags;
+use crate::state::{Byte, CheckpointId, FrameIdx, Role, SlotIdx, State, Target, ValueId};
+
+impl Machine<'_> {
+    /// The head of the loop that keeps a finished checkpoint's marks incomplete, if there is one.
+    #[inline]
+    pub(super) fn open_loop_around(&mut self, id: CheckpointId) -> Option<CheckpointId> {
+        let checkpoint = &self.search.checkpoints[id];
+        if checkpoint.loop_entry.is_some() {
+            self.search.checkpoints.open_loop_entry(id)
+        } else {
+            self.search.components.is_unfinished(checkpoint.visit).then_some(id)
+        }
+    }
+
+    #[inline]
+    pub(super) fn meet_open(&mut self, id: CheckpointId, flags: InsnFlags) -> Result<Verdict> {
+        if flags.contains(InsnFlags::FORCE_CHECKPOINT)
+            && let Some(verdict) = self.try_to_converge(id, flags)
+        {
+            return Ok(verdict);
+        }
+        if self.has_same_registers(id) && self.is_stuck_since(id) {
+            return Err(self.infinite_loop(id));
+        }
+        Ok(Verdict::Miss)
+    }
+
+    /// Gives no verdict if the loop has to be checked for progress like any other.
+    fn try_to_converge(&mut self, id: CheckpointId, flags: InsnFlags) -> Option<Verdict> {
+        let in_loop = |converged| if converged { Verdict::CoveredInLoop(id) } else { Verdict::Miss };
+        if self.is_another_async_entry(id) {
+            Some(Verdict::Miss)
+        } else if flags.contains(InsnFlags::ITER_NEXT) {
+            Some(in_loop(self.is_covered_by(id, Strictness::Within) && self.iterator_goes_on(id)))
+        } else if flags.contains(InsnFlags::CALLS_CALLBACK) {
+            Some(if self.is_covered_by(id, Strictness::Within) { Verdict::Covered } else { Verdict::Miss })
+        } else {
+            let went_round = self.search.checkpoints.state(id).trail.may_goto_depth != self.state.trail.may_goto_depth;
+            (self.insn().is_may_goto() && went_round && self.is_covered_by(id, Strictness::Within)).then(|| in_loop(true))
+        }
+    }
+
+    /// A timer's callback may start the timer again. That is no loop, though it looks like one.
+    fn is_another_async_entry(&self, id: CheckpointId) -> bool {
+        let old = self.search.checkpoints.state(id);
+        let entry = |state: &State| if self.rules.async_entry_is_outermost { FrameIdx(0) } else { state.top_index() };
+        let (ours, theirs) = (old.frame(entry(old)), self.state.frame(entry(&self.state)));
+        ours.role == Role::AsyncCallback && ours.async_entries != theirs.async_entries
+    }
+
+    fn iterator_goes_on(&self, id: CheckpointId) -> bool {
+        let pointer = self.reg(Reg::R1);
+        let slot = SlotIdx::at(pointer.off.wrapping_add(pointer.bounds.bits.value as i32));
+        let iterator_in = |state: &State| &self.values[state.frame(pointer.frame()).slot(slot).value];
+        let (old, current) = (iterator_in(self.search.checkpoints.state(id)), iterator_in(&self.state));
+        matches!(current.target, Target::Iter { drained: false, .. })
+            && (old.ref_id == current.ref_id || !self.rules.compares_iterator_identity)
+    }
+
+    /// The quick test that nearly every round of a bounded loop fails: ids too must be the same.
+    #[inline]
+    fn has_same_registers(&mut self, id: CheckpointId) -> bool {
+        let (old, current) = (&self.search.checkpoints.state(id).top, &self.state.top);
+        let differ = |reg: Reg| {
+            old.reg(reg) != current.reg(reg) && {
+                let (ours, theirs) = (&self.values[old.reg(reg)], &self.values[current.reg(reg)]);
+                ours.bounds.bits.value != theirs.bounds.bits.value
+                    || (ours.id, ours.ref_id) != (theirs.id, theirs.ref_id)
+                    || !ours.same_but_for_ids(theirs)
+            }
+        };
+        if differ(self.search.last_progress) {
+            return false;
+        }
+        Reg::ALL.into_iter().find(|&reg| differ(reg)).inspect(|&reg| self.search.last_progress = reg).is_none()
+    }
+
+    #[inline(never)]
+    fn is_stuck_since(&mut self, id: CheckpointId) -> bool {
+        let (old, current) = (&self.search.checkpoints.state(id).trail, &self.state.trail);
+        let strictness = if self.rules.forces_checkpoints { Strictness::Exact } else { Strictness::Marked };
+        if self.rules.forces_checkpoints && (old.may_goto_depth, old.callbacks_entered) != (current.may_goto_depth, current.callbacks_entered) {
+            return false;
+        }
+        self.report_reads();
+        !self.is_another_async_entry(id) && self.is_covered_by(id, strictness) && !self.an_iterator_advanced_since(id)
+    }
+
+    fn an_iterator_advanced_since(&self, id: CheckpointId) -> bool {
+        let depth = |handle: ValueId| match self.values[handle].target {
+            Target::Iter { drained: false, depth, .. } => Some(depth),
+            _ => None,
+        };
+        self.search.checkpoints.state(id).frames().zip(self.state.frames()).any(|(old, current)| {
+            let mut iterators = (0..old.depth).map(SlotIdx).filter(|&slot| old.slot(slot).bytes.get(0) == Byte::Iter);
+            iterators.any(|slot| depth(old.slot(slot).value) != depth(current.slot(slot).value))
+        })
+    }
+
+    #[cold]
+    fn infinite_loop(&mut self, id: CheckpointId) -> Rejection {
+        self.note_source();
+        let rejection = Rejection::from(PathFault::InfiniteLoop(self.at));
+        if !self.rules.compact_log {
+            return rejection;
+        }
+        let top = self.state.top_index();
+        let (current, old) = (self.describe_frame(None, top), self.describe_frame(Some(id), top));
+        rejection.then(PathFault::LoopStates { current, old })
+    }
+}

@@ -1,0 +1,160 @@
+//! What happens at a prune point: compare with earlier visits, then stop, or perhaps leave a checkpoint.
+
+use bpfv_abi::ProgramFlags;
+
+use super::Note;
+use super::cover::{Comparison, Mismatch, Strictness};
+use crate::fault::Result;
+use crate::machine::Machine;
+use crate::program::InsnFlags;
+use crate::state::{CheckpointId, Target, ValueId};
+
+/// A checkpoint is worth its cost once this many jumps and instructions have passed since the last.
+const SPACING: (u32, u32) = (2, 8);
+/// Inside a loop, where most checkpoints prune nothing, either of these has to pass.
+const SPACING_IN_LOOP: (u32, u32) = (20, 100);
+/// A history longer than this forces a checkpoint, which keeps backtracking short.
+const LONGEST_HISTORY: u32 = 40;
+/// A checkpoint is evicted after this many misses, and as many more for each hit.
+const PATIENCE: u32 = 3;
+/// The same for an open checkpoint of a loop, which has to survive until the loop converges.
+const PATIENCE_IN_LOOP: u32 = 64;
+
+/// A path that need not be followed further.
+pub(super) struct Pruned {
+    /// The open loop that it belongs to, where the kernel tracks loops by their entries.
+    pub loop_head: Option<CheckpointId>,
+}
+
+/// What a checkpoint has to say about the current state.
+pub(super) enum Verdict {
+    Miss,
+    Covered,
+    /// Covered, provided that this loop, which is still being explored, turns out to be safe.
+    CoveredInLoop(CheckpointId),
+}
+
+impl Machine<'_> {
+    #[inline(never)]
+    pub(super) fn try_to_prune(&mut self, flags: InsnFlags) -> Result<Option<Pruned>> {
+        let bucket = self.search.checkpoints.bucket_of(self.at, &self.state);
+        let (jumps, insns) = self.search.since_last_checkpoint();
+        let is_long = self.search.history.end() - self.state.trail.history_start > LONGEST_HISTORY;
+        let is_forced = flags.contains(InsnFlags::FORCE_CHECKPOINT)
+            || self.program.flags.contains(ProgramFlags::TEST_STATE_FREQ)
+            || is_long && self.rules.forces_checkpoints;
+        let mut saves = is_forced || jumps >= SPACING.0 && insns >= SPACING.1;
+        let saves_in_loop = is_forced && self.rules.forces_checkpoints || jumps >= SPACING_IN_LOOP.0 || insns >= SPACING_IN_LOOP.1;
+        self.clean_finished(bucket);
+
+        let (mut next, mut newer, mut seen) = (self.search.checkpoints.buckets[bucket].newest, None, 0);
+        while let Some(id) = next {
+            let checkpoint = &self.search.checkpoints[id];
+            (next, seen) = (checkpoint.next, seen + 1);
+            if checkpoint.at == self.at {
+                let is_open = checkpoint.open_paths > 0;
+                match if is_open { self.meet_open(id, flags)? } else { self.meet_finished(id) } {
+                    Verdict::Miss => saves &= !is_open || saves_in_loop,
+                    Verdict::Covered => return self.prune(id, None, flags).map(Some),
+                    Verdict::CoveredInLoop(head) => return self.prune(id, Some(head), flags).map(Some),
+                }
+                let checkpoint = &mut self.search.checkpoints[id];
+                checkpoint.misses += u32::from(saves);
+                let patience = if is_open && flags.contains(InsnFlags::FORCE_CHECKPOINT) { PATIENCE_IN_LOOP } else { PATIENCE };
+                if checkpoint.misses > (checkpoint.hits + 1) * patience {
+                    self.search.evict(id, newer, &self.rules);
+                    continue;
+                }
+            }
+            newer = Some(id);
+        }
+        let counts = &mut self.search.checkpoints.counts;
+        counts.longest_bucket = counts.longest_bucket.max(seen);
+        if saves {
+            self.save_checkpoint(bucket);
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    fn meet_finished(&mut self, id: CheckpointId) -> Verdict {
+        match self.open_loop_around(id) {
+            None if self.is_covered_by(id, Strictness::Marked) => Verdict::Covered,
+            Some(head) if self.is_covered_by(id, Strictness::Within) => Verdict::CoveredInLoop(head),
+            _ => Verdict::Miss,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_covered_by(&mut self, id: CheckpointId, strictness: Strictness) -> bool {
+        let (last_id, checkpoints) = (self.last_id(), &mut self.search.checkpoints);
+        let (checkpoint, old) = (&checkpoints[id], checkpoints.state(id));
+        let mut comparison = Comparison {
+            values: &self.values,
+            ids: &mut self.search.ids,
+            last_id,
+            rules: &self.rules,
+            flow: self.analysis.flow.as_ref(),
+            strictness,
+            is_cleaned: checkpoint.is_cleaned,
+        };
+        let is_marked = strictness == Strictness::Marked;
+        if is_marked && checkpoint.suspect.is_some_and(|cell| comparison.is_ruled_out_by(cell, &old.top, &self.state.top)) {
+            return false;
+        }
+        match comparison.check(old, &self.state, self.at) {
+            Err(Mismatch::Top(cell)) if is_marked => checkpoints[id].suspect = Some(cell),
+            result => return result.is_ok(),
+        }
+        false
+    }
+
+    /// Ends the path. Whatever the rest of the covering path read or depended on, this one would have too.
+    #[inline(never)]
+    fn prune(&mut self, covering: CheckpointId, loop_head: Option<CheckpointId>, flags: InsnFlags) -> Result<Pruned> {
+        self.search.checkpoints[covering].hits += 1;
+        self.inherit_reads(covering);
+        if flags.contains(InsnFlags::JUMP_POINT) {
+            self.add_to_history(Note::None);
+        }
+        self.inherit_precision(covering)?;
+        let loop_head = match loop_head {
+            Some(_) if self.rules.converges_by_component => self.add_backedge(covering).map(|()| None)?,
+            Some(head) => self.search.checkpoints.close_loop(self.state.trail.parent, head),
+            None => None,
+        };
+        if self.log.is_some() {
+            self.log_pruned();
+        }
+        Ok(Pruned { loop_head })
+    }
+
+    #[inline]
+    fn save_checkpoint(&mut self, bucket: usize) {
+        self.compact_if_due();
+        self.report_reads();
+        if std::mem::take(&mut self.state.trail.has_born_precise) {
+            self.state.rewrite(&mut self.values, ValueId::is_scalar, |values, scalar| {
+                (values[scalar].target == Target::Precise).then(|| values.derive(scalar, |value| value.target = Target::None))
+            });
+        }
+        let search = &mut self.search;
+        self.state.trail.history_end = search.history.end();
+        let id = search.checkpoints.add(&self.state, self.at, self.previous, bucket);
+        search.checkpoints.counts.hold(&self.rules);
+        search.at_last_checkpoint = (search.jumps, search.insns);
+        if self.rules.converges_by_component {
+            self.enter_component(id);
+        }
+        self.descend_from_new_checkpoint();
+        let trail = &mut self.state.trail;
+        (trail.parent, trail.first, trail.history_start, trail.settled) = (Some(id), self.at, trail.history_end, 0);
+    }
+}
+
+impl super::Search {
+    /// The jumps and the instructions that were processed since any path last left a checkpoint.
+    fn since_last_checkpoint(&self) -> (u32, u32) {
+        (self.jumps - self.at_last_checkpoint.0, self.insns - self.at_last_checkpoint.1)
+    }
+}

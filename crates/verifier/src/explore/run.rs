@@ -1,0 +1,142 @@
+//! The main loop.
+
+use crate::fault::{PathFault, Result};
+use crate::machine::Machine;
+use crate::program::{InsnFlags, SubprogIdx};
+use crate::state::{CellSet, CheckpointId, FrameIdx, State};
+use crate::step::Flow;
+use crate::target::limits;
+
+use super::Note;
+
+impl Machine<'_> {
+    /// Explores the main function, and then each global function on its own.
+    pub fn explore_program(&mut self) -> Result {
+        self.log_preamble();
+        self.explore_function(SubprogIdx::MAIN)?;
+        let functions = &self.analysis.subprogs;
+        if let Some(handler) = functions.exception_callback {
+            self.subprogs[handler.index()].called = true;
+        }
+        let mut waiting: Vec<SubprogIdx> =
+            functions.iter().skip(1).filter(|(_, function)| function.is_global).map(|(index, _)| index).collect();
+        // One global function may be the only caller of another, so go round until none is newly called.
+        loop {
+            let mut uncalled = Vec::new();
+            for &function in &waiting {
+                if self.subprogs[function.index()].called || self.rules.verifies_uncalled_functions {
+                    self.explore_function(function)?;
+                    self.log_function_is_safe(function);
+                } else {
+                    uncalled.push(function);
+                }
+            }
+            if uncalled.len() == waiting.len() {
+                return Ok(());
+            }
+            waiting = uncalled;
+        }
+    }
+
+    fn explore_function(&mut self, function: SubprogIdx) -> Result {
+        (self.at, self.previous) = (self.analysis.subprogs[function].start, None);
+        self.search.checkpoints.forget_all();
+        self.search.history.clear();
+        self.state = State::new(self.new_frame(function, FrameIdx(0), None));
+        self.state.trail.first = self.at;
+        if let Some(log) = &mut self.log {
+            log.start_function();
+        }
+        self.enter(function).and_then(|()| self.explore_paths()).map_err(|rejection| rejection.at(self.at))?;
+        if let Some(log) = &mut self.log {
+            log.drop_safe_paths(0);
+        }
+        Ok(())
+    }
+
+    fn explore_paths(&mut self) -> Result {
+        loop {
+            let converged_on = self.follow_path()?;
+            self.finish_path(converged_on)?;
+            if !self.resume_next_path() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Runs until the path exits or is pruned. If it ends by closing a loop, gives the loop's head.
+    fn follow_path(&mut self) -> Result<Option<CheckpointId>> {
+        let is_watched = self.is_watched();
+        loop {
+            let at = self.at;
+            let flags = self.code.steps[at.index()].flags;
+            self.search.insns += 1;
+            if self.search.insns > limits::PROCESSED_INSNS {
+                return Err(PathFault::TooManyInstructions(self.search.insns).into());
+            }
+            if flags.intersects(InsnFlags::PRUNE_POINT | InsnFlags::JUMP_POINT) {
+                if flags.contains(InsnFlags::PRUNE_POINT)
+                    && let Some(pruned) = self.try_to_prune(flags)?
+                {
+                    return Ok(pruned.loop_head);
+                }
+                if flags.contains(InsnFlags::JUMP_POINT) {
+                    self.add_to_history(Note::None);
+                }
+            }
+            if is_watched {
+                self.watch_step();
+            }
+            self.facts[at.index()].reached = true;
+            self.at = match self.step()? {
+                Flow::Next => at.next(),
+                Flow::Jump(target) => target,
+                Flow::Return(target) => {
+                    if let Some(log) = &mut self.log {
+                        log.announce_arrival();
+                    }
+                    target
+                }
+                Flow::End => return Ok(None),
+            };
+            self.previous = Some(at);
+        }
+    }
+
+    /// Closes every checkpoint that this was the last open path below.
+    fn finish_path(&mut self, mut loop_head: Option<CheckpointId>) -> Result {
+        self.report_reads();
+        let mut ancestor = self.state.trail.parent;
+        while let Some(id) = ancestor {
+            let checkpoints = &mut self.search.checkpoints;
+            if let Some(head) = loop_head {
+                checkpoints.join_loop(id, head);
+            }
+            let checkpoint = &mut checkpoints[id];
+            checkpoint.open_paths -= 1;
+            if checkpoint.open_paths > 0 {
+                break;
+            }
+            (ancestor, loop_head) = (checkpoint.parent, checkpoint.loop_entry);
+            if checkpoint.visit.is_some() {
+                self.leave_component(id)?;
+            }
+            self.search.close(id, &self.rules);
+        }
+        self.update_live_stack();
+        Ok(())
+    }
+
+    fn resume_next_path(&mut self) -> bool {
+        self.touched = CellSet::ALL;
+        let Some(path) = self.search.worklist.pop() else { return false };
+        self.state.copy_from(&path.state);
+        (self.at, self.previous) = (path.at, Some(path.previous));
+        if let Some(log) = &mut self.log {
+            log.drop_safe_paths(path.log_len);
+            log.announce_arrival();
+        }
+        self.search.history.resume(&mut self.state.trail, self.search.components.has_backedges());
+        true
+    }
+}

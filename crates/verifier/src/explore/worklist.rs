@@ -1,0 +1,59 @@
+//! The paths that wait to be explored, newest first.
+
+use bpfv_isa::InsnIdx;
+
+use crate::state::State;
+
+pub(crate) struct Path {
+    pub state: State,
+    pub at: InsnIdx,
+    pub previous: InsnIdx,
+    /// How long the log was at the fork.
+    pub log_len: usize,
+}
+
+/// A stack that keeps what it has popped, so that a push seldom allocates.
+#[derive(Default)]
+pub(crate) struct Worklist {
+    paths: Vec<Path>,
+    len: usize,
+}
+
+impl Worklist {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn push(&mut self, state: &State, at: InsnIdx, previous: InsnIdx, log_len: usize) {
+        match self.paths.get_mut(self.len) {
+            Some(path) => {
+                path.state.copy_from(state);
+                (path.at, path.previous, path.log_len) = (at, previous, log_len);
+            }
+            None => self.grow(state, at, previous, log_len),
+        }
+        self.len += 1;
+    }
+
+    #[inline(never)]
+    fn grow(&mut self, state: &State, at: InsnIdx, previous: InsnIdx, log_len: usize) {
+        self.paths.push(Path { state: state.duplicate(), at, previous, log_len });
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<&Path> {
+        self.len = self.len.checked_sub(1)?;
+        self.paths.get(self.len)
+    }
+
+    /// The state of the path that was just pushed.
+    #[inline]
+    pub fn newest(&mut self) -> &mut State {
+        &mut self.paths[self.len - 1].state
+    }
+
+    pub fn states_mut(&mut self) -> impl Iterator<Item = &mut State> {
+        self.paths[..self.len].iter_mut().map(|path| &mut path.state)
+    }
+}

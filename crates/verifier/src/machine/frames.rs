@@ -1,0 +1,103 @@
+//! Entering and leaving functions.
+
+use bpfv_isa::{InsnIdx, Reg};
+
+use super::Machine;
+use super::registers::clobber;
+use crate::fault::{PathFault, Result};
+use crate::program::SubprogIdx;
+use crate::state::{Ancestor, CALLER_SAVED, CellSet, Frame, FrameIdx, Kind, Role, State, Target, Value, ValueId, bit};
+use crate::target::limits;
+
+/// A register on its way between frames, with what liveness knows about it.
+struct Moving {
+    value: ValueId,
+    written: bool,
+    origin: Option<Ancestor>,
+}
+
+impl Machine<'_> {
+    /// A frame with nothing in it but its frame pointer.
+    pub fn new_frame(&mut self, subprog: SubprogIdx, index: FrameIdx, callsite: Option<InsnIdx>) -> Frame {
+        let pointer = self.values.add(Value::pointer(Kind::Stack, Target::Stack(index)));
+        let mut frame = Frame::new(subprog, callsite, pointer);
+        if self.rules.static_liveness {
+            let caller = callsite.map(|callsite| (self.state.top.chain, callsite));
+            frame.chain = self.search.live_stack.chain(caller, subprog, self.analysis);
+        }
+        self.touched = CellSet::ALL;
+        frame
+    }
+
+    /// Makes a new frame the running one, as called from the current instruction.
+    pub fn push_frame(&mut self, subprog: SubprogIdx, role: Role) -> Result {
+        let caller = self.state.top_index();
+        if caller.index() + 1 >= limits::FRAMES {
+            return Err(PathFault::CallStackTooDeep(limits::FRAMES + 1).into());
+        }
+        let callee = self.new_frame(subprog, FrameIdx(caller.0 + 1), Some(self.at));
+        self.state.callers.push(self.state.top);
+        self.state.top = Frame { role, ..callee };
+        self.state.trail.settled = 0;
+        if self.rules.references_per_frame {
+            let resources = &mut self.state.resources;
+            resources.held_by_callers.extend(resources.held.iter().map(|&resource| (caller, resource)));
+        }
+        Ok(())
+    }
+
+    /// Copies a register of the caller to one of the new frame. Reads of the copy count as reads of the original.
+    pub fn pass_register(&mut self, from: Reg, to: Reg) {
+        let caller = FrameIdx(self.state.top_index().0.saturating_sub(1));
+        let moving = take(&self.state, caller, from);
+        place(&mut self.state.top, to, moving);
+    }
+
+    /// Leaves the caller's `r0` to `r5` written and unreadable.
+    pub fn clobber_callers_registers(&mut self) {
+        if let Some(caller) = self.state.callers.last_mut() {
+            clobber(caller);
+            self.touched.regs |= CALLER_SAVED;
+        }
+    }
+
+    /// Returns to the caller, which goes on at `resume`. A callback's result and references stay behind.
+    pub fn pop_frame(&mut self, resume: InsnIdx) {
+        self.report_reads();
+        self.update_live_stack();
+        let (callee, is_callback) = (self.state.top_index(), self.state.top.role == Role::Callback);
+        let result = take(&self.state, callee, Reg::R0);
+        let Some(caller) = self.state.callers.last_mut() else { return };
+        if !is_callback {
+            place(caller, Reg::R0, result);
+        }
+        if self.rules.references_per_frame {
+            let resources = &mut self.state.resources;
+            let own = resources.held_by_callers.partition_point(|(frame, _)| frame.0 + 1 < callee.0);
+            let before_call = resources.held_by_callers.drain(own..).map(|(_, resource)| resource);
+            if is_callback {
+                resources.held.clear();
+                resources.held.extend(before_call);
+            }
+        }
+        if self.log.is_some() {
+            self.log_return(resume);
+        }
+        if let Some(caller) = self.state.callers.pop() {
+            self.state.top = caller;
+        }
+        self.state.trail.settled = 0;
+    }
+}
+
+fn take(state: &State, index: FrameIdx, reg: Reg) -> Moving {
+    let frame = state.frame(index);
+    let origin = frame.lineage.origin_of(reg, index, state.trail.parent);
+    Moving { value: frame.reg(reg), written: frame.written.regs & bit(reg) != 0, origin }
+}
+
+fn place(frame: &mut Frame, reg: Reg, moving: Moving) {
+    frame.regs[reg.index()] = moving.value;
+    frame.written.regs = frame.written.regs & !bit(reg) | if moving.written { bit(reg) } else { 0 };
+    frame.lineage.continue_from(reg, moving.origin);
+}

@@ -1,0 +1,93 @@
+//! The abstract machine: one path's state, and the operations that every instruction is made of.
+//!
+//! `step` says what an instruction does in these terms, and `explore` says which path runs next.
+
+mod frames;
+mod paths;
+mod registers;
+mod slots;
+
+use bpfv_abi::Program;
+use bpfv_isa::{Insn, InsnIdx};
+
+use crate::Options;
+use crate::domain::ScalarRules;
+use crate::explore::Search;
+use crate::facts::{InsnFacts, SubprogUse};
+use crate::program::{Analysis, SubprogIdx};
+use crate::report::{Log, LogLevel};
+use crate::state::{CellSet, Frame, Id, Pool, State, ValueId};
+use crate::step::{self, Code};
+use crate::target::{Kernel, PathRules};
+
+/// One verification in progress.
+pub(crate) struct Machine<'a> {
+    pub program: &'a Program,
+    pub kernel: &'a Kernel,
+    pub analysis: &'a Analysis<'a>,
+    /// Whether backtracking from a settled register is skipped. The log at level 2 shows every walk.
+    pub skips_settled: bool,
+    pub rules: PathRules,
+    pub scalar_rules: ScalarRules,
+    pub code: Code,
+
+    /// The instruction being checked.
+    pub at: InsnIdx,
+    /// The instruction before it on this path.
+    pub previous: Option<InsnIdx>,
+    pub state: State,
+    pub values: Pool,
+    last_id: Id,
+
+    pub search: Search,
+    pub facts: Vec<InsnFacts>,
+    pub subprogs: Vec<SubprogUse>,
+    pub calls: step::call::Calls,
+
+    pub log: Option<Box<Log>>,
+    /// The cells that the log's next line of state shows.
+    pub touched: CellSet,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(program: &'a Program, kernel: &'a Kernel, analysis: &'a Analysis<'a>, options: &Options) -> Self {
+        let (rules, scalar_rules) = (PathRules::of(kernel.release()), ScalarRules::of(kernel.release()));
+        Machine {
+            program,
+            kernel,
+            analysis,
+            skips_settled: options.skip_settled_backtracking && options.log_level != Some(LogLevel::Everything),
+            rules,
+            scalar_rules,
+            code: Code::new(program, analysis, &rules),
+            at: InsnIdx(0),
+            previous: None,
+            state: State::new(Frame::new(SubprogIdx::MAIN, None, ValueId::NOT_INIT)),
+            values: Pool::new(program.insns.len(), &scalar_rules),
+            last_id: Id::NONE,
+            search: Search::new(program.insns.len(), options),
+            facts: vec![InsnFacts::default(); program.insns.len()],
+            subprogs: vec![SubprogUse::default(); analysis.subprogs.len()],
+            calls: step::call::Calls::new(analysis, kernel),
+            log: options.log_level.map(|level| Box::new(Log::new(level))),
+            touched: CellSet::EMPTY,
+        }
+    }
+
+    /// The slot at [`at`](Self::at).
+    #[inline]
+    pub fn insn(&self) -> Insn {
+        self.program.insns[self.at.index()]
+    }
+
+    #[inline]
+    pub fn fresh_id(&mut self) -> Id {
+        self.last_id.0 += 1;
+        self.last_id
+    }
+
+    /// No value has an id above this one.
+    pub fn last_id(&self) -> Id {
+        self.last_id
+    }
+}

@@ -1,0 +1,37 @@
+//! The marks that go with using stack slots, for either kind of liveness.
+
+use super::Machine;
+use crate::state::{FrameIdx, Slot, SlotIdx};
+
+impl Machine<'_> {
+    #[inline]
+    pub fn slot(&self, frame: FrameIdx, slot: SlotIdx) -> Slot {
+        self.state.frame(frame).slot(slot)
+    }
+
+    /// Records that whole slots were overwritten, so that what they held before does not matter.
+    #[inline]
+    pub fn mark_slots_written(&mut self, frame: FrameIdx, slots: u64) {
+        if self.rules.static_liveness {
+            self.search.live_stack.stage_write(frame, slots);
+        } else {
+            self.state.frame_mut(frame).written.slots |= slots;
+        }
+    }
+
+    #[inline]
+    pub fn mark_slots_read(&mut self, frame: FrameIdx, slots: u64) {
+        if self.rules.static_liveness {
+            self.search.live_stack.mark_read(self.state.top.chain, frame, self.at, slots);
+        } else {
+            let frame = self.state.frame_mut(frame);
+            frame.read.slots |= slots & !frame.written.slots;
+        }
+    }
+
+    /// Has the log show these slots.
+    #[inline]
+    pub fn touch_slots(&mut self, slots: u64) {
+        self.touched.slots |= slots;
+    }
+}

@@ -1,0 +1,97 @@
+//! The text of the kernel's log, and the little that it remembers in order to lay it out.
+
+use std::fmt::{self, Write};
+
+use crate::fault::Rejection;
+use crate::target::limits;
+use crate::Stats;
+
+/// How much the kernel's log shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LogLevel {
+    /// Level 1: the path that failed, if one did.
+    FailingPath,
+    /// Level 2: every path, with backtracking.
+    Everything,
+}
+
+/// The kernel's largest log. Like the kernel, ours keeps the end.
+const LONGEST: usize = 1 << 30;
+/// The column at which an instruction's effects are shown, if the instruction is short enough.
+const COMMENT_COLUMN: usize = 40;
+
+pub(crate) struct Log {
+    level: LogLevel,
+    text: String,
+    /// Where the last instruction's line ended, and its length.
+    last_insn: Option<(usize, usize)>,
+    /// The entry of line information that was shown last.
+    pub(super) last_source: Option<usize>,
+    /// Control came here by a return or from the worklist, which the log says.
+    pub(super) has_arrived: bool,
+}
+
+impl Log {
+    pub fn new(level: LogLevel) -> Log {
+        Log { level, text: String::new(), last_insn: None, last_source: None, has_arrived: false }
+    }
+
+    pub fn len(&self) -> usize {
+        self.text.len()
+    }
+
+    pub fn shows_everything(&self) -> bool {
+        self.level == LogLevel::Everything
+    }
+
+    pub fn add(&mut self, text: fmt::Arguments<'_>) {
+        // Writing to a string cannot fail.
+        let _ = self.text.write_fmt(text);
+    }
+
+    pub fn start_function(&mut self) {
+        (self.last_source, self.has_arrived) = (None, false);
+    }
+
+    pub fn announce_arrival(&mut self) {
+        self.has_arrived = true;
+    }
+
+    /// Level 1 forgets what was written since `len`, as those paths turned out to be safe.
+    pub fn drop_safe_paths(&mut self, len: usize) {
+        if !self.shows_everything() {
+            self.text.truncate(len);
+        } else if self.text.len() > LONGEST {
+            self.text.drain(..self.text.ceil_char_boundary(LONGEST / 2));
+        }
+    }
+
+    pub(super) fn add_insn(&mut self, line: fmt::Arguments<'_>) {
+        let start = self.len();
+        self.add(line);
+        self.last_insn = Some((self.len(), self.len() - start));
+    }
+
+    /// Goes on with the last instruction's line as a comment, if nothing was written after it.
+    pub(super) fn start_comment(&mut self) -> bool {
+        let Some((_, width)) = self.last_insn.filter(|&(end, _)| end == self.len()) else { return false };
+        self.text.pop();
+        let padding = (width + 4).max(COMMENT_COLUMN).next_multiple_of(8) - width - 1;
+        self.add(format_args!("{:padding$};", ""));
+        true
+    }
+
+    pub fn finish(mut self, rejection: Option<&Rejection>, stats: &Stats, longest_read_walk: u32) -> String {
+        if let Some(rejection) = rejection {
+            self.add(format_args!("{rejection}\n"));
+        }
+        let Stats { insns, states, peak_states, max_states_per_insn } = stats;
+        self.add(format_args!(
+            "processed {insns} insns (limit {}) max_states_per_insn {max_states_per_insn} total_states {states} \
+             peak_states {peak_states} mark_read {longest_read_walk}\n",
+            limits::PROCESSED_INSNS
+        ));
+        self.text
+    }
+}

@@ -1,0 +1,10 @@
+//! What a verification tells besides its verdict. None of it is on the hot path.
+
+mod log;
+mod precision;
+mod state;
+mod trace;
+mod value;
+
+pub(crate) use log::Log;
+pub use log::LogLevel;

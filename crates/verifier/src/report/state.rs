@@ -1,0 +1,122 @@
+//! A frame, as the kernel's log shows it.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::value::ValueText;
+use crate::machine::Machine;
+use crate::state::{
+    Byte, Cell, CellSet, CheckpointId, Frame, FrameIdx, Role, SlotIdx, State, Target, ValueId, regs_in,
+};
+
+struct FrameText<'a> {
+    machine: &'a Machine<'a>,
+    state: &'a State,
+    index: FrameIdx,
+    cells: CellSet,
+    /// Only a checkpoint has read marks.
+    is_checkpoint: bool,
+}
+
+impl Machine<'_> {
+    pub(super) fn describe_cells(&self, checkpoint: Option<CheckpointId>, index: FrameIdx, cells: CellSet) -> String {
+        let state = checkpoint.map_or(&self.state, |id| self.search.checkpoints.state(id));
+        FrameText { machine: self, state, index, cells, is_checkpoint: checkpoint.is_some() }.to_string()
+    }
+}
+
+impl Display for FrameText<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let frame = self.frame();
+        if self.index.0 > 0 {
+            write!(f, " frame{}:", self.index.0)?;
+        }
+        for reg in regs_in(self.cells.regs).filter(|&reg| frame.reg(reg) != ValueId::NOT_INIT) {
+            write!(f, " R{}{}={}", reg.number(), self.marks(Cell::Reg(reg)), self.value(Cell::Reg(reg)))?;
+        }
+        let mut slots = (0..frame.depth).map(SlotIdx);
+        while let Some(slot) = slots.next() {
+            if self.cells.slots & slot.bit() != 0 {
+                // A dynptr is shown once, at its second slot.
+                let is_dynptr = frame.slot(slot).bytes.kind() == Byte::Dynptr && self.machine.rules.compact_log;
+                self.write_slot(f, if is_dynptr { slots.next().unwrap_or(slot) } else { slot })?;
+            }
+        }
+        self.write_references(f)?;
+        match frame.role {
+            Role::Callback => f.write_str(" cb"),
+            Role::AsyncCallback => f.write_str(" async_cb"),
+            Role::Function | Role::ExceptionCallback => Ok(()),
+        }
+    }
+}
+
+impl FrameText<'_> {
+    fn frame(&self) -> &Frame {
+        self.state.frame(self.index)
+    }
+
+    fn value(&self, cell: Cell) -> ValueText<'_> {
+        let (machine, value) = (self.machine, &self.machine.values[self.frame().get(cell)]);
+        let is_precise = self.frame().precise.has(cell) || value.target == Target::Precise;
+        ValueText { machine, value, frame: self.index, is_precise }
+    }
+
+    fn marks(&self, cell: Cell) -> &'static str {
+        match (self.is_checkpoint && self.frame().read.has(cell), self.frame().written.has(cell)) {
+            _ if self.machine.rules.static_liveness => "",
+            (false, false) => "",
+            (true, false) => "_r",
+            (false, true) => "_w",
+            (true, true) => "_rw",
+        }
+    }
+
+    fn write_slot(&self, f: &mut Formatter<'_>, index: SlotIdx) -> fmt::Result {
+        let (slot, cell) = (self.frame().slot(index), Cell::Slot(index));
+        let (value, compact) = (&self.machine.values[slot.value], self.machine.rules.compact_log);
+        let tags: String = (0..8).map(|byte| letter(slot.bytes.get(byte))).collect();
+        let contents = match (slot.bytes.kind(), value.target) {
+            _ if tags == "????????" => return Ok(()),
+            (Byte::Spill, _) if compact => format!("{}{}", tags.split('r').next().unwrap_or_default(), self.value(cell)),
+            (Byte::Spill, _) => self.value(cell).brief(),
+            (Byte::Dynptr, Target::Dynptr { kind, .. }) if compact => {
+                let ids = [("id", value.id), ("ref_id", value.ref_id)].into_iter().filter(|(_, id)| id.is_some());
+                format!("dynptr_{kind}({})", ids.map(|(name, id)| format!("{name}={id}")).collect::<Vec<_>>().join(","))
+            }
+            (Byte::Iter, _) if !value.ref_id.is_some() => return Ok(()),
+            (Byte::Iter, Target::Iter { ty, drained, depth }) => {
+                let name = self.machine.analysis.types.name(ty).trim_start_matches("bpf_iter_");
+                let state = if drained { "drained" } else { "active" };
+                format!("iter_{name}(ref_id={},state={state},depth={depth})", value.ref_id)
+            }
+            _ => tags,
+        };
+        write!(f, " fp{}{}={contents}", index.offset(), self.marks(cell))
+    }
+
+    fn write_references(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let resources = &self.state.resources;
+        let ids: Vec<_> = if self.machine.rules.references_per_frame && self.index != self.state.top_index() {
+            resources.held_by_callers.iter().filter(|held| held.0 == self.index).map(|held| held.1.id).collect()
+        } else {
+            resources.held.iter().map(|resource| resource.id).collect()
+        };
+        if ids.first().is_some_and(|id| id.is_some()) {
+            let ids: Vec<String> = ids.iter().filter(|id| id.is_some()).map(ToString::to_string).collect();
+            write!(f, " refs={}", ids.join(","))?;
+        }
+        Ok(())
+    }
+}
+
+fn letter(byte: Byte) -> char {
+    match byte {
+        Byte::Invalid => '?',
+        Byte::Misc => 'm',
+        Byte::Zero => '0',
+        Byte::Spill => 'r',
+        Byte::Dynptr => 'd',
+        Byte::Iter => 'i',
+        Byte::IrqFlag => 'f',
+    }
+}

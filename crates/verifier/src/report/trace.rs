@@ -1,0 +1,178 @@
+//! The log's account of a path: its source lines, instructions and their effects.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use bpfv_btf::{KernelTypeId, ModuleIdx, TypeId};
+use bpfv_isa::{Dialect, Imm64, InsnIdx, Names};
+
+use crate::fault::Rejection;
+use crate::machine::Machine;
+use crate::program::SubprogIdx;
+use crate::state::{CellSet, CheckpointId, FrameIdx};
+
+/// The kernel's log has the addresses of maps. Ours has these, plus the map's number times a page.
+const MAP_ADDRESSES: u64 = 0xffff_8880_0000_0000;
+const MAP_VALUE_ADDRESSES: u64 = 0xffff_c900_0000_0000;
+
+impl Names for Machine<'_> {
+    fn kfunc(&self, btf_id: u32, module: i16) -> Option<Cow<'_, str>> {
+        let id = KernelTypeId { module: ModuleIdx(module.cast_unsigned()), id: TypeId(btf_id) };
+        Some(self.kernel.types().get(id)?.name().into())
+    }
+
+    fn wide(&self, value: Imm64) -> Option<Cow<'_, str>> {
+        let address = match value {
+            Imm64::Map(map) => MAP_ADDRESSES + (u64::from(map) << 12),
+            Imm64::MapValue { map, off } => MAP_VALUE_ADDRESSES + (u64::from(map) << 32) + u64::from(off),
+            _ => return None,
+        };
+        Some(format!("{address:#x}").into())
+    }
+}
+
+impl Machine<'_> {
+    /// Whether [`watch_step`](Self::watch_step) has anything to do.
+    pub fn is_watched(&self) -> bool {
+        self.log.is_some()
+    }
+
+    /// Runs before each instruction of a verification that somebody watches.
+    #[inline(never)]
+    pub fn watch_step(&mut self) {
+        if self.logs_details() && self.log.as_mut().is_some_and(|log| std::mem::take(&mut log.has_arrived)) {
+            let (from, to, state) = (self.previous.unwrap_or_default(), self.at, self.describe_frame(None, self.state.top_index()));
+            self.note(format_args!("\nfrom {from} to {to}:{state}\n"));
+        }
+        if !self.touched.is_empty() {
+            self.log_changes();
+        }
+        self.note_source();
+        let (at, insn) = (self.at, self.print_insn(self.at));
+        if let Some(log) = &mut self.log {
+            log.add_insn(format_args!("{at}: {insn}\n"));
+        }
+    }
+
+    pub(super) fn print_insn(&self, at: InsnIdx) -> String {
+        let dialect = match (self.rules.has_v4_insns, self.rules.has_ordered_accesses) {
+            (false, _) => Dialect::V3,
+            (true, false) => Dialect::V4,
+            (true, true) => Dialect::Ordered,
+        };
+        bpfv_isa::print(&self.program.insns, at).dialect(dialect).names(self).to_string()
+    }
+
+    #[inline]
+    pub fn logs_details(&self) -> bool {
+        self.log.as_ref().is_some_and(|log| log.shows_everything())
+    }
+
+    /// Writes to the log, if there is one.
+    #[inline]
+    pub fn note(&mut self, text: fmt::Arguments<'_>) {
+        if let Some(log) = &mut self.log {
+            log.add(text);
+        }
+    }
+
+    /// Writes to the log, if it is at level 2.
+    pub fn note_detail(&mut self, text: fmt::Arguments<'_>) {
+        if self.logs_details() {
+            self.note(text);
+        }
+    }
+
+    /// Logs the lines of a failure that the kernel goes on from.
+    pub fn note_rejection(&mut self, rejection: &Rejection) {
+        self.note(format_args!("{rejection}\n"));
+    }
+
+    /// Logs the current instruction's source line, unless it was the last to be shown.
+    pub fn note_source(&mut self) {
+        let (lines, compact) = (&self.program.line_info, self.rules.compact_log);
+        let Some(log) = &mut self.log else { return };
+        let Some(index) = lines.partition_point(|line| line.insn <= self.at.0).checked_sub(1) else { return };
+        let is_same = |last: usize| last == index || compact && (lines[last].file, lines[last].line) == (lines[index].file, lines[index].line);
+        let Some(source) = self.program.source_line(self.at.0).filter(|_| !log.last_source.is_some_and(is_same)) else { return };
+        log.last_source = Some(index);
+        let (text, file) = (source.text.trim_start(), source.file.rsplit('/').next().unwrap_or_default());
+        match compact {
+            true => log.add(format_args!("; {text} @ {file}:{}\n", source.line)),
+            false => log.add(format_args!("; {text}\n")),
+        }
+    }
+
+    /// Logs the cells that were used since the last time, beside the instruction that used them if it can.
+    #[inline(never)]
+    pub fn log_changes(&mut self) {
+        let touched = std::mem::take(&mut self.touched);
+        let changes = self.describe_cells(None, self.state.top_index(), touched);
+        let Some(log) = &mut self.log else { return };
+        if !log.start_comment() {
+            log.add(format_args!("{}:", self.at));
+        }
+        log.add(format_args!("{changes}\n"));
+    }
+
+    #[inline(never)]
+    pub fn log_pruned(&mut self) {
+        let (from, to) = (self.previous.unwrap_or_default(), self.at);
+        match &mut self.log {
+            Some(log) if log.has_arrived => log.add(format_args!("\nfrom {from} to {to}: safe\n")),
+            _ => self.note(format_args!("{to}: safe\n")),
+        }
+    }
+
+    /// Logs both frames of a call that was just entered.
+    pub fn log_call(&mut self) {
+        if self.log.is_some() {
+            let (caller, callee) = self.describe_innermost_frames();
+            self.note(format_args!("caller:\n{caller}\ncallee:\n{callee}\n"));
+        }
+    }
+
+    pub fn log_return(&mut self, resume: InsnIdx) {
+        let (caller, callee) = self.describe_innermost_frames();
+        self.note(format_args!("returning from callee:\n{callee}\nto caller at {resume}:\n{caller}\n"));
+    }
+
+    fn describe_innermost_frames(&self) -> (String, String) {
+        let callee = self.state.top_index();
+        (self.describe_frame(None, FrameIdx(callee.0.saturating_sub(1))), self.describe_frame(None, callee))
+    }
+
+    /// All of a frame of a checkpoint, or of the current state.
+    pub fn describe_frame(&self, checkpoint: Option<CheckpointId>, frame: FrameIdx) -> String {
+        self.describe_cells(checkpoint, frame, CellSet::ALL)
+    }
+
+    pub fn log_preamble(&mut self) {
+        if self.logs_details() {
+            for (index, function) in self.analysis.subprogs.iter() {
+                self.note(format_args!("func#{} @{}\n", index.0, function.start));
+            }
+        }
+    }
+
+    pub fn log_function_is_safe(&mut self, function: SubprogIdx) {
+        if self.log.is_some() {
+            let name = self.program.function_name(self.analysis.subprogs[function].start.0).unwrap_or_default();
+            let name = if self.rules.compact_log { format!(" ('{name}')") } else { String::new() };
+            self.note(format_args!("Func#{}{name} is safe for any args that match its prototype\n", function.0));
+        }
+    }
+
+    /// Logs an event in the component that a checkpoint is in, named by the calls that lead there.
+    pub fn log_component(&mut self, event: &str, checkpoint: CheckpointId, component: u32) {
+        let Some(flow) = self.analysis.flow.as_ref().filter(|_| self.logs_details()) else { return };
+        let callsites = self.search.checkpoints.state(checkpoint).frames().filter_map(|frame| frame.callsite);
+        let chain: String = callsites.take_while(|&at| flow.component(at) == 0).map(|at| format!("{at},")).collect();
+        self.note(format_args!("SCC {event} ({chain}{component})\n"));
+    }
+
+    pub fn finish_log(&mut self, rejection: Option<&Rejection>) -> String {
+        let (stats, walk) = (self.search.stats(), self.search.longest_read_walk);
+        self.log.take().map(|log| log.finish(rejection, &stats, walk)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,156 @@
+//! Arithmetic on scalars.
+
+mod mov;
+mod pointer;
+
+use bpfv_abi::ProgramFlags;
+use bpfv_isa::{AluOp, Operand, Reg, Width};
+
+use crate::domain::Bounds;
+use crate::fault::{PathFault, Result};
+use crate::machine::Machine;
+use crate::state::{Id, Target, Value, ValueId, bit};
+
+/// Stands for an immediate among an instruction's remembered operands, where it cannot change.
+const IMMEDIATE: ValueId = ValueId::ZERO;
+
+impl Machine<'_> {
+    #[inline]
+    pub(super) fn alu(&mut self, width: Width, op: AluOp, dst: Reg, src: Operand) -> Result {
+        let (right, sources) = match src {
+            Operand::Reg(src) => (self.read(src)?, bit(src) | bit(dst)),
+            Operand::Imm(_) => (IMMEDIATE, bit(dst)),
+        };
+        let left = self.read(dst)?;
+        let result = match self.code.recall(self.at, [left, right]) {
+            Some(result) => result,
+            None if left.is_scalar() && right.is_scalar() => self.scalar_alu(width, op, dst, src)?,
+            None => self.pointer_alu(width, op, dst, src)?,
+        };
+        let stays_settled = self.state.trail.settled & sources == sources;
+        self.write_handle(dst, result);
+        if stays_settled {
+            self.state.trail.settled |= bit(dst);
+        }
+        Ok(())
+    }
+
+    fn scalar_alu(&mut self, width: Width, op: AluOp, dst: Reg, src: Operand) -> Result<ValueId> {
+        let (right, constant) = match src {
+            Operand::Reg(src) => (self.handle(src), self.reg(src).bounds.as_exact()),
+            Operand::Imm(imm) => (IMMEDIATE, Some(i64::from(imm).cast_unsigned())),
+        };
+        let operands = [self.handle(dst), right];
+        if let (Some(left), Some(right)) = (self.reg(dst).as_plain_const(), constant)
+            && let Some(result) = Bounds::fold(left, op, width, right)
+        {
+            return Ok(self.values.constant(result));
+        }
+        let source = constant.map_or_else(|| self.values[right].bounds, Bounds::constant);
+        let mut is_pure = true;
+        if let (Target::Precise, Operand::Reg(src)) = (self.reg(dst).target, src) {
+            self.mark_precise(src)?;
+            is_pure = false;
+        }
+        if matches!(op, AluOp::And | AluOp::Or) && self.rules.forks_scalars_on_mask && source.bits.is_const() {
+            is_pure &= !self.fork_zero_from_all_ones(dst)?;
+        }
+        let Some(bounds) = self.reg(dst).bounds.apply(op, width, &source, &self.scalar_rules) else {
+            return Ok(ValueId::UNKNOWN);
+        };
+        let mut result = Value { bounds, ..*self.reg(dst) };
+        if matches!(op, AluOp::And | AluOp::Or | AluOp::Xor) && bounds.bits.is_const() && source.bits.is_const() {
+            result = Value { target: if result.target == Target::Precise { Target::Precise } else { Target::None }, ..Value::scalar(bounds) };
+        }
+        // `x += x` has already changed its source by the time that the kernel looks at it again.
+        let distance = match src == Operand::Reg(dst) {
+            true => bounds.as_const().filter(|_| !self.rules.unlinking_clears_distance),
+            false => source.as_const(),
+        };
+        self.keep_link(&mut result, distance.filter(|_| (op, width) == (AluOp::Add, Width::W64)));
+        is_pure &= self.repair(&mut result.bounds, "alu")?;
+        let result = self.values.add(result);
+        Ok(if is_pure { self.code.remember(self.at, operands, result) } else { result })
+    }
+
+    /// A scalar stays linked to its copies through one addition of a small constant, and no other change.
+    fn keep_link(&self, value: &mut Value, added: Option<u64>) {
+        match added.filter(|_| self.rules.links_survive_addition && value.id.is_some()).map(i32::try_from) {
+            Some(Ok(distance)) if !value.id.is_shifted() => (value.id, value.off) = (value.id.shifted(), distance),
+            Some(_) => (value.id, value.off) = (Id::NONE, 0),
+            None => self.unlink(value),
+        }
+    }
+
+    pub(super) fn unlink(&self, value: &mut Value) {
+        value.id = Id::NONE;
+        if self.rules.unlinking_clears_distance {
+            value.off = 0;
+        }
+    }
+
+    /// Compilers select with a mask of 0 or -1. Following each value on its own path keeps the result exact.
+    fn fork_zero_from_all_ones(&mut self, dst: Reg) -> Result<bool> {
+        let Bounds { wide, low, .. } = &self.reg(dst).bounds;
+        let is_wide = (wide.signed.min, wide.signed.max) == (-1, 0);
+        if !is_wide && (low.signed.min, low.signed.max) != (-1, 0) {
+            return Ok(false);
+        }
+        let fix = |number: i64| {
+            move |value: &mut Value| match is_wide {
+                true => *value = Value::constant(number.cast_unsigned()),
+                false => value.bounds.set_low_half(number as u32),
+            }
+        };
+        self.fork(self.at)?;
+        self.search.worklist.newest().top.regs[dst.index()] = self.values.derive(self.handle(dst), fix(0));
+        self.refine(dst, fix(-1));
+        Ok(true)
+    }
+
+    pub(super) fn negate(&mut self, width: Width, dst: Reg) -> Result {
+        let operand = self.read(dst)?;
+        match self.values[operand].bounds.negated(width, &self.scalar_rules).filter(|_| operand.is_scalar()) {
+            Some(mut bounds) => {
+                self.repair(&mut bounds, "alu")?;
+                self.write(dst, Value::scalar(bounds));
+            }
+            None => self.write_handle(dst, ValueId::UNKNOWN),
+        }
+        Ok(())
+    }
+
+    /// Throws away ranges that contradict each other, as they can on a path that cannot happen.
+    /// Says whether the bounds were left alone.
+    #[inline]
+    pub(super) fn repair(&mut self, bounds: &mut Bounds, context: &'static str) -> Result<bool> {
+        match bounds.contradiction() {
+            Some(contradiction) if self.rules.repairs_bounds => {
+                self.discard_ranges(bounds, context, contradiction).map(|()| false)
+            }
+            _ => Ok(true),
+        }
+    }
+
+    #[cold]
+    fn discard_ranges(&mut self, bounds: &mut Bounds, context: &str, contradiction: &str) -> Result {
+        let is_fatal = self.program.flags.contains(ProgramFlags::TEST_REG_INVARIANTS);
+        if is_fatal || self.log.is_some() {
+            let Bounds { bits, wide, low } = *bounds;
+            let message = format!(
+                "{}REG INVARIANTS VIOLATION ({context}): {contradiction} u64=[{:#x}, {:#x}] s64=[{:#x}, {:#x}] \
+                 u32=[{:#x}, {:#x}] s32=[{:#x}, {:#x}] var_off=({:#x}, {:#x})",
+                if self.rules.labels_own_bugs { "verifier bug: " } else { "" },
+                wide.unsigned.min, wide.unsigned.max, wide.signed.min, wide.signed.max,
+                low.unsigned.min, low.unsigned.max, low.signed.min, low.signed.max,
+                bits.value, bits.mask,
+            );
+            if is_fatal {
+                return Err(PathFault::KernelBug(message).into());
+            }
+            self.note(format_args!("{message}\n"));
+        }
+        *bounds = Bounds::from_bits(bounds.bits);
+        Ok(())
+    }
+}

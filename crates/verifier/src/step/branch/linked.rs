@@ -1,0 +1,76 @@
+//! What a comparison teaches about one scalar is true of its copies too.
+
+use bpfv_isa::Reg;
+
+use super::Comparison;
+use crate::domain::{Bounds, ScalarRules};
+use crate::explore::{Linked, Note};
+use crate::machine::Machine;
+use crate::state::{Cell, CellSet, Place, Pool, State, Value, ValueId};
+
+impl Machine<'_> {
+    /// Lists the operands' copies, innermost frame first, for refining now and for backtracking later.
+    /// Copies beyond what the history can hold lose their link.
+    pub(super) fn record_linked_scalars(&mut self, test: &Comparison) -> Linked {
+        let mut linked = Linked::default();
+        for operand in [test.src_reg(), Some(test.dst)].into_iter().flatten() {
+            let id = self.reg(operand).id.unshifted();
+            if !(self.handle(operand).is_scalar() && id.is_some()) {
+                continue;
+            }
+            for frame in self.state.frame_indices().rev() {
+                let candidates = self.state.frame(frame).select(CellSet::ALL, ValueId::is_linked_scalar);
+                for place in candidates.iter().map(|cell| Place { frame, cell }) {
+                    let handle = self.state.get(place);
+                    if self.values[handle].id.unshifted() == id && !linked.push(place) {
+                        let mut value = self.values[handle];
+                        self.unlink(&mut value);
+                        self.state.set(place, self.values.add(value));
+                    }
+                }
+            }
+        }
+        if linked.places().len() > 1 {
+            self.add_to_history(Note::Linked(linked));
+            self.state.trail.settled = 0;
+        }
+        linked
+    }
+
+    /// Carries the operands' new bounds to their copies, on both sides of the branch.
+    #[inline]
+    pub(super) fn refine_copies(&mut self, test: &Comparison, linked: Option<&Linked>) {
+        if linked.map_or(self.rules.records_linked_scalars, |linked| linked.places().len() < 2) {
+            return;
+        }
+        for operand in [test.src_reg(), Some(test.dst)].into_iter().flatten() {
+            for state in [&mut self.state, self.search.worklist.newest()] {
+                let known = state.top.reg(operand);
+                match linked {
+                    _ if !known.is_linked_scalar() => {}
+                    Some(linked) => refine_listed(state, &mut self.values, operand, linked, &self.scalar_rules),
+                    None => state.rewrite(&mut self.values, ValueId::is_linked_scalar, |values, copy| {
+                        (values[copy].id == values[known].id).then_some(known)
+                    }),
+                }
+            }
+        }
+    }
+}
+
+fn refine_listed(state: &mut State, values: &mut Pool, operand: Reg, linked: &Linked, rules: &ScalarRules) {
+    let (own_place, handle) = (Place { frame: state.top_index(), cell: Cell::Reg(operand) }, state.top.reg(operand));
+    for &place in linked.places().iter().filter(|&&place| place != own_place) {
+        let (known, copy) = (&values[handle], &values[state.get(place)]);
+        if copy.id.unshifted() != known.id.unshifted() {
+            continue;
+        }
+        let refined = if copy.off == known.off || !(copy.id.is_shifted() || known.id.is_shifted()) {
+            handle
+        } else {
+            let distance = Bounds::constant(i64::from(copy.off.wrapping_sub(known.off)).cast_unsigned());
+            values.add(Value { bounds: known.bounds.sum(&distance, rules), id: copy.id, off: copy.off, ..*known })
+        };
+        state.set(place, refined);
+    }
+}

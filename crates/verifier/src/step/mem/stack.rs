@@ -1,0 +1,204 @@
+//! Loads and stores at a known place on the stack: spills, fills and plain bytes.
+
+use bpfv_isa::{Reg, Size, opcode};
+
+use super::{Access, Direction};
+use crate::explore::Note;
+use crate::fault::{MemoryFault, Result, StackUse};
+use crate::machine::Machine;
+use crate::program::InsnFlags;
+use crate::state::{Byte, ByteSet, FrameIdx, Id, Kind, Slot, SlotIdx, Target, Value, ValueId};
+
+impl Machine<'_> {
+    #[inline]
+    pub(super) fn access_stack(&mut self, access: &Access) -> Result<ValueId> {
+        let usage = if access.is_store() { StackUse::Write } else { StackUse::Read };
+        let span = self.claim_stack(access.base, access.off, access.len(), usage)?;
+        if !self.rules.helpers_break_fastcall {
+            // A kernel quirk: a fixed read is held against the running function, whichever frame it reads.
+            let is_fixed_read = span.is_fixed && !access.is_store();
+            self.check_fastcall_contract(if is_fixed_read { self.state.top_index() } else { span.frame }, span.start);
+        }
+        match (access.direction, span.is_fixed) {
+            (Direction::Load { dst, .. }, true) => self.fill(span.frame, span.start, access.size, dst.is_some()),
+            (Direction::Load { dst, .. }, false) => self.read_variable_stack(access, &span, dst.is_some()),
+            (Direction::Store { source }, true) => self.spill(span.frame, span.start, access.size, source).map(|()| ValueId::UNKNOWN),
+            (Direction::Store { source }, false) => self.write_variable_stack(&span, source).map(|()| ValueId::UNKNOWN),
+        }
+    }
+
+    /// The slots that fastcall spills use can be given back only if nothing else uses them.
+    #[inline]
+    pub(super) fn check_fastcall_contract(&mut self, frame: FrameIdx, off: i32) {
+        let subprog = self.state.frame(frame).subprog;
+        if self.analysis.subprogs[subprog].fastcall.is_some_and(|spills| off < spills.top.into()) {
+            let is_pattern = self.analysis.flags[self.at.index()].contains(InsnFlags::FASTCALL_PATTERN);
+            self.subprogs[subprog.index()].fastcall_broken |= !is_pattern;
+        }
+    }
+
+    /// The immediate that the current instruction stores, if it stores one.
+    pub(super) fn stored_immediate(&self) -> Option<i32> {
+        let insn = self.insn();
+        (insn.class() == opcode::ST).then_some(insn.imm)
+    }
+
+    #[inline]
+    fn spill(&mut self, frame: FrameIdx, off: i32, size: Size, source: Option<Reg>) -> Result {
+        let index = SlotIdx::at(off);
+        self.destroy_any_dynptr(frame, index)?;
+        self.touch_slots(index.bit());
+        if size == Size::DW {
+            self.mark_slots_written(frame, index.bit());
+        }
+        let Some(value) = self.value_to_spill(frame, off, size, source)? else {
+            return self.write_bytes(frame, off, size, source);
+        };
+        let old = self.slot(frame, index).bytes;
+        let rest = if self.rules.spills_every_scalar { old.with(old.special(), Byte::Misc) } else { old.scrubbed() };
+        let bytes = rest.with(ByteSet::at(off, size.bytes()), Byte::Spill);
+        self.state.frame_mut(frame).set_slot(index, Slot { bytes, value });
+        self.record_stack_access(frame, index);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn destroy_any_dynptr(&mut self, frame: FrameIdx, slot: SlotIdx) -> Result {
+        match self.slot(frame, slot).bytes.get(0) == Byte::Dynptr && self.rules.writes_destroy_dynptrs {
+            true => self.destroy_dynptr_at(frame, slot),
+            false => Ok(()),
+        }
+    }
+
+    /// What the slot will remember of a store, if more than its bytes.
+    #[inline]
+    fn value_to_spill(&mut self, frame: FrameIdx, off: i32, size: Size, source: Option<Reg>) -> Result<Option<ValueId>> {
+        let starts_slot = off & 7 == 0;
+        let Some(source) = source else {
+            let imm = self.stored_immediate().filter(|&imm| starts_slot && (imm != 0 || self.rules.spills_every_scalar));
+            return Ok(imm.map(|imm| self.values.constant(i64::from(imm).cast_unsigned())));
+        };
+        if self.handle(source).is_scalar() {
+            return if starts_slot { self.scalar_to_spill(source, size) } else { Ok(None) };
+        }
+        match self.reg(source).kind() {
+            Kind::TpBuffer | Kind::Dynptr => Ok(None),
+            _ if size != Size::DW => {
+                self.note_source();
+                Err(MemoryFault::PartialPointerSpill.into())
+            }
+            Kind::Stack if frame != self.state.top_index() => Err(MemoryFault::StackPointerEscapes.into()),
+            _ => Ok(Some(self.handle(source))),
+        }
+    }
+
+    #[inline]
+    fn scalar_to_spill(&mut self, source: Reg, size: Size) -> Result<Option<ValueId>> {
+        let value = self.reg(source);
+        let fits = value.bounds.fits_in(size.bytes());
+        if !self.rules.spills_every_scalar {
+            if value.is_null() || value.bounds == self.values[ValueId::UNKNOWN].bounds {
+                return Ok(None);
+            }
+            // Such kernels backtrack only through spills that name the frame pointer.
+            if self.insn().dst != Reg::FP.number() {
+                self.mark_precise(source)?;
+            }
+        } else if fits {
+            self.link(source);
+        }
+        let handle = self.handle(source);
+        Ok(Some(if fits || !handle.has_id() { handle } else { self.values.derive(handle, |cut| cut.id = Id::NONE) }))
+    }
+
+    fn write_bytes(&mut self, frame: FrameIdx, off: i32, size: Size, source: Option<Reg>) -> Result {
+        let is_zero = source.map_or(self.stored_immediate() == Some(0), |source| self.reg(source).is_null());
+        // Backtracking cannot follow a zero through plain bytes, so it must be precise from here.
+        if let Some(source) = source.filter(|_| is_zero) {
+            self.mark_precise(source)?;
+        }
+        let tag = if is_zero { Byte::Zero } else { Byte::Misc };
+        self.overwrite(frame, SlotIdx::at(off), ByteSet::at(off, size.bytes()), tag);
+        Ok(())
+    }
+
+    /// Gives some bytes of a slot a plain tag. Whatever the slot held is gone.
+    #[inline]
+    pub(super) fn overwrite(&mut self, frame: FrameIdx, index: SlotIdx, set: ByteSet, tag: Byte) {
+        let frame = self.state.frame_mut(frame);
+        let old = frame.slot(index).bytes;
+        let rest = if old.is_special() { old.scrubbed() } else { old };
+        frame.set_slot(index, Slot { bytes: rest.with(set, tag), value: ValueId::NOT_INIT });
+    }
+
+    /// The value that a load gives, before it is cut to size.
+    #[inline]
+    fn fill(&mut self, frame: FrameIdx, off: i32, size: Size, is_kept: bool) -> Result<ValueId> {
+        let index = SlotIdx::at(off);
+        let slot = self.slot(frame, index);
+        if self.rules.spills_every_scalar {
+            self.touch_slots(index.bit());
+        }
+        self.mark_slots_read(frame, index.bit());
+        if size == Size::DW && slot.bytes.spilled_len() == 8 {
+            self.record_stack_access(frame, index);
+            return Ok(slot.value);
+        }
+        let set = ByteSet::at(off, size.bytes());
+        if slot.bytes.is_spill() {
+            return self.fill_part(frame, off, size, is_kept);
+        }
+        if let Some(byte) = slot.bytes.special().and(set).lowest() {
+            return Err(MemoryFault::UnreadableStack { off, byte: byte - (off & 7), size: size.bytes() }.into());
+        }
+        Ok(self.plain_stack_value(slot.bytes.matching(Byte::Zero).contains(set)))
+    }
+
+    /// A load that does not take exactly one whole spilled register.
+    fn fill_part(&mut self, frame: FrameIdx, off: i32, size: Size, is_kept: bool) -> Result<ValueId> {
+        let index = SlotIdx::at(off);
+        let Slot { bytes, value } = self.slot(frame, index);
+        if !value.is_scalar() {
+            self.note_source();
+            return Err(MemoryFault::PartialPointerFill.into());
+        }
+        let (set, keeps_parts) = (ByteSet::at(off, size.bytes()), self.rules.spills_every_scalar);
+        let is_low_part = off & 7 == 0 && (size.bytes() == bytes.spilled_len() || keeps_parts && size.bytes() < bytes.spilled_len());
+        if !is_kept || !is_low_part && !keeps_parts {
+            Ok(ValueId::UNKNOWN)
+        } else if is_low_part {
+            self.record_stack_access(frame, index);
+            if !keeps_parts || self.values[value].bounds.fits_in(size.bytes()) {
+                return Ok(value);
+            }
+            let mut cut = self.values[value];
+            self.unlink(&mut cut);
+            Ok(self.values.add(cut))
+        } else if bytes.matching(Byte::Spill).contains(set) && self.values[value].is_null() {
+            self.record_stack_access(frame, index);
+            Ok(ValueId::ZERO)
+        } else {
+            Ok(self.plain_stack_value(bytes.matching(Byte::Zero).contains(set)))
+        }
+    }
+
+    #[inline]
+    pub(super) fn plain_stack_value(&mut self, is_zero: bool) -> ValueId {
+        match (is_zero, self.rules.spills_every_scalar) {
+            (false, _) => ValueId::UNKNOWN,
+            (true, true) => ValueId::ZERO,
+            (true, false) => {
+                self.state.trail.has_born_precise = true;
+                self.values.add(Value { target: Target::Precise, ..Value::constant(0) })
+            }
+        }
+    }
+
+    /// Tells backtracking which slot this instruction moves a register to or from.
+    #[inline]
+    fn record_stack_access(&mut self, frame: FrameIdx, slot: SlotIdx) {
+        if self.rules.backtracks_across_frames {
+            self.add_to_history(Note::Stack(frame, slot));
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Accesses to a range of the stack: by helpers, or at a variable offset.
+
+use bpfv_isa::Reg;
+
+use super::Access;
+use crate::fault::{MemoryFault, Rejection, Result, StackUse};
+use crate::machine::Machine;
+use crate::state::{Byte, ByteSet, FrameIdx, Slot, SlotIdx, ValueId};
+use crate::target::limits::{POINTER_OFFSET, STACK_BYTES};
+
+/// How a helper uses a buffer on the stack.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct StackRange {
+    pub zero_ok: bool,
+    pub writes: bool,
+    /// It fills the buffer without reading it.
+    pub uninit_ok: bool,
+}
+
+/// The bytes of a frame that an access may touch, as offsets from its frame pointer.
+pub(super) struct Span {
+    pub frame: FrameIdx,
+    pub start: i32,
+    pub end: i32,
+    pub is_fixed: bool,
+}
+
+impl Span {
+    /// Each slot with the bytes of it that are inside, from the lowest address up.
+    #[inline]
+    fn slots(&self) -> impl Iterator<Item = (SlotIdx, ByteSet)> + use<> {
+        let (mut off, end) = (self.start, self.end);
+        std::iter::from_fn(move || {
+            let part = (off < end).then(|| (SlotIdx::at(off), ByteSet::at(off, (end - off).cast_unsigned())))?;
+            off = (off | 7) + 1;
+            Some(part)
+        })
+    }
+
+    fn mask(&self) -> u64 {
+        if self.start >= self.end {
+            return 0;
+        }
+        u64::MAX >> (63 - SlotIdx::at(self.start).index()) & u64::MAX << SlotIdx::at(self.end - 1).index()
+    }
+}
+
+impl Machine<'_> {
+    /// Checks that an access stays within the stack, and counts it towards the function's depth.
+    #[inline]
+    pub(super) fn claim_stack(&mut self, reg: Reg, off: i32, size: i32, usage: StackUse) -> Result<Span> {
+        let pointer = self.reg(reg);
+        let (min, max) = match pointer.bounds.as_const() {
+            Some(variable) => (variable.cast_signed(), variable.cast_signed()),
+            None if pointer.bounds.smax() >= POINTER_OFFSET || pointer.bounds.smin() <= -POINTER_OFFSET => {
+                return Err(MemoryFault::UnboundedStackIndex { usage, reg }.into());
+            }
+            None => (pointer.bounds.smin(), pointer.bounds.smax()),
+        };
+        let (start, end) = (min.wrapping_add(off.into()), max.wrapping_add(i64::from(off) + i64::from(size)));
+        if !(-i64::from(STACK_BYTES)..0).contains(&start) || end > 0 || size < 0 {
+            return Err(self.outside_stack(reg, off, size, usage));
+        }
+        let span = Span { frame: pointer.frame(), start: start as i32, end: end as i32, is_fixed: pointer.bounds.bits.is_const() };
+        if size != 0 && self.rules.helpers_break_fastcall {
+            self.check_fastcall_contract(span.frame, span.start);
+        }
+        let (frame, depth) = (self.state.frame_mut(span.frame), SlotIdx::at(span.start).0 + 1);
+        if depth > frame.depth {
+            frame.depth = depth;
+            let used = &mut self.subprogs[frame.subprog.index()].stack_depth;
+            *used = (*used).max(u32::from(depth) * 8);
+        }
+        Ok(span)
+    }
+
+    #[cold]
+    fn outside_stack(&self, reg: Reg, off: i32, size: i32, usage: StackUse) -> Rejection {
+        let variable = self.variable_offset(self.reg(reg));
+        if variable.bits.is_const() {
+            return MemoryFault::StackOutOfBounds { usage, reg, off, size }.into();
+        }
+        let off = self.rules.compact_log.then_some(off);
+        MemoryFault::VariableStackOutOfBounds { usage, reg, variable, off, size }.into()
+    }
+
+    /// Checks a helper's buffer. If this gives `true`, the helper only fills it: nothing was read, and
+    /// the caller is to call [`store_unknown`](Self::store_unknown) once all arguments are checked.
+    pub fn check_stack_range(&mut self, reg: Reg, off: i32, size: i32, range: StackRange) -> Result<bool> {
+        if size == 0 && !range.zero_ok {
+            return Err(MemoryFault::ZeroSizedRead.into());
+        }
+        let usage = match (self.rules.names_indirect_access, range.writes) {
+            (true, _) => StackUse::Indirect,
+            (false, true) => StackUse::Write,
+            (false, false) => StackUse::Read,
+        };
+        let span = self.claim_stack(reg, off, size, usage)?;
+        if !(range.uninit_ok && span.is_fixed) {
+            let clobbers = range.writes || !self.rules.helper_reads_keep_stack;
+            return self.read_span(reg, &span, size, usage, clobbers).map(|()| false);
+        }
+        if self.rules.writes_destroy_dynptrs {
+            for (index, set) in span.slots() {
+                if let Some(byte) = self.slot(span.frame, index).bytes.matching(Byte::Dynptr).and(set).lowest() {
+                    return Err(MemoryFault::WriteOverDynptr(index.offset() + byte).into());
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Fills a buffer that [`check_stack_range`](Self::check_stack_range) passed with unknown bytes.
+    /// A kernel quirk: it does so a byte at a time, so no slot counts as overwritten.
+    pub fn store_unknown(&mut self, reg: Reg, size: i32) -> Result {
+        if size > 0 {
+            let span = self.claim_stack(reg, self.reg(reg).off, size, StackUse::Write)?;
+            self.check_fastcall_contract(span.frame, span.start);
+            self.touch_slots(span.mask());
+            for (index, set) in span.slots() {
+                self.overwrite(span.frame, index, set, Byte::Misc);
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads every byte of a span. If the reader `clobbers`, it may also have changed them.
+    fn read_span(&mut self, reg: Reg, span: &Span, size: i32, usage: StackUse, clobbers: bool) -> Result {
+        for (index, set) in span.slots() {
+            let Slot { mut bytes, mut value } = self.slot(span.frame, index);
+            let special = bytes.special().and(set);
+            if !special.is_empty() {
+                let may_read_spill = bytes.is_spill() || !self.rules.helper_reads_keep_stack;
+                let unreadable = if may_read_spill { special.without(bytes.matching(Byte::Spill)) } else { special };
+                if let Some(byte) = unreadable.lowest() {
+                    return Err(self.unreadable(reg, span, index.offset() + byte, size, usage));
+                }
+                (bytes, value) = (bytes.scrubbed(), ValueId::NOT_INIT);
+            }
+            if clobbers {
+                self.state.frame_mut(span.frame).set_slot(index, Slot { bytes: bytes.with(set, Byte::Misc), value });
+            }
+        }
+        self.mark_slots_read(span.frame, span.mask());
+        Ok(())
+    }
+
+    #[cold]
+    fn unreadable(&self, reg: Reg, span: &Span, off: i32, size: i32, usage: StackUse) -> Rejection {
+        let place = match span.is_fixed {
+            true => format!("off {}", span.start),
+            false => format!("var_off {}", self.variable_offset(self.reg(reg))),
+        };
+        let indirect = usage == StackUse::Indirect;
+        MemoryFault::UnreadableStackRange { indirect, reg, place, byte: off - span.start, size }.into()
+    }
+
+    pub(super) fn read_variable_stack(&mut self, access: &Access, span: &Span, is_kept: bool) -> Result<ValueId> {
+        if !is_kept {
+            let variable = self.variable_offset(self.reg(access.base));
+            return Err(MemoryFault::VariableStackAtomic { variable, off: access.off, size: access.size.bytes() }.into());
+        }
+        self.read_span(access.base, span, access.len(), StackUse::Read, false)?;
+        let is_zero = span.slots().all(|(index, set)| {
+            self.touch_slots(if self.rules.spills_every_scalar { index.bit() } else { 0 });
+            self.slot(span.frame, index).bytes.matching(Byte::Zero).contains(set)
+        });
+        Ok(self.plain_stack_value(is_zero))
+    }
+
+    /// Any byte of the span may be the one that is written, so only zero over zero keeps what is known.
+    pub(super) fn write_variable_stack(&mut self, span: &Span, source: Option<Reg>) -> Result {
+        let keeps_spills = self.rules.spills_every_scalar;
+        let writes_zero = match source {
+            Some(source) => self.reg(source).is_null(),
+            None => keeps_spills && self.stored_immediate() == Some(0),
+        };
+        for (index, _) in span.slots() {
+            self.destroy_any_dynptr(span.frame, index)?;
+        }
+        self.touch_slots(span.mask());
+        let mut kept_a_zero = false;
+        for off in span.start..span.end {
+            let (index, byte) = (SlotIdx::at(off), ByteSet::at(off, 1));
+            let Slot { mut bytes, value } = self.slot(span.frame, index);
+            let is_spilled_zero = keeps_spills && bytes.is_spill() && self.values[value].is_null();
+            if writes_zero && is_spilled_zero && bytes.matching(Byte::Spill).contains(byte) {
+                kept_a_zero = true;
+                continue;
+            }
+            if bytes.is_special() && self.rules.variable_writes_scrub_spills {
+                bytes = bytes.scrubbed();
+            }
+            let stays_zero = writes_zero && bytes.matching(Byte::Zero).contains(byte);
+            kept_a_zero |= stays_zero;
+            let bytes = bytes.with(byte, if stays_zero { Byte::Zero } else { Byte::Misc });
+            self.state.frame_mut(span.frame).set_slot(index, Slot { bytes, value: ValueId::NOT_INIT });
+        }
+        source.filter(|_| kept_a_zero).map_or(Ok(()), |source| self.mark_precise(source))
+    }
+}

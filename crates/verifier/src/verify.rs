@@ -1,0 +1,86 @@
+//! The way in: a program and a kernel go through the kernel's passes, in its order.
+
+use bpfv_abi::Program;
+
+use crate::facts::{Subprog, Verified};
+use crate::fault::{Rejection, Result};
+use crate::machine::Machine;
+use crate::program;
+use crate::report::{Log, LogLevel};
+use crate::target::Kernel;
+
+/// How to verify. No option changes a verdict or a count.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// How much of the kernel's log to write, if any.
+    pub log_level: Option<LogLevel>,
+    /// Skips backtracking that would mark nothing new. Off only to measure what that is worth.
+    pub skip_settled_backtracking: bool,
+    /// Resets the id map by its length, not by clearing it. Off only to measure what that is worth.
+    pub reset_id_map_by_length: bool,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options { log_level: None, skip_settled_backtracking: true, reset_id_map_by_length: true }
+    }
+}
+
+/// The work that the kernel reports for a verification.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Instructions processed, over all paths.
+    pub insns: u32,
+    /// States saved for pruning.
+    pub states: u32,
+    /// The kernel's `peak_states`.
+    pub peak_states: u32,
+    /// The most saved states that one visit looked through.
+    pub max_states_per_insn: u32,
+}
+
+impl Stats {
+    /// The most instructions that a kernel processes before it gives up.
+    pub const INSN_LIMIT: u32 = crate::target::limits::PROCESSED_INSNS;
+}
+
+/// A verdict, with the work that it took.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The proof of acceptance, or why there is none.
+    pub result: Result<Verified>,
+    /// The kernel's counts, as far as it got.
+    pub stats: Stats,
+    /// The kernel's log. It is empty unless [`Options::log_level`] asks for it.
+    pub log: String,
+}
+
+/// Gives the verdict of `kernel` on `program`, loaded with full privileges.
+pub fn verify(program: &Program, kernel: &Kernel, options: &Options) -> Outcome {
+    let analysis = match program::analyse(program, kernel) {
+        Ok(analysis) => analysis,
+        Err(rejection) => return refused_before_exploration(rejection, options),
+    };
+    let mut machine = Machine::new(program, kernel, &analysis, options);
+    let checked = machine.explore_program().and_then(|()| crate::finish::check(&machine));
+    let stats = machine.search.stats();
+    let log = machine.finish_log(checked.as_ref().err());
+    let subprogs = analysis.subprogs.iter().zip(&machine.subprogs);
+    let result = checked.map(|()| Verified {
+        program: program.clone(),
+        release: kernel.release(),
+        kernel_types: kernel.types().clone(),
+        subprogs: subprogs.map(|((_, code), used)| Subprog { start: code.start, stack_depth: used.stack_depth }).collect(),
+        facts: machine.facts,
+    });
+    Outcome { result, stats, log }
+}
+
+fn refused_before_exploration(rejection: Rejection, options: &Options) -> Outcome {
+    let stats = Stats::default();
+    let log = options.log_level.map(|level| Log::new(level).finish(Some(&rejection), &stats, 0));
+    Outcome { result: Err(rejection), stats, log: log.unwrap_or_default() }
+}
