@@ -24,7 +24,7 @@ pub(crate) use path::PathFault;
 pub(crate) use program::{FinishFault, LoadFault, RecordFault, ReferenceFault, StructureFault};
 pub(crate) use resource::ResourceFault;
 
-pub(crate) type Result<T = ()> = std::result::Result<T, Rejection>;
+pub(crate) type Result<T = (), E = Rejection> = std::result::Result<T, E>;
 
 /// Joins the areas' enums. Each derives `IntoStaticStr` in kebab case, which gives a rejection's kind.
 macro_rules! faults {

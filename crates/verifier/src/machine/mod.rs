@@ -42,7 +42,7 @@ pub(crate) struct Machine<'a> {
     pub search: Search,
     pub facts: Vec<InsnFacts>,
     pub subprogs: Vec<SubprogUse>,
-    pub calls: step::call::Calls,
+    pub calls: step::call::Calls<'a>,
 
     pub log: Option<Box<Log>>,
     /// The cells that the log's next line of state shows.

@@ -8,8 +8,8 @@ use crate::state::{
     Byte, Cell, CellSet, CheckpointId, Frame, FrameIdx, Role, SlotIdx, State, Target, ValueId, regs_in,
 };
 
-struct FrameText<'a> {
-    machine: &'a Machine<'a>,
+struct FrameText<'a, 'p> {
+    machine: &'a Machine<'p>,
     state: &'a State,
     index: FrameIdx,
     cells: CellSet,
@@ -24,7 +24,7 @@ impl Machine<'_> {
     }
 }
 
-impl Display for FrameText<'_> {
+impl Display for FrameText<'_, '_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let frame = self.frame();
         if self.index.0 > 0 {
@@ -50,12 +50,12 @@ impl Display for FrameText<'_> {
     }
 }
 
-impl FrameText<'_> {
+impl<'p> FrameText<'_, 'p> {
     fn frame(&self) -> &Frame {
         self.state.frame(self.index)
     }
 
-    fn value(&self, cell: Cell) -> ValueText<'_> {
+    fn value(&self, cell: Cell) -> ValueText<'_, 'p> {
         let (machine, value) = (self.machine, &self.machine.values[self.frame().get(cell)]);
         let is_precise = self.frame().precise.has(cell) || value.target == Target::Precise;
         ValueText { machine, value, frame: self.index, is_precise }

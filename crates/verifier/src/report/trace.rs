@@ -64,6 +64,11 @@ impl Machine<'_> {
     }
 
     #[inline]
+    pub fn is_logging(&self) -> bool {
+        self.log.is_some()
+    }
+
+    #[inline]
     pub fn logs_details(&self) -> bool {
         self.log.as_ref().is_some_and(|log| log.shows_everything())
     }

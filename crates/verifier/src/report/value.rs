@@ -6,15 +6,15 @@ use crate::domain::{Bounds, Tnum};
 use crate::machine::Machine;
 use crate::state::{FrameIdx, Kind, Target, Value};
 
-pub(super) struct ValueText<'a> {
-    pub machine: &'a Machine<'a>,
+pub(super) struct ValueText<'a, 'p> {
+    pub machine: &'a Machine<'p>,
     pub value: &'a Value,
     /// The frame that holds it.
     pub frame: FrameIdx,
     pub is_precise: bool,
 }
 
-impl Display for ValueText<'_> {
+impl Display for ValueText<'_, '_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (value, compact) = (self.value, self.machine.rules.compact_log);
         let number = |number: i64| if compact { signed(number) } else { number.to_string() };
@@ -38,7 +38,7 @@ impl Display for ValueText<'_> {
     }
 }
 
-impl ValueText<'_> {
+impl ValueText<'_, '_> {
     /// How the older log shows a spill: its type or its constant, and no more.
     pub fn brief(&self) -> String {
         if !self.value.is_scalar() {

@@ -148,6 +148,9 @@ impl fmt::Display for Type {
         for (_, prefix) in PREFIXES.iter().filter(|(flag, _)| self.has(*flag)) {
             f.write_str(prefix)?;
         }
+        if self.kind == Kind::Mem && self.has(Flags::ALLOC) {
+            f.write_str("alloc_")?;
+        }
         f.write_str(self.kind.into())?;
         match (self.may_be_null(), self.kind) {
             (false, _) => Ok(()),

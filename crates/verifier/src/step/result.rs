@@ -15,7 +15,7 @@ impl Machine<'_> {
     pub(crate) fn check_result(&mut self, reg: Reg) -> Result {
         let (hook, rules, frame) =
             (&self.analysis.hook, self.kernel.program_rules(), self.state.frame(FrameIdx(0)));
-        let (is_main, role, own_range) = (frame.subprog == 0, frame.role, frame.return_range);
+        let (is_main, role, own_range) = (frame.subprog.index() == 0, frame.role, frame.return_range);
         let ends_program = is_main || role == Role::ExceptionCallback;
         let is_cgroup_lsm =
             (hook.program_type, hook.attach_type) == (ProgramType::Lsm, AttachType::LsmCgroup);

@@ -63,7 +63,7 @@ impl Machine<'_> {
         } else if index == SubprogIdx::MAIN && self.kernel.program_rules().main_is_no_callback {
             Err(SpecialLoadFault::MainAsCallback)
         } else {
-            Ok(Value::pointer(Kind::Func, Target::Func(index.0)))
+            Ok(Value::pointer(Kind::Func, Target::Func(index)))
         }
     }
 

@@ -38,6 +38,9 @@ impl Machine<'_> {
 
     #[inline(never)]
     pub fn mark_place_precise(&mut self, place: Place) -> Result {
+        if !self.state.get(place).is_scalar() {
+            return Err(self.backtracking_bug(format_args!("backtracking misuse")));
+        }
         // The older walk knows one frame, which need not be the running one.
         let frame = if self.rules.backtracks_across_frames { self.state.top_index() } else { place.frame };
         let mut wanted = Wanted::new(frame);

@@ -12,6 +12,10 @@ use crate::target::PathRules;
 use crate::target::helpers::Helper;
 use crate::target::limits::FRAMES;
 
+/// The helpers that the older walk cannot pass.
+const CALLING_BACK: [Helper; 5] =
+    [Helper::ForEachMapElem, Helper::TimerSetCallback, Helper::FindVma, Helper::Loop, Helper::UserRingbufDrain];
+
 /// The registers for which undoing an instruction does something, if it has no entry in the history.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Trigger(u16);
@@ -117,9 +121,10 @@ impl Machine<'_> {
 
     #[inline(never)]
     fn undo_call(&self, callee: Callee, at: InsnIdx, following: InsnIdx, wanted: &mut Wanted) -> Result<bool> {
-        let (went_elsewhere, helper) = (following != at.next(), if let Callee::Helper(id) = callee { Some(Helper::new(id)) } else { None });
+        let went_elsewhere = following != at.next();
+        let is = |helper: Helper| callee == Callee::Helper(helper as i32);
         if !self.rules.backtracks_across_frames {
-            if matches!(callee, Callee::Subprog(_)) || helper.is_some_and(|helper| helper.calls_back().is_some()) {
+            if matches!(callee, Callee::Subprog(_)) || CALLING_BACK.into_iter().any(is) {
                 return Ok(false);
             }
         } else if let Callee::Subprog(off) = callee
@@ -137,7 +142,7 @@ impl Machine<'_> {
         }
         wanted.running().regs &= !bit(Reg::R0);
         self.expect_no_arguments(wanted, "call")?;
-        match went_elsewhere && helper == Some(Helper::TAIL_CALL) && self.rules.tail_call_may_return {
+        match went_elsewhere && is(Helper::TailCall) && self.rules.tail_call_may_return {
             true => self.enter_callee(wanted),
             false => Ok(true),
         }
