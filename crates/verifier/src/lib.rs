@@ -16,9 +16,9 @@ mod target;
 mod verify;
 
 pub use facts::{InsnFacts, PointerKind, Subprog, Verified};
-pub use report::LogLevel;
-pub use verify::{Options, Outcome, Stats, verify};
 pub use fault::Rejection;
+pub use report::LogLevel;
 pub use target::maps::create::check_maps;
 pub use target::maps::objects::check_btf;
 pub use target::{Kernel, Release};
+pub use verify::{Options, Outcome, Stats, verify};

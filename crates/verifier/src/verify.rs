@@ -73,7 +73,9 @@ pub fn verify(program: &Program, kernel: &Kernel, options: &Options) -> Outcome 
         program: program.clone(),
         release: kernel.release(),
         kernel_types: kernel.types().clone(),
-        subprogs: subprogs.map(|((_, code), used)| Subprog { start: code.start, stack_depth: used.stack_depth }).collect(),
+        subprogs: subprogs
+            .map(|((_, code), used)| Subprog { start: code.start, stack_depth: used.stack_depth })
+            .collect(),
         facts: machine.facts,
     });
     Outcome { result, stats, log }

@@ -89,7 +89,14 @@ impl Bounds {
     }
 
     /// What an undecided `self cond right` says about both operands, which may be `one_register`.
-    pub fn split(&self, cond: Cond, width: Width, right: &Bounds, one_register: bool, rules: &ScalarRules) -> Split {
+    pub fn split(
+        &self,
+        cond: Cond,
+        width: Width,
+        right: &Bounds,
+        one_register: bool,
+        rules: &ScalarRules,
+    ) -> Split {
         let mut split = Split { taken: [*self, *right], not_taken: [*self, *right] };
         let relation = Relation::of(cond);
         for (operands, relation) in [(&mut split.taken, relation), (&mut split.not_taken, relation.negated())]

@@ -16,6 +16,5 @@ mod tests;
 mod tnum;
 
 pub(crate) use bounds::Bounds;
-pub(crate) use compare::Split;
 pub(crate) use rules::ScalarRules;
 pub(crate) use tnum::Tnum;

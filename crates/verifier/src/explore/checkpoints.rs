@@ -107,7 +107,8 @@ impl Checkpoints {
     /// The kernel's hash. Checkpoints of other call sites that share a bucket count their misses too.
     #[inline]
     pub fn bucket_of(&self, at: InsnIdx, state: &State) -> usize {
-        ((at.0 ^ state.top.callsite.map_or(u32::MAX, |callsite| callsite.0)) % self.buckets.len() as u32) as usize
+        ((at.0 ^ state.top.callsite.map_or(u32::MAX, |callsite| callsite.0)) % self.buckets.len() as u32)
+            as usize
     }
 
     /// A bucket's checkpoints, newest first.
@@ -132,7 +133,13 @@ impl Checkpoints {
 
     /// Saves a state in its bucket, as an open checkpoint.
     #[inline]
-    pub fn add(&mut self, state: &State, at: InsnIdx, previous: Option<InsnIdx>, bucket: usize) -> CheckpointId {
+    pub fn add(
+        &mut self,
+        state: &State,
+        at: InsnIdx,
+        previous: Option<InsnIdx>,
+        bucket: usize,
+    ) -> CheckpointId {
         let id = self.add_unlisted(state, at, previous);
         let next = self.buckets[bucket].newest.replace(id);
         (self[id].next, self[id].bucket) = (next, bucket as u32);

@@ -25,10 +25,11 @@ impl Machine<'_> {
             return;
         }
         self.code.forget();
-        let mut frames: Vec<_> = (self.search.checkpoints.states_mut().chain(self.search.worklist.states_mut()))
-            .chain([&mut self.state])
-            .flat_map(|state| state.frames_mut())
-            .collect();
+        let mut frames: Vec<_> =
+            (self.search.checkpoints.states_mut().chain(self.search.worklist.states_mut()))
+                .chain([&mut self.state])
+                .flat_map(|state| state.frames_mut())
+                .collect();
         self.values.compact(&mut frames);
         self.search.compact_at = allowance + 2 * self.values.len();
     }

@@ -5,8 +5,8 @@ use bpfv_isa::InsnIdx;
 use super::id_map::IdMap;
 use crate::program::Flow;
 use crate::state::{
-    Byte, Cell, CellSet, Frame, Id, Kind, Pool, Resource, Resources, Slot, SlotIdx, State, Target, Value, ValueId,
-    bit, regs_in, slots_in,
+    Byte, Cell, CellSet, Frame, Id, Kind, Pool, Resource, Resources, Slot, SlotIdx, State, Target, Value,
+    ValueId, bit, regs_in, slots_in,
 };
 use crate::target::PathRules;
 
@@ -50,12 +50,15 @@ impl Comparison<'_> {
         }
         self.ids.reset(self.last_id);
         self.check_frame(&old.top, &current.top, at).map_err(Mismatch::Top)?;
-        let callers_agree = old.frame_indices().zip(old.callers.iter().zip(&current.callers)).all(|(index, (ours, theirs))| {
-            if !self.rules.maps_every_id {
-                self.ids.reset(self.last_id);
-            }
-            ours.callback_depth <= theirs.callback_depth && self.check_frame(ours, theirs, old.position_of(index, at)).is_ok()
-        });
+        let callers_agree = old.frame_indices().zip(old.callers.iter().zip(&current.callers)).all(
+            |(index, (ours, theirs))| {
+                if !self.rules.maps_every_id {
+                    self.ids.reset(self.last_id);
+                }
+                ours.callback_depth <= theirs.callback_depth
+                    && self.check_frame(ours, theirs, old.position_of(index, at)).is_ok()
+            },
+        );
         let agrees = callers_agree
             && old.top.callback_depth <= current.top.callback_depth
             && self.resources_agree(&old.resources, &current.resources);
@@ -89,7 +92,8 @@ impl Comparison<'_> {
     }
 
     fn check_whole_frame(&mut self, old: &Frame, current: &Frame, at: InsnIdx) -> Result<(), Cell> {
-        let kept = if self.is_cleaned { old.read | CellSet::of_regs(bit(bpfv_isa::Reg::FP)) } else { CellSet::ALL };
+        let kept =
+            if self.is_cleaned { old.read | CellSet::of_regs(bit(bpfv_isa::Reg::FP)) } else { CellSet::ALL };
         for reg in regs_in(self.flow.map_or(CellSet::ALL.regs, |flow| flow.live_before(at))) {
             let ours = if kept.regs & bit(reg) != 0 { old.reg(reg) } else { ValueId::NOT_INIT };
             if !self.covers(ours, current.reg(reg), true) {
@@ -100,8 +104,13 @@ impl Comparison<'_> {
             return Err(Cell::Slot(SlotIdx(current.depth)));
         }
         for index in (0..old.depth).map(SlotIdx) {
-            let (ours, theirs) = (if kept.slots & index.bit() != 0 { old.slot(index) } else { Slot::INVALID }, current.slot(index));
-            if ours.bytes != theirs.bytes || ours.bytes.is_special() && !self.covers_contents(ours, theirs, true) {
+            let (ours, theirs) = (
+                if kept.slots & index.bit() != 0 { old.slot(index) } else { Slot::INVALID },
+                current.slot(index),
+            );
+            if ours.bytes != theirs.bytes
+                || ours.bytes.is_special() && !self.covers_contents(ours, theirs, true)
+            {
                 return Err(Cell::Slot(index));
             }
         }
@@ -130,15 +139,24 @@ impl Comparison<'_> {
     /// Compares the values of two slots whose bytes agree.
     #[inline]
     fn covers_contents(&mut self, old: Slot, current: Slot, is_precise: bool) -> bool {
-        if old.bytes.is_spill() { self.covers(old.value, current.value, is_precise) } else { self.covers_object(old, current) }
+        if old.bytes.is_spill() {
+            self.covers(old.value, current.value, is_precise)
+        } else {
+            self.covers_object(old, current)
+        }
     }
 
     fn covers_object(&mut self, old: Slot, current: Slot) -> bool {
         let (ours, theirs) = (&self.values[old.value], &self.values[current.value]);
         let is_same_object = match (old.bytes.kind(), ours.target, theirs.target) {
             _ if !self.rules.maps_every_id => return true,
-            (Byte::Iter, Target::Iter { ty, drained, .. }, Target::Iter { ty: their_ty, drained: they_are_drained, .. }) => {
-                (ty, drained) == (their_ty, they_are_drained) && (ours.ty == theirs.ty || !self.rules.compares_iterator_identity)
+            (
+                Byte::Iter,
+                Target::Iter { ty, drained, .. },
+                Target::Iter { ty: their_ty, drained: they_are_drained, .. },
+            ) => {
+                (ty, drained) == (their_ty, they_are_drained)
+                    && (ours.ty == theirs.ty || !self.rules.compares_iterator_identity)
             }
             _ => ours.target == theirs.target,
         };
@@ -175,7 +193,9 @@ impl Comparison<'_> {
                     && self.ids.matches(old.id, current.id)
                     && self.ids.matches(old.ref_id, current.ref_id)
             }
-            Kind::Packet | Kind::PacketMeta => self.covers_packet(old, current) && self.ids.matches(old.id, current.id),
+            Kind::Packet | Kind::PacketMeta => {
+                self.covers_packet(old, current) && self.ids.matches(old.id, current.id)
+            }
             Kind::Stack => old.frame() == current.frame() && is_same_value(old, current, self.ids),
             Kind::Arena => true,
             _ => is_same_value(old, current, self.ids),
@@ -195,13 +215,16 @@ impl Comparison<'_> {
         }
         let (ours, theirs) = (self.ids.or_temporary(old.id), self.ids.or_temporary(current.id));
         let needs_base = ours.is_shifted() && self.rules.unlinked_scalar_covers_linked;
-        self.ids.matches(ours, theirs) && (!needs_base || self.ids.matches(ours.unshifted(), theirs.unshifted()))
+        self.ids.matches(ours, theirs)
+            && (!needs_base || self.ids.matches(ours.unshifted(), theirs.unshifted()))
     }
 
     fn covers_packet(&self, old: &Value, current: &Value) -> bool {
         let (ours, theirs) = (old.packet_range(), current.packet_range());
         let is_marked = self.rules.compares_packet_end_marks && (ours < 0 || theirs < 0);
-        old.off == current.off && (if is_marked { ours == theirs } else { ours <= theirs }) && old.bounds.contains(&current.bounds)
+        old.off == current.off
+            && (if is_marked { ours == theirs } else { ours <= theirs })
+            && old.bounds.contains(&current.bounds)
     }
 
     /// Kernels that map only the ids of nullable map values and of packet pointers.
@@ -212,10 +235,13 @@ impl Comparison<'_> {
             return true;
         }
         match old.kind() {
-            Kind::MapKey | Kind::MapValue if old.ty.may_be_null() => old.same_origin(current) && self.ids.maps_to(old.id, current.id),
+            Kind::MapKey | Kind::MapValue if old.ty.may_be_null() => {
+                old.same_origin(current) && self.ids.maps_to(old.id, current.id)
+            }
             Kind::MapKey | Kind::MapValue => old.same_origin(current) && old.bounds.contains(&current.bounds),
             Kind::Packet | Kind::PacketMeta => {
-                self.covers_packet(old, current) && (!old.id.is_some() || self.ids.maps_to(old.id, current.id))
+                self.covers_packet(old, current)
+                    && (!old.id.is_some() || self.ids.maps_to(old.id, current.id))
             }
             _ => false,
         }
@@ -223,28 +249,40 @@ impl Comparison<'_> {
 
     #[inline]
     fn resources_agree(&mut self, old: &Resources, current: &Resources) -> bool {
-        if old.held.len() != current.held.len() || old.held_by_callers.len() != current.held_by_callers.len() {
+        if old.held.len() != current.held.len() || old.held_by_callers.len() != current.held_by_callers.len()
+        {
             return false;
         }
         if !self.rules.maps_every_id {
             let lock_id = |resources: &Resources| resources.sections.lock.map(|(_, id)| id);
-            return old.held == current.held && old.held_by_callers == current.held_by_callers && lock_id(old) == lock_id(current);
+            return old.held == current.held
+                && old.held_by_callers == current.held_by_callers
+                && lock_id(old) == lock_id(current);
         }
         let (ours, theirs) = (old.sections, current.sections);
         let locks_agree = match (ours.lock, theirs.lock) {
             (Some(ours), Some(theirs)) => ours.0 == theirs.0 && self.ids.matches(ours.1, theirs.1),
             (ours, theirs) => ours.is_none() && theirs.is_none(),
         };
-        let mut agree = |ours: &Resource, theirs: &Resource| ours.kind == theirs.kind && self.ids.matches(ours.id, theirs.id);
+        let mut agree = |ours: &Resource, theirs: &Resource| {
+            ours.kind == theirs.kind && self.ids.matches(ours.id, theirs.id)
+        };
         locks_agree
-            && (ours.preempt_depth, ours.rcu, ours.sleepable) == (theirs.preempt_depth, theirs.rcu, theirs.sleepable)
+            && (ours.preempt_depth, ours.rcu, ours.sleepable)
+                == (theirs.preempt_depth, theirs.rcu, theirs.sleepable)
             && old.held.iter().zip(&current.held).all(|(ours, theirs)| agree(ours, theirs))
-            && old.held_by_callers.iter().zip(&current.held_by_callers).all(|(ours, theirs)| ours.0 == theirs.0 && agree(&ours.1, &theirs.1))
+            && old
+                .held_by_callers
+                .iter()
+                .zip(&current.held_by_callers)
+                .all(|(ours, theirs)| ours.0 == theirs.0 && agree(&ours.1, &theirs.1))
             && self.ids.matches(ours.irq, theirs.irq)
     }
 }
 
 /// Whether two values are equal once their ids are mapped.
 pub(super) fn is_same_value(old: &Value, current: &Value, ids: &mut IdMap) -> bool {
-    old.same_but_for_ids(current) && ids.matches(old.id, current.id) && ids.matches(old.ref_id, current.ref_id)
+    old.same_but_for_ids(current)
+        && ids.matches(old.id, current.id)
+        && ids.matches(old.ref_id, current.ref_id)
 }

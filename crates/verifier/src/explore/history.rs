@@ -41,7 +41,10 @@ pub(crate) enum Note {
     /// A comparison refined all of these. Which of its operands were stack pointers is moot then.
     Linked(Linked),
     /// Which operands of a comparison were stack pointers.
-    StackOperands { dst: bool, src: bool },
+    StackOperands {
+        dst: bool,
+        src: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]

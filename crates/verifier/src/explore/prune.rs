@@ -44,7 +44,9 @@ impl Machine<'_> {
             || self.program.flags.contains(ProgramFlags::TEST_STATE_FREQ)
             || is_long && self.rules.forces_checkpoints;
         let mut saves = is_forced || jumps >= SPACING.0 && insns >= SPACING.1;
-        let saves_in_loop = is_forced && self.rules.forces_checkpoints || jumps >= SPACING_IN_LOOP.0 || insns >= SPACING_IN_LOOP.1;
+        let saves_in_loop = is_forced && self.rules.forces_checkpoints
+            || jumps >= SPACING_IN_LOOP.0
+            || insns >= SPACING_IN_LOOP.1;
         self.clean_finished(bucket);
 
         let (mut next, mut newer, mut seen) = (self.search.checkpoints.buckets[bucket].newest, None, 0);
@@ -60,7 +62,11 @@ impl Machine<'_> {
                 }
                 let checkpoint = &mut self.search.checkpoints[id];
                 checkpoint.misses += u32::from(saves);
-                let patience = if is_open && flags.contains(InsnFlags::FORCE_CHECKPOINT) { PATIENCE_IN_LOOP } else { PATIENCE };
+                let patience = if is_open && flags.contains(InsnFlags::FORCE_CHECKPOINT) {
+                    PATIENCE_IN_LOOP
+                } else {
+                    PATIENCE
+                };
                 if checkpoint.misses > (checkpoint.hits + 1) * patience {
                     self.search.evict(id, newer, &self.rules);
                     continue;
@@ -99,7 +105,11 @@ impl Machine<'_> {
             is_cleaned: checkpoint.is_cleaned,
         };
         let is_marked = strictness == Strictness::Marked;
-        if is_marked && checkpoint.suspect.is_some_and(|cell| comparison.is_ruled_out_by(cell, &old.top, &self.state.top)) {
+        if is_marked
+            && checkpoint
+                .suspect
+                .is_some_and(|cell| comparison.is_ruled_out_by(cell, &old.top, &self.state.top))
+        {
             return false;
         }
         match comparison.check(old, &self.state, self.at) {
@@ -111,7 +121,12 @@ impl Machine<'_> {
 
     /// Ends the path. Whatever the rest of the covering path read or depended on, this one would have too.
     #[inline(never)]
-    fn prune(&mut self, covering: CheckpointId, loop_head: Option<CheckpointId>, flags: InsnFlags) -> Result<Pruned> {
+    fn prune(
+        &mut self,
+        covering: CheckpointId,
+        loop_head: Option<CheckpointId>,
+        flags: InsnFlags,
+    ) -> Result<Pruned> {
         self.search.checkpoints[covering].hits += 1;
         self.inherit_reads(covering);
         if flags.contains(InsnFlags::JUMP_POINT) {
@@ -135,7 +150,8 @@ impl Machine<'_> {
         self.report_reads();
         if std::mem::take(&mut self.state.trail.has_born_precise) {
             self.state.rewrite(&mut self.values, ValueId::is_scalar, |values, scalar| {
-                (values[scalar].target == Target::Precise).then(|| values.derive(scalar, |value| value.target = Target::None))
+                (values[scalar].target == Target::Precise)
+                    .then(|| values.derive(scalar, |value| value.target = Target::None))
             });
         }
         let search = &mut self.search;
@@ -148,7 +164,8 @@ impl Machine<'_> {
         }
         self.descend_from_new_checkpoint();
         let trail = &mut self.state.trail;
-        (trail.parent, trail.first, trail.history_start, trail.settled) = (Some(id), self.at, trail.history_end, 0);
+        (trail.parent, trail.first, trail.history_start, trail.settled) =
+            (Some(id), self.at, trail.history_end, 0);
     }
 }
 

@@ -18,8 +18,12 @@ impl Machine<'_> {
         if let Some(handler) = functions.exception_callback {
             self.subprogs[handler.index()].called = true;
         }
-        let mut waiting: Vec<SubprogIdx> =
-            functions.iter().skip(1).filter(|(_, function)| function.is_global).map(|(index, _)| index).collect();
+        let mut waiting: Vec<SubprogIdx> = functions
+            .iter()
+            .skip(1)
+            .filter(|(_, function)| function.is_global)
+            .map(|(index, _)| index)
+            .collect();
         // One global function may be the only caller of another, so go round until none is newly called.
         loop {
             let mut uncalled = Vec::new();
@@ -47,7 +51,9 @@ impl Machine<'_> {
         if let Some(log) = &mut self.log {
             log.start_function();
         }
-        self.enter(function).and_then(|()| self.explore_paths()).map_err(|rejection| rejection.at(self.at))?;
+        self.enter(function)
+            .and_then(|()| self.explore_paths())
+            .map_err(|rejection| rejection.at(self.at))?;
         if let Some(log) = &mut self.log {
             log.drop_safe_paths(0);
         }

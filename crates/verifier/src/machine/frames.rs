@@ -6,7 +6,9 @@ use super::Machine;
 use super::registers::clobber;
 use crate::fault::{PathFault, Result};
 use crate::program::SubprogIdx;
-use crate::state::{Ancestor, CALLER_SAVED, CellSet, Frame, FrameIdx, Kind, Role, State, Target, Value, ValueId, bit};
+use crate::state::{
+    Ancestor, CALLER_SAVED, CellSet, Frame, FrameIdx, Kind, Role, State, Target, Value, ValueId, bit,
+};
 use crate::target::limits;
 
 /// A register on its way between frames, with what liveness knows about it.
@@ -37,7 +39,8 @@ impl Machine<'_> {
         }
         let callee = self.new_frame(subprog, FrameIdx(caller.0 + 1), Some(self.at));
         self.state.callers.push(self.state.top);
-        self.state.top = Frame { role, ..callee };
+        self.state.top = callee;
+        self.state.top.role = role;
         self.state.trail.settled = 0;
         if self.rules.references_per_frame {
             let resources = &mut self.state.resources;

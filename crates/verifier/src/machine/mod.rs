@@ -50,13 +50,19 @@ pub(crate) struct Machine<'a> {
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(program: &'a Program, kernel: &'a Kernel, analysis: &'a Analysis<'a>, options: &Options) -> Self {
+    pub fn new(
+        program: &'a Program,
+        kernel: &'a Kernel,
+        analysis: &'a Analysis<'a>,
+        options: &Options,
+    ) -> Self {
         let (rules, scalar_rules) = (PathRules::of(kernel.release()), ScalarRules::of(kernel.release()));
         Machine {
             program,
             kernel,
             analysis,
-            skips_settled: options.skip_settled_backtracking && options.log_level != Some(LogLevel::Everything),
+            skips_settled: options.skip_settled_backtracking
+                && options.log_level != Some(LogLevel::Everything),
             rules,
             scalar_rules,
             code: Code::new(program, analysis, &rules),

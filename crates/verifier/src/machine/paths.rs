@@ -33,7 +33,12 @@ impl Machine<'_> {
     }
 
     /// Queues a function that will run on its own, with no caller and no past. `prepare` sees its state.
-    pub fn fork_async(&mut self, subprog: SubprogIdx, sleepable: bool, prepare: impl FnOnce(&mut Self) -> Result) -> Result {
+    pub fn fork_async(
+        &mut self,
+        subprog: SubprogIdx,
+        sleepable: bool,
+        prepare: impl FnOnce(&mut Self) -> Result,
+    ) -> Result {
         let log_len = self.log.as_ref().map_or(0, |log| log.len());
         let start = self.analysis.subprogs[subprog].start;
         self.search.worklist.push(&self.state, start, self.at, log_len);

@@ -76,8 +76,13 @@ impl Machine<'_> {
 
     /// Offers every register and spilled register whose handle passes `filter` for replacement.
     #[inline]
-    pub fn rewrite(&mut self, filter: impl Fn(ValueId) -> bool, mut change: impl FnMut(&Value) -> Option<Value>) {
-        self.state.rewrite(&mut self.values, filter, |values, old| change(&values[old]).map(|new| values.add(new)));
+    pub fn rewrite(
+        &mut self,
+        filter: impl Fn(ValueId) -> bool,
+        mut change: impl FnMut(&Value) -> Option<Value>,
+    ) {
+        self.state
+            .rewrite(&mut self.values, filter, |values, old| change(&values[old]).map(|new| values.add(new)));
     }
 }
 

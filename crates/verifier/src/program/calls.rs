@@ -84,11 +84,7 @@ pub(super) struct Callees<'a> {
 
 impl<'a> Callees<'a> {
     pub fn new(input: Input<'a>, hook: &Hook<'_>) -> Callees<'a> {
-        Callees {
-            input,
-            audience: Audience::of(hook, input.kernel),
-            sets: Sets::of(hook, input.kernel.call_rules()),
-        }
+        Callees { input, audience: Audience::of(hook, input.kernel), sets: Sets::of(hook, input.kernel) }
     }
 
     pub fn effects(&self, call: Insn) -> Effects {

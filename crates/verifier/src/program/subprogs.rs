@@ -17,6 +17,12 @@ const MAX_SUBPROGS: usize = 256;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct SubprogIdx(pub u32);
 
+impl std::fmt::Display for SubprogIdx {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 impl SubprogIdx {
     pub const MAIN: SubprogIdx = SubprogIdx(0);
 

@@ -2,9 +2,9 @@
 
 use std::fmt::{self, Write};
 
+use crate::Stats;
 use crate::fault::Rejection;
 use crate::target::limits;
-use crate::Stats;
 
 /// How much the kernel's log shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -27,17 +27,32 @@ impl Machine<'_> {
         if !self.rules.backtracks_across_frames {
             return format!("regs={regs:x} stack={slots:x}");
         }
-        let (regs, slots) = (regs_in(regs).map(|reg| reg.to_string()), slots_in(slots).map(|slot| slot.offset().to_string()));
+        let (regs, slots) =
+            (regs_in(regs).map(|reg| reg.to_string()), slots_in(slots).map(|slot| slot.offset().to_string()));
         format!("regs={} stack={}", join(regs), join(slots))
     }
 
     fn walk_prefix(&self, frame: FrameIdx) -> String {
-        if self.rules.backtracks_across_frames { format!("mark_precise: frame{}: ", frame.0) } else { String::new() }
+        if self.rules.backtracks_across_frames {
+            format!("mark_precise: frame{}: ", frame.0)
+        } else {
+            String::new()
+        }
     }
 
     #[cold]
-    pub fn log_stretch(&mut self, wanted: &Wanted, last: Option<InsnIdx>, first: InsnIdx, following: Option<InsnIdx>) {
-        let following = if self.rules.backtracks_across_frames { format!(" subseq_idx {} ", number(following)) } else { String::new() };
+    pub fn log_stretch(
+        &mut self,
+        wanted: &Wanted,
+        last: Option<InsnIdx>,
+        first: InsnIdx,
+        following: Option<InsnIdx>,
+    ) {
+        let following = if self.rules.backtracks_across_frames {
+            format!(" subseq_idx {} ", number(following))
+        } else {
+            String::new()
+        };
         let prefix = self.walk_prefix(wanted.frame);
         self.note_detail(format_args!("{prefix}last_idx {} first_idx {first}{following}\n", number(last)));
     }
@@ -45,7 +60,8 @@ impl Machine<'_> {
     #[cold]
     pub fn log_undo(&mut self, wanted: &Wanted, at: InsnIdx) {
         if self.program.insns[at.index()].code != 0 {
-            let (prefix, cells) = (self.walk_prefix(wanted.frame), self.describe_wanted(wanted[wanted.frame]));
+            let (prefix, cells) =
+                (self.walk_prefix(wanted.frame), self.describe_wanted(wanted[wanted.frame]));
             let insn = self.print_insn(at);
             self.note(format_args!("{prefix}{cells} before {at}: {insn}\n"));
         }
@@ -54,7 +70,8 @@ impl Machine<'_> {
     #[cold]
     pub fn log_parent_marks(&mut self, parent: CheckpointId, frame: FrameIdx, left: CellSet, is_new: bool) {
         self.report_reads();
-        let (prefix, cells, state) = (self.walk_prefix(frame), self.describe_wanted(left), self.describe_frame(Some(parent), frame));
+        let (prefix, cells, state) =
+            (self.walk_prefix(frame), self.describe_wanted(left), self.describe_frame(Some(parent), frame));
         match (self.rules.backtracks_across_frames, is_new) {
             (true, _) => self.note(format_args!("{prefix}parent state {cells}: {state}\n")),
             (false, true) => self.note(format_args!("parent didn't have {cells} marks:{state}\n")),
@@ -72,7 +89,10 @@ impl Machine<'_> {
     #[inline]
     pub fn log_fallback(&mut self, frame: FrameIdx) {
         if self.logs_details() && self.rules.backtracks_across_frames {
-            self.note(format_args!("mark_precise: frame{}: falling back to forcing all scalars precise\n", frame.0));
+            self.note(format_args!(
+                "mark_precise: frame{}: falling back to forcing all scalars precise\n",
+                frame.0
+            ));
         }
     }
 
@@ -80,7 +100,11 @@ impl Machine<'_> {
     pub fn log_forced(&mut self, frame: FrameIdx, cells: CellSet) {
         if self.logs_details() && self.rules.backtracks_across_frames {
             for cell in cells.iter() {
-                self.note(format_args!("force_precise: frame{}: forcing {} to be precise\n", frame.0, name(cell)));
+                self.note(format_args!(
+                    "force_precise: frame{}: forcing {} to be precise\n",
+                    frame.0,
+                    name(cell)
+                ));
             }
         }
     }

@@ -18,7 +18,12 @@ struct FrameText<'a, 'p> {
 }
 
 impl Machine<'_> {
-    pub(super) fn describe_cells(&self, checkpoint: Option<CheckpointId>, index: FrameIdx, cells: CellSet) -> String {
+    pub(super) fn describe_cells(
+        &self,
+        checkpoint: Option<CheckpointId>,
+        index: FrameIdx,
+        cells: CellSet,
+    ) -> String {
         let state = checkpoint.map_or(&self.state, |id| self.search.checkpoints.state(id));
         FrameText { machine: self, state, index, cells, is_checkpoint: checkpoint.is_some() }.to_string()
     }
@@ -37,7 +42,8 @@ impl Display for FrameText<'_, '_> {
         while let Some(slot) = slots.next() {
             if self.cells.slots & slot.bit() != 0 {
                 // A dynptr is shown once, at its second slot.
-                let is_dynptr = frame.slot(slot).bytes.kind() == Byte::Dynptr && self.machine.rules.compact_log;
+                let is_dynptr =
+                    frame.slot(slot).bytes.kind() == Byte::Dynptr && self.machine.rules.compact_log;
                 self.write_slot(f, if is_dynptr { slots.next().unwrap_or(slot) } else { slot })?;
             }
         }
@@ -77,11 +83,17 @@ impl<'p> FrameText<'_, 'p> {
         let tags: String = (0..8).map(|byte| letter(slot.bytes.get(byte))).collect();
         let contents = match (slot.bytes.kind(), value.target) {
             _ if tags == "????????" => return Ok(()),
-            (Byte::Spill, _) if compact => format!("{}{}", tags.split('r').next().unwrap_or_default(), self.value(cell)),
+            (Byte::Spill, _) if compact => {
+                format!("{}{}", tags.split('r').next().unwrap_or_default(), self.value(cell))
+            }
             (Byte::Spill, _) => self.value(cell).brief(),
             (Byte::Dynptr, Target::Dynptr { kind, .. }) if compact => {
-                let ids = [("id", value.id), ("ref_id", value.ref_id)].into_iter().filter(|(_, id)| id.is_some());
-                format!("dynptr_{kind}({})", ids.map(|(name, id)| format!("{name}={id}")).collect::<Vec<_>>().join(","))
+                let ids =
+                    [("id", value.id), ("ref_id", value.ref_id)].into_iter().filter(|(_, id)| id.is_some());
+                format!(
+                    "dynptr_{kind}({})",
+                    ids.map(|(name, id)| format!("{name}={id}")).collect::<Vec<_>>().join(",")
+                )
             }
             (Byte::Iter, _) if !value.ref_id.is_some() => return Ok(()),
             (Byte::Iter, Target::Iter { ty, drained, depth }) => {
@@ -97,7 +109,12 @@ impl<'p> FrameText<'_, 'p> {
     fn write_references(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let resources = &self.state.resources;
         let ids: Vec<_> = if self.machine.rules.references_per_frame && self.index != self.state.top_index() {
-            resources.held_by_callers.iter().filter(|held| held.0 == self.index).map(|held| held.1.id).collect()
+            resources
+                .held_by_callers
+                .iter()
+                .filter(|held| held.0 == self.index)
+                .map(|held| held.1.id)
+                .collect()
         } else {
             resources.held.iter().map(|resource| resource.id).collect()
         };

@@ -41,7 +41,11 @@ impl Machine<'_> {
     #[inline(never)]
     pub fn watch_step(&mut self) {
         if self.logs_details() && self.log.as_mut().is_some_and(|log| std::mem::take(&mut log.has_arrived)) {
-            let (from, to, state) = (self.previous.unwrap_or_default(), self.at, self.describe_frame(None, self.state.top_index()));
+            let (from, to, state) = (
+                self.previous.unwrap_or_default(),
+                self.at,
+                self.describe_frame(None, self.state.top_index()),
+            );
             self.note(format_args!("\nfrom {from} to {to}:{state}\n"));
         }
         if !self.touched.is_empty() {
@@ -98,8 +102,15 @@ impl Machine<'_> {
         let (lines, compact) = (&self.program.line_info, self.rules.compact_log);
         let Some(log) = &mut self.log else { return };
         let Some(index) = lines.partition_point(|line| line.insn <= self.at.0).checked_sub(1) else { return };
-        let is_same = |last: usize| last == index || compact && (lines[last].file, lines[last].line) == (lines[index].file, lines[index].line);
-        let Some(source) = self.program.source_line(self.at.0).filter(|_| !log.last_source.is_some_and(is_same)) else { return };
+        let is_same = |last: usize| {
+            last == index
+                || compact && (lines[last].file, lines[last].line) == (lines[index].file, lines[index].line)
+        };
+        let Some(source) =
+            self.program.source_line(self.at.0).filter(|_| !log.last_source.is_some_and(is_same))
+        else {
+            return;
+        };
         log.last_source = Some(index);
         let (text, file) = (source.text.trim_start(), source.file.rsplit('/').next().unwrap_or_default());
         match compact {
@@ -162,9 +173,13 @@ impl Machine<'_> {
 
     pub fn log_function_is_safe(&mut self, function: SubprogIdx) {
         if self.log.is_some() {
-            let name = self.program.function_name(self.analysis.subprogs[function].start.0).unwrap_or_default();
+            let name =
+                self.program.function_name(self.analysis.subprogs[function].start.0).unwrap_or_default();
             let name = if self.rules.compact_log { format!(" ('{name}')") } else { String::new() };
-            self.note(format_args!("Func#{}{name} is safe for any args that match its prototype\n", function.0));
+            self.note(format_args!(
+                "Func#{}{name} is safe for any args that match its prototype\n",
+                function.0
+            ));
         }
     }
 
@@ -172,7 +187,8 @@ impl Machine<'_> {
     pub fn log_component(&mut self, event: &str, checkpoint: CheckpointId, component: u32) {
         let Some(flow) = self.analysis.flow.as_ref().filter(|_| self.logs_details()) else { return };
         let callsites = self.search.checkpoints.state(checkpoint).frames().filter_map(|frame| frame.callsite);
-        let chain: String = callsites.take_while(|&at| flow.component(at) == 0).map(|at| format!("{at},")).collect();
+        let chain: String =
+            callsites.take_while(|&at| flow.component(at) == 0).map(|at| format!("{at},")).collect();
         self.note(format_args!("SCC {event} ({chain}{component})\n"));
     }
 

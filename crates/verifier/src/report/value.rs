@@ -30,7 +30,9 @@ impl Display for ValueText<'_, '_> {
         }
         match (value.kind(), value.bounds.as_const(), value.btf_type()) {
             (Kind::Arena, ..) => return Ok(()),
-            (Kind::Stack, Some(variable), _) => return f.write_str(&number(variable.cast_signed().wrapping_add(value.off.into()))),
+            (Kind::Stack, Some(variable), _) => {
+                return f.write_str(&number(variable.cast_signed().wrapping_add(value.off.into())));
+            }
             (Kind::Btf, _, Some(ty)) => f.write_str(self.machine.analysis.types.name(ty))?,
             _ => {}
         }
@@ -51,7 +53,10 @@ impl ValueText<'_, '_> {
     fn identity(&self) -> Vec<String> {
         let Value { id, ref_id, off, .. } = *self.value;
         let distance = if id.is_shifted() { format!("{off:+}") } else { String::new() };
-        let ids = [id.is_some().then(|| format!("id={id}{distance}")), ref_id.is_some().then(|| format!("ref_obj_id={ref_id}"))];
+        let ids = [
+            id.is_some().then(|| format!("id={id}{distance}")),
+            ref_id.is_some().then(|| format!("ref_obj_id={ref_id}")),
+        ];
         ids.into_iter().flatten().collect()
     }
 
@@ -63,13 +68,20 @@ impl ValueText<'_, '_> {
         let (value, mut list) = (self.value, self.identity());
         list.extend(value.ty.is_non_owning().then(|| "non_own_ref".to_owned()));
         if let Some(map) = self.map() {
-            let is_template = value.map().is_some_and(|map| map.0 as usize >= self.machine.program.maps.len());
-            list.extend((!is_template && !map.kernel_name.is_empty()).then(|| format!("map={}", map.kernel_name)));
+            let is_template =
+                value.map().is_some_and(|map| map.0 as usize >= self.machine.program.maps.len());
+            list.extend(
+                (!is_template && !map.kernel_name.is_empty()).then(|| format!("map={}", map.kernel_name)),
+            );
             list.push(format!("ks={},vs={}", map.key_size, map.value_size));
         }
-        list.extend((!value.is_scalar() && value.off != 0).then(|| format!("off={}", signed(value.off.into()))));
+        list.extend(
+            (!value.is_scalar() && value.off != 0).then(|| format!("off={}", signed(value.off.into()))),
+        );
         list.extend(match (value.kind(), value.target) {
-            (Kind::Packet | Kind::PacketMeta, _) => Some(format!("r={}", unsigned(i64::from(value.packet_range()).cast_unsigned()))),
+            (Kind::Packet | Kind::PacketMeta, _) => {
+                Some(format!("r={}", unsigned(i64::from(value.packet_range()).cast_unsigned())))
+            }
             (Kind::Mem, _) => Some(format!("sz={}", unsigned(value.mem_size().into()))),
             (Kind::Dynptr, Target::Dynptr { kind, .. }) => Some(format!("type={kind}")),
             _ => None,
@@ -93,7 +105,9 @@ impl ValueText<'_, '_> {
         }
         let Bounds { wide, low, .. } = value.bounds;
         // A bound is left out if it says nothing, or the same as the one that it is paired with.
-        let end = |name: &str, end: i128, omitted: [i128; 2]| (!omitted.contains(&end)).then(|| format!("{name}={end}"));
+        let end = |name: &str, end: i128, omitted: [i128; 2]| {
+            (!omitted.contains(&end)).then(|| format!("{name}={end}"))
+        };
         let ends = [
             end("smin", wide.signed.min.into(), [i64::MIN.into(), wide.unsigned.min.cast_signed().into()]),
             end("smax", wide.signed.max.into(), [i64::MAX.into(), wide.unsigned.max.cast_signed().into()]),
@@ -102,15 +116,18 @@ impl ValueText<'_, '_> {
             self.known_bits(),
             end("s32_min", low.signed.min.into(), [i32::MIN.into(), wide.signed.min.into()]),
             end("s32_max", low.signed.max.into(), [i32::MAX.into(), wide.signed.max.into()]),
-            end("u32_min", low.unsigned.min.cast_signed().into(), [0; 2]).filter(|_| wide.unsigned.min != low.unsigned.min.into()),
-            end("u32_max", low.unsigned.max.cast_signed().into(), [-1; 2]).filter(|_| wide.unsigned.max != low.unsigned.max.into()),
+            end("u32_min", low.unsigned.min.cast_signed().into(), [0; 2])
+                .filter(|_| wide.unsigned.min != low.unsigned.min.into()),
+            end("u32_max", low.unsigned.max.cast_signed().into(), [-1; 2])
+                .filter(|_| wide.unsigned.max != low.unsigned.max.into()),
         ];
         list.extend(ends.into_iter().flatten());
         list
     }
 
     fn known_bits(&self) -> Option<String> {
-        (self.value.bounds.bits != Tnum::UNKNOWN).then(|| format!("var_off={}", self.machine.variable_offset(self.value)))
+        (self.value.bounds.bits != Tnum::UNKNOWN)
+            .then(|| format!("var_off={}", self.machine.variable_offset(self.value)))
     }
 }
 
@@ -134,7 +151,9 @@ impl End {
 /// The ends that say something, with equal minima and equal maxima joined: `smin=umin=1`.
 fn merged_ranges(Bounds { wide, low, .. }: &Bounds) -> Vec<String> {
     let end = |name, bits, is_shown| End { name, bits, is_shown };
-    let narrow = |end: i32| if i16::try_from(end).is_ok() { i64::from(end).cast_unsigned() } else { end.cast_unsigned().into() };
+    let narrow = |end: i32| {
+        if i16::try_from(end).is_ok() { i64::from(end).cast_unsigned() } else { end.cast_unsigned().into() }
+    };
     let mut ends = [
         end("smin", wide.signed.min.cast_unsigned(), wide.signed.min != i64::MIN),
         end("smax", wide.signed.max.cast_unsigned(), wide.signed.max != i64::MAX),
@@ -155,7 +174,13 @@ fn merged_ranges(Bounds { wide, low, .. }: &Bounds) -> Vec<String> {
                     text = text + other.name + "=";
                 }
             }
-            merged.push(text + &if first.is_signed() { signed(first.bits.cast_signed()) } else { unsigned(first.bits) });
+            merged.push(
+                text + &if first.is_signed() {
+                    signed(first.bits.cast_signed())
+                } else {
+                    unsigned(first.bits)
+                },
+            );
         }
         rest = later;
     }

@@ -133,7 +133,9 @@ impl Pool {
             kept += 1;
         }
         self.values.truncate(kept);
-        let renumber = |handle: &mut ValueId| handle.0 = places[handle.index()] << TAG_BITS | handle.0 & ((1 << TAG_BITS) - 1);
+        let renumber = |handle: &mut ValueId| {
+            handle.0 = places[handle.index()] << TAG_BITS | handle.0 & ((1 << TAG_BITS) - 1)
+        };
         frames.iter_mut().for_each(|frame| frame.for_each_handle(renumber));
         self.constants.fill((0, ValueId::ZERO));
     }

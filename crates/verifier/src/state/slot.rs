@@ -32,8 +32,6 @@ pub(crate) struct ByteSet(u32);
 const EACH: u32 = 0x1111_1111;
 
 impl ByteSet {
-    pub const ALL: ByteSet = ByteSet(EACH);
-
     /// The `size` bytes from `off` upwards, as far as the end of the slot.
     pub fn at(off: i32, size: u32) -> ByteSet {
         ByteSet((EACH << (4 * (8 - size.clamp(1, 8)))) >> (4 * (off & 7)))
@@ -41,10 +39,6 @@ impl ByteSet {
 
     pub fn is_empty(self) -> bool {
         self.0 == 0
-    }
-
-    pub fn len(self) -> u32 {
-        self.0.count_ones()
     }
 
     pub fn contains(self, other: ByteSet) -> bool {

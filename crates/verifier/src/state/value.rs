@@ -320,7 +320,9 @@ impl Value {
     /// The number, if this scalar is that number and carries nothing else.
     #[inline]
     pub fn as_plain_const(&self) -> Option<u64> {
-        self.bounds.as_exact().filter(|_| !self.id.is_some() && self.off == 0 && matches!(self.target, Target::None))
+        self.bounds
+            .as_exact()
+            .filter(|_| !self.id.is_some() && self.off == 0 && matches!(self.target, Target::None))
     }
 
     pub fn is_null(&self) -> bool {

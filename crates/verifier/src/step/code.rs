@@ -67,13 +67,15 @@ fn is_allowed(op: &Op, analysis: &Analysis<'_>, rules: &PathRules) -> bool {
         | Op::AddrSpaceCast { dst: Reg::FP, .. }
         | Op::Load { dst: Reg::FP, .. }
         | Op::LoadAcquire { dst: Reg::FP, .. } => false,
-        Op::Alu { op: AluOp::Div | AluOp::SDiv | AluOp::Mod | AluOp::SMod, src: Operand::Imm(0), .. } => false,
+        Op::Alu { op: AluOp::Div | AluOp::SDiv | AluOp::Mod | AluOp::SMod, src: Operand::Imm(0), .. } => {
+            false
+        }
         Op::Alu { op: AluOp::Lsh | AluOp::Rsh | AluOp::Arsh, src: Operand::Imm(count), width, .. } => {
             count.cast_unsigned() < width.bits()
         }
-        Op::Alu { op: AluOp::SDiv | AluOp::SMod, .. } | Op::MovSx { .. } | Op::Swap { order: ByteOrder::Swapped, .. } => {
-            rules.has_v4_insns
-        }
+        Op::Alu { op: AluOp::SDiv | AluOp::SMod, .. }
+        | Op::MovSx { .. }
+        | Op::Swap { order: ByteOrder::Swapped, .. } => rules.has_v4_insns,
         Op::AddrSpaceCast { to, from, .. } => {
             rules.has_v4_insns && matches!((to, from), (0, 1) | (1, 0)) && analysis.has_arena
         }

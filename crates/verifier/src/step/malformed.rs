@@ -37,7 +37,10 @@ impl Machine<'_> {
             }
             opcode::MOV if v4 && is_wide && from_reg && insn.off == opcode::ADDR_SPACE_CAST => {
                 if !matches!(insn.imm, 1 | 0x1_0000) {
-                    return Err(malformed("addr_space_cast insn can only convert between address space 1 and 0").into());
+                    return Err(malformed(
+                        "addr_space_cast insn can only convert between address space 1 and 0",
+                    )
+                    .into());
                 } else if !self.analysis.has_arena {
                     return Err(PathFault::CastWithoutArena.into());
                 }
@@ -78,24 +81,34 @@ impl Machine<'_> {
             opcode::JCOND => Err(malformed(format_args!("invalid may_goto imm {}", insn.imm)).into()),
             _ => {
                 self.read(register(insn.dst)?)?;
-                reserved("BPF_JMP/JMP32", if insn.source() == opcode::X { insn.imm != 0 } else { insn.src != 0 })?;
+                reserved(
+                    "BPF_JMP/JMP32",
+                    if insn.source() == opcode::X { insn.imm != 0 } else { insn.src != 0 },
+                )?;
                 register(insn.src).map(drop)
             }
         }
     }
 
     fn diagnose_access(&mut self, insn: Insn) -> Result {
-        let is_ordered = self.rules.has_ordered_accesses && matches!(insn.imm, opcode::LOAD_ACQ | opcode::STORE_REL);
+        let is_ordered =
+            self.rules.has_ordered_accesses && matches!(insn.imm, opcode::LOAD_ACQ | opcode::STORE_REL);
         match (insn.class(), insn.mode()) {
             (opcode::ST, mode) => reserved("BPF_ST", mode != opcode::MEM || insn.src != 0)?,
             (opcode::STX, opcode::ATOMIC) if is_ordered => {}
             (opcode::STX, opcode::ATOMIC) if AtomicOp::from_imm(insn.imm).is_none() => {
-                return Err(malformed(format_args!("BPF_ATOMIC uses invalid atomic opcode {:02x}", insn.imm)).into());
+                return Err(malformed(format_args!(
+                    "BPF_ATOMIC uses invalid atomic opcode {:02x}",
+                    insn.imm
+                ))
+                .into());
             }
             (opcode::STX, opcode::ATOMIC) if insn.size() < Size::W => {
                 return Err(malformed("invalid atomic operand size").into());
             }
-            (opcode::STX, mode) if mode != opcode::ATOMIC => reserved("BPF_STX", mode != opcode::MEM || insn.imm != 0)?,
+            (opcode::STX, mode) if mode != opcode::ATOMIC => {
+                reserved("BPF_STX", mode != opcode::MEM || insn.imm != 0)?
+            }
             _ => {}
         }
         if insn.class() != opcode::ST {

@@ -20,7 +20,8 @@ impl Machine<'_> {
         for (index, frame) in self.state.frames_mut().enumerate() {
             let read = std::mem::take(&mut frame.read);
             if !read.is_empty() {
-                let walk = report(&mut self.search.checkpoints, parent, FrameIdx(index as u8), &frame.lineage, read);
+                let walk =
+                    report(&mut self.search.checkpoints, parent, FrameIdx(index as u8), &frame.lineage, read);
                 self.search.longest_read_walk = self.search.longest_read_walk.max(walk);
             }
         }
@@ -39,7 +40,8 @@ impl Machine<'_> {
         for index in self.state.frame_indices() {
             let frame = self.state.frame_mut(index);
             let regs = if index == top { WRITABLE } else { WRITABLE & !CALLER_SAVED };
-            frame.read |= old.frame(index).read & CellSet { regs, slots: frame.used_slots() } & !frame.written;
+            frame.read |=
+                old.frame(index).read & CellSet { regs, slots: frame.used_slots() } & !frame.written;
         }
         if self.log.is_some() {
             self.report_reads();
@@ -78,8 +80,15 @@ fn bypass_for_scratch_registers(caller: &mut Frame, frame: FrameIdx, parent: Opt
 
 /// Marks cells that a child read in its ancestors, and gives the length of the walk.
 #[inline]
-fn report(checkpoints: &mut Checkpoints, parent: Option<CheckpointId>, frame: FrameIdx, lineage: &Lineage, read: CellSet) -> u32 {
-    let detour = if read.regs & lineage.moved != 0 { report_moved(checkpoints, *lineage, read.regs) } else { 0 };
+fn report(
+    checkpoints: &mut Checkpoints,
+    parent: Option<CheckpointId>,
+    frame: FrameIdx,
+    lineage: &Lineage,
+    read: CellSet,
+) -> u32 {
+    let detour =
+        if read.regs & lineage.moved != 0 { report_moved(checkpoints, *lineage, read.regs) } else { 0 };
     detour.max(mark(checkpoints, parent, frame, read & lineage.inherited))
 }
 
@@ -105,7 +114,12 @@ fn report_moved(checkpoints: &mut Checkpoints, lineage: Lineage, read: u16) -> u
 }
 
 #[inline]
-fn mark(checkpoints: &mut Checkpoints, mut next: Option<CheckpointId>, index: FrameIdx, mut cells: CellSet) -> u32 {
+fn mark(
+    checkpoints: &mut Checkpoints,
+    mut next: Option<CheckpointId>,
+    index: FrameIdx,
+    mut cells: CellSet,
+) -> u32 {
     let (mut walked, mut longest) = (0, 0);
     while let Some(id) = next.filter(|_| !cells.is_empty()) {
         let state = checkpoints.state_mut(id);

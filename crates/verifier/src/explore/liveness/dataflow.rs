@@ -45,7 +45,8 @@ impl Chain {
     }
 
     fn peek(&self, frame: FrameIdx, at: InsnIdx) -> Slots {
-        let slots = self.frames.get(frame.index()).and_then(|slots| slots.get(at.index() - self.start.index()));
+        let slots =
+            self.frames.get(frame.index()).and_then(|slots| slots.get(at.index() - self.start.index()));
         slots.copied().unwrap_or_default()
     }
 
@@ -84,7 +85,10 @@ impl Chain {
             for (frame, slots) in self.frames[..own].iter_mut().enumerate() {
                 for (offset, entry) in slots.iter_mut().enumerate() {
                     entry.written_onward = 0;
-                    self.changed.extend((entry.must_write != 0).then_some((InsnIdx::new(start + offset), FrameIdx(frame as u8))));
+                    self.changed.extend(
+                        (entry.must_write != 0)
+                            .then_some((InsnIdx::new(start + offset), FrameIdx(frame as u8))),
+                    );
                 }
             }
         }
@@ -95,9 +99,12 @@ impl Chain {
             let slots = &mut self.frames[frame.index()];
             while !insns[at.index()].is_exit() {
                 let after = Flow::successors(insns[at.index()], at).map(|next| &slots[next.index() - start]);
-                let (live, written) = after.fold((0, u64::MAX), |(live, written), next| (live | next.live_before, written & next.written_onward));
+                let (live, written) = after.fold((0, u64::MAX), |(live, written), next| {
+                    (live | next.live_before, written & next.written_onward)
+                });
                 let entry = &mut slots[at.index() - start];
-                let new = (live & !entry.must_write | entry.may_read, (written | entry.must_write) & tracks_writes);
+                let new =
+                    (live & !entry.must_write | entry.may_read, (written | entry.must_write) & tracks_writes);
                 if new == (entry.live_before, entry.written_onward) {
                     break;
                 }
@@ -126,13 +133,24 @@ pub(crate) struct LiveStack {
 
 impl LiveStack {
     /// The chain that leads to `function` from `caller`, or that starts with it.
-    pub fn chain(&mut self, caller: Option<(ChainIdx, InsnIdx)>, function: SubprogIdx, analysis: &Analysis<'_>) -> ChainIdx {
+    pub fn chain(
+        &mut self,
+        caller: Option<(ChainIdx, InsnIdx)>,
+        function: SubprogIdx,
+        analysis: &Analysis<'_>,
+    ) -> ChainIdx {
         let known = match caller {
             Some((caller, callsite)) => {
                 let mut callees = self.chains[caller.index()].callees.iter();
-                callees.find(|&&(at, chain)| at == callsite && self.chains[chain.index()].function == function).map(|callee| callee.1)
+                callees
+                    .find(|&&(at, chain)| at == callsite && self.chains[chain.index()].function == function)
+                    .map(|callee| callee.1)
             }
-            None => self.chains.iter().position(|chain| chain.caller.is_none() && chain.function == function).map(ChainIdx::new),
+            None => self
+                .chains
+                .iter()
+                .position(|chain| chain.caller.is_none() && chain.function == function)
+                .map(ChainIdx::new),
         };
         known.unwrap_or_else(|| {
             let (index, code) = (ChainIdx::new(self.chains.len()), &analysis.subprogs[function]);
@@ -170,11 +188,18 @@ impl LiveStack {
     }
 
     /// The slots of a frame that are live in a state at `at`: in the running function, or after a return.
-    pub(super) fn live_slots(&self, state: &State, frame: FrameIdx, at: InsnIdx, analysis: &Analysis<'_>) -> u64 {
+    pub(super) fn live_slots(
+        &self,
+        state: &State,
+        frame: FrameIdx,
+        at: InsnIdx,
+        analysis: &Analysis<'_>,
+    ) -> u64 {
         state.frame_indices().filter(|&index| index >= frame).fold(0, |live, index| {
             let position = state.position_of(index, at);
             // After a callback, the call that ran it is checked again.
-            let resumes_here = index == state.top_index() || analysis.flags[position.index()].contains(InsnFlags::CALLS_CALLBACK);
+            let resumes_here = index == state.top_index()
+                || analysis.flags[position.index()].contains(InsnFlags::CALLS_CALLBACK);
             let resume = if resumes_here { position } else { position.next() };
             live | self.chains[state.frame(index).chain.index()].peek(frame, resume).live_before
         })
@@ -201,7 +226,8 @@ fn find_jumps(insns: &[Insn]) -> Vec<(InsnIdx, InsnIdx)> {
     use bpfv_isa::opcode::{CALL, EXIT, JMP, JMP32};
     let is_jump = |insn: &Insn| matches!(insn.class(), JMP | JMP32) && !matches!(insn.op(), CALL | EXIT);
     let sources = insns.iter().zip(0..).filter(|(insn, _)| is_jump(insn));
-    let mut jumps: Vec<_> = sources.map(|(insn, at)| (InsnIdx(at).target(insn.jump_offset()), InsnIdx(at))).collect();
+    let mut jumps: Vec<_> =
+        sources.map(|(insn, at)| (InsnIdx(at).target(insn.jump_offset()), InsnIdx(at))).collect();
     jumps.sort_unstable();
     jumps
 }

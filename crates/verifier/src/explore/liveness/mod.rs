@@ -30,7 +30,10 @@ impl Machine<'_> {
                 continue;
             }
             let checkpoints = &mut self.search.checkpoints;
-            if !checkpoints[id].is_cleaned && checkpoints[id].at == self.at && checkpoints.state(id).same_callsites(&self.state) {
+            if !checkpoints[id].is_cleaned
+                && checkpoints[id].at == self.at
+                && checkpoints.state(id).same_callsites(&self.state)
+            {
                 checkpoints[id].is_cleaned = true;
                 checkpoints.buckets[bucket].to_clean -= 1;
                 if checkpoints.buckets[bucket].to_clean == 0 && !checkpoints.has_loops {

@@ -61,7 +61,8 @@ impl Machine<'_> {
     /// Assigns a new checkpoint to the outermost component that any of its frames is in.
     pub(in crate::explore) fn enter_component(&mut self, id: CheckpointId) {
         let Some(flow) = &self.analysis.flow else { return };
-        let place_of = |index| (self.state.frame(index).chain, flow.component(self.state.position_of(index, self.at)));
+        let place_of =
+            |index| (self.state.frame(index).chain, flow.component(self.state.position_of(index, self.at)));
         let Some(place) = self.state.frame_indices().map(place_of).find(|place| place.1 != 0) else { return };
         let visit = self.search.components.visit(place);
         self.search.checkpoints[id].visit = Some(visit);
@@ -76,7 +77,8 @@ impl Machine<'_> {
     pub(in crate::explore) fn add_backedge(&mut self, covering: CheckpointId) -> Result {
         let search = &mut self.search;
         let Some(visit) = search.checkpoints[covering].visit else {
-            let message = format!("verifier bug: add backedge: no SCC in verification path, insn_idx {}", self.at);
+            let message =
+                format!("verifier bug: add backedge: no SCC in verification path, insn_idx {}", self.at);
             return Err(PathFault::KernelBug(message).into());
         };
         self.state.trail.history_end = search.history.end();

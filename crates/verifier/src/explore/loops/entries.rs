@@ -10,7 +10,11 @@ impl Checkpoints {
     }
 
     /// Gives `head` back if a path below `parent` that was pruned against it has closed a loop.
-    pub(in crate::explore) fn close_loop(&mut self, parent: Option<CheckpointId>, head: CheckpointId) -> Option<CheckpointId> {
+    pub(in crate::explore) fn close_loop(
+        &mut self,
+        parent: Option<CheckpointId>,
+        head: CheckpointId,
+    ) -> Option<CheckpointId> {
         self.encloses(head, self.depth_below(parent)).then_some(head)
     }
 

@@ -54,15 +54,18 @@ impl Machine<'_> {
         } else if flags.contains(InsnFlags::CALLS_CALLBACK) {
             Some(if self.is_covered_by(id, Strictness::Within) { Verdict::Covered } else { Verdict::Miss })
         } else {
-            let went_round = self.search.checkpoints.state(id).trail.may_goto_depth != self.state.trail.may_goto_depth;
-            (self.insn().is_may_goto() && went_round && self.is_covered_by(id, Strictness::Within)).then(|| in_loop(true))
+            let went_round =
+                self.search.checkpoints.state(id).trail.may_goto_depth != self.state.trail.may_goto_depth;
+            (self.insn().is_may_goto() && went_round && self.is_covered_by(id, Strictness::Within))
+                .then(|| in_loop(true))
         }
     }
 
     /// A timer's callback may start the timer again. That is no loop, though it looks like one.
     fn is_another_async_entry(&self, id: CheckpointId) -> bool {
         let old = self.search.checkpoints.state(id);
-        let entry = |state: &State| if self.rules.async_entry_is_outermost { FrameIdx(0) } else { state.top_index() };
+        let entry =
+            |state: &State| if self.rules.async_entry_is_outermost { FrameIdx(0) } else { state.top_index() };
         let (ours, theirs) = (old.frame(entry(old)), self.state.frame(entry(&self.state)));
         ours.role == Role::AsyncCallback && ours.async_entries != theirs.async_entries
     }
@@ -91,18 +94,27 @@ impl Machine<'_> {
         if differ(self.search.last_progress) {
             return false;
         }
-        Reg::ALL.into_iter().find(|&reg| differ(reg)).inspect(|&reg| self.search.last_progress = reg).is_none()
+        Reg::ALL
+            .into_iter()
+            .find(|&reg| differ(reg))
+            .inspect(|&reg| self.search.last_progress = reg)
+            .is_none()
     }
 
     #[inline(never)]
     fn is_stuck_since(&mut self, id: CheckpointId) -> bool {
         let (old, current) = (&self.search.checkpoints.state(id).trail, &self.state.trail);
         let strictness = if self.rules.forces_checkpoints { Strictness::Exact } else { Strictness::Marked };
-        if self.rules.forces_checkpoints && (old.may_goto_depth, old.callbacks_entered) != (current.may_goto_depth, current.callbacks_entered) {
+        if self.rules.forces_checkpoints
+            && (old.may_goto_depth, old.callbacks_entered)
+                != (current.may_goto_depth, current.callbacks_entered)
+        {
             return false;
         }
         self.report_reads();
-        !self.is_another_async_entry(id) && self.is_covered_by(id, strictness) && !self.an_iterator_advanced_since(id)
+        !self.is_another_async_entry(id)
+            && self.is_covered_by(id, strictness)
+            && !self.an_iterator_advanced_since(id)
     }
 
     fn an_iterator_advanced_since(&self, id: CheckpointId) -> bool {
@@ -111,7 +123,8 @@ impl Machine<'_> {
             _ => None,
         };
         self.search.checkpoints.state(id).frames().zip(self.state.frames()).any(|(old, current)| {
-            let mut iterators = (0..old.depth).map(SlotIdx).filter(|&slot| old.slot(slot).bytes.get(0) == Byte::Iter);
+            let mut iterators =
+                (0..old.depth).map(SlotIdx).filter(|&slot| old.slot(slot).bytes.get(0) == Byte::Iter);
             iterators.any(|slot| depth(old.slot(slot).value) != depth(current.slot(slot).value))
         })
     }

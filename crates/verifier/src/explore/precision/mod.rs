@@ -14,7 +14,9 @@ pub(crate) use wanted::Wanted;
 use self::undo::Undone;
 use crate::fault::{PathFault, Rejection, Result};
 use crate::machine::Machine;
-use crate::state::{ARGUMENTS, Cell, CellSet, CheckpointId, Place, State, Trail, ValueId, bit, regs_in, slots_in};
+use crate::state::{
+    ARGUMENTS, Cell, CellSet, CheckpointId, Place, State, Trail, ValueId, bit, regs_in, slots_in,
+};
 
 /// A piece of a path between two checkpoints, which is walked from `last` back to the trail's start.
 struct Stretch {
@@ -67,7 +69,11 @@ impl Machine<'_> {
     }
 
     /// Walks back from a pruned state, or the current one. Says whether anything was newly marked.
-    pub(super) fn carry_precision(&mut self, covering: CheckpointId, pruned: Option<CheckpointId>) -> Result<bool> {
+    pub(super) fn carry_precision(
+        &mut self,
+        covering: CheckpointId,
+        pruned: Option<CheckpointId>,
+    ) -> Result<bool> {
         let old = self.search.checkpoints.state(covering);
         let mut wanted = Wanted::new(old.top_index());
         for frame in old.frame_indices() {
@@ -106,12 +112,16 @@ impl Machine<'_> {
             match self.walk(&stretch, wanted, is_logged)? {
                 Undone::Resolved => return Ok(changed),
                 // The older walk gives up only on what lies beyond the stretch that it is in.
-                Undone::Lost if !self.rules.backtracks_across_frames => return Ok(self.mark_all_precise_above(walking)),
+                Undone::Lost if !self.rules.backtracks_across_frames => {
+                    return Ok(self.mark_all_precise_above(walking));
+                }
                 Undone::Lost => return Ok(self.mark_all_precise_above(from) && changed),
                 Undone::Pending => {}
             }
             let Some(parent) = stretch.trail.parent else {
-                return Ok(self.rules.backtracks_across_frames && self.mark_all_precise_above(from) && changed);
+                return Ok(self.rules.backtracks_across_frames
+                    && self.mark_all_precise_above(from)
+                    && changed);
             };
             let Some(is_new) = self.mark_checkpoint(parent, wanted, is_logged)? else {
                 return Ok(self.mark_all_precise_above(Some(parent)));
@@ -172,13 +182,22 @@ impl Machine<'_> {
     /// Marks the wanted scalars of a checkpoint, and stops wanting what needs no more walking. Says
     /// whether any mark is new, or nothing if the older walk has lost track of the stack.
     #[inline]
-    fn mark_checkpoint(&mut self, id: CheckpointId, wanted: &mut Wanted, is_logged: bool) -> Result<Option<bool>> {
+    fn mark_checkpoint(
+        &mut self,
+        id: CheckpointId,
+        wanted: &mut Wanted,
+        is_logged: bool,
+    ) -> Result<Option<bool>> {
         let (across_frames, mut is_new) = (self.rules.backtracks_across_frames, false);
         for index in wanted.frames().rev().take(if across_frames { usize::MAX } else { 1 }) {
             let (frame, cells) = (self.search.checkpoints.state_mut(id).frame_mut(index), wanted[index]);
             if let Some(slot) = slots_in(cells.slots & !frame.used_slots()).next() {
                 let (slot, depth) = (slot.0, frame.depth);
-                let bug = || self.backtracking_bug(format_args!("backtracking (stack slot {slot}, total slots {depth})"));
+                let bug = || {
+                    self.backtracking_bug(format_args!(
+                        "backtracking (stack slot {slot}, total slots {depth})"
+                    ))
+                };
                 return if across_frames { Err(bug()) } else { Ok(None) };
             }
             let mut scalars = if across_frames { cells & !frame.precise } else { cells };
@@ -207,7 +226,10 @@ impl Machine<'_> {
             return Ok(());
         }
         let CellSet { regs, slots } = left;
-        Err(self.backtracking_bug(format_args!("backtracking func entry subprog {} reg_mask {regs:x} stack_mask {slots:x}", function.0)))
+        Err(self.backtracking_bug(format_args!(
+            "backtracking func entry subprog {} reg_mask {regs:x} stack_mask {slots:x}",
+            function.0
+        )))
     }
 
     /// The fallback when a value cannot be traced: every scalar of every earlier checkpoint. Gives `true`.
@@ -230,6 +252,10 @@ impl Machine<'_> {
 
     #[cold]
     fn backtracking_bug(&self, what: std::fmt::Arguments<'_>) -> Rejection {
-        PathFault::KernelBug(format!("{} {what}", if self.rules.labels_own_bugs { "verifier bug:" } else { "BUG" })).into()
+        PathFault::KernelBug(format!(
+            "{} {what}",
+            if self.rules.labels_own_bugs { "verifier bug:" } else { "BUG" }
+        ))
+        .into()
     }
 }

@@ -13,8 +13,13 @@ use crate::target::helpers::Helper;
 use crate::target::limits::FRAMES;
 
 /// The helpers that the older walk cannot pass.
-const CALLING_BACK: [Helper; 5] =
-    [Helper::ForEachMapElem, Helper::TimerSetCallback, Helper::FindVma, Helper::Loop, Helper::UserRingbufDrain];
+const CALLING_BACK: [Helper; 5] = [
+    Helper::ForEachMapElem,
+    Helper::TimerSetCallback,
+    Helper::FindVma,
+    Helper::Loop,
+    Helper::UserRingbufDrain,
+];
 
 /// The registers for which undoing an instruction does something, if it has no entry in the history.
 #[derive(Clone, Copy, Debug)]
@@ -28,13 +33,22 @@ impl Trigger {
 
     #[inline]
     pub fn of(op: Option<Op>, rules: &PathRules) -> Trigger {
-        let by_name = |base| if base == Reg::FP && !rules.backtracks_across_frames { Trigger::ALWAYS } else { 0 };
+        let by_name =
+            |base| if base == Reg::FP && !rules.backtracks_across_frames { Trigger::ALWAYS } else { 0 };
         let regs = match op {
-            None | Some(Op::Jump { .. } | Op::JumpLong { .. } | Op::MayGoto { .. } | Op::Neg { .. } | Op::Swap { .. }) => 0,
+            None
+            | Some(
+                Op::Jump { .. } | Op::JumpLong { .. } | Op::MayGoto { .. } | Op::Neg { .. } | Op::Swap { .. },
+            ) => 0,
             Some(Op::Alu { op, src: Operand::Imm(_), .. }) if op != AluOp::Mov => 0,
             Some(Op::Branch { src: Operand::Imm(_), .. }) => 0,
             Some(Op::Branch { dst, src: Operand::Reg(src), .. }) => bit(dst) | bit(src),
-            Some(Op::Alu { dst, .. } | Op::MovSx { dst, .. } | Op::AddrSpaceCast { dst, .. } | Op::LoadImm64 { dst, .. }) => bit(dst),
+            Some(
+                Op::Alu { dst, .. }
+                | Op::MovSx { dst, .. }
+                | Op::AddrSpaceCast { dst, .. }
+                | Op::LoadImm64 { dst, .. },
+            ) => bit(dst),
             Some(Op::Load { dst, .. } | Op::LoadAcquire { dst, .. }) => bit(dst),
             Some(Op::Store { base, .. } | Op::StoreRelease { base, .. }) => bit(base) | by_name(base),
             Some(Op::Atomic { .. } | Op::LoadPacket { .. } | Op::Call(_) | Op::Exit) => Trigger::ALWAYS,
@@ -65,12 +79,18 @@ pub(super) enum Undone {
 impl Machine<'_> {
     /// Undoes the instruction at `at`, after which the path went to `following`.
     #[inline]
-    pub(super) fn undo(&self, at: InsnIdx, following: InsnIdx, note: Option<&Note>, wanted: &mut Wanted) -> Result<Undone> {
+    pub(super) fn undo(
+        &self,
+        at: InsnIdx,
+        following: InsnIdx,
+        note: Option<&Note>,
+        wanted: &mut Wanted,
+    ) -> Result<Undone> {
         let Some(op) = &self.code.steps[at.index()].op else { return Ok(Undone::Pending) };
         let is_traced = match *op {
-            Op::Alu { op: AluOp::Mov, dst, src: Operand::Reg(src), .. } | Op::MovSx { dst, src, .. } | Op::AddrSpaceCast { dst, src, .. } => {
-                replace(wanted, dst, self.as_source(src))
-            }
+            Op::Alu { op: AluOp::Mov, dst, src: Operand::Reg(src), .. }
+            | Op::MovSx { dst, src, .. }
+            | Op::AddrSpaceCast { dst, src, .. } => replace(wanted, dst, self.as_source(src)),
             Op::Alu { op: AluOp::Mov, dst, .. } | Op::LoadImm64 { dst, .. } => replace(wanted, dst, 0),
             Op::Alu { dst, src: Operand::Reg(src), .. } => {
                 replace(wanted, dst, bit(dst) | self.as_source(src));
@@ -83,7 +103,9 @@ impl Machine<'_> {
                 let dst = if op == AtomicOp::CmpXchg { Reg::R0 } else { src };
                 undo_load(wanted, dst, self.slot_accessed(base, off, note, wanted))
             }
-            Op::Store { base, off, src, .. } => undo_store(wanted, base, src, self.slot_accessed(base, off, note, wanted)),
+            Op::Store { base, off, src, .. } => {
+                undo_store(wanted, base, src, self.slot_accessed(base, off, note, wanted))
+            }
             Op::Atomic { base, off, src, .. } | Op::StoreRelease { base, off, src, .. } => {
                 undo_store(wanted, base, src.into(), self.slot_accessed(base, off, note, wanted))
             }
@@ -92,7 +114,9 @@ impl Machine<'_> {
                 return Ok(Undone::Pending);
             }
             Op::LoadPacket { .. } if wanted.running().regs & bit(Reg::R0) != 0 => false,
-            Op::LoadPacket { .. } if following != at.next() && self.rules.packet_load_may_return => self.enter_callee(wanted)?,
+            Op::LoadPacket { .. } if following != at.next() && self.rules.packet_load_may_return => {
+                self.enter_callee(wanted)?
+            }
             Op::Call(callee) => self.undo_call(callee, at, following, wanted)?,
             Op::Exit => self.rules.backtracks_across_frames && self.undo_exit(following, wanted)?,
             _ => return Ok(Undone::Pending),
@@ -111,16 +135,30 @@ impl Machine<'_> {
 
     /// The older walk has no history of the stack, and knows only accesses that name the frame pointer.
     #[inline]
-    fn slot_accessed(&self, base: Reg, off: i16, note: Option<&Note>, wanted: &Wanted) -> Option<(FrameIdx, SlotIdx)> {
+    fn slot_accessed(
+        &self,
+        base: Reg,
+        off: i16,
+        note: Option<&Note>,
+        wanted: &Wanted,
+    ) -> Option<(FrameIdx, SlotIdx)> {
         match note {
             Some(&Note::Stack(frame, slot)) => Some((frame, slot)),
-            _ if base == Reg::FP && !self.rules.backtracks_across_frames => Some((wanted.frame, SlotIdx::at(off.into()))),
+            _ if base == Reg::FP && !self.rules.backtracks_across_frames => {
+                Some((wanted.frame, SlotIdx::at(off.into())))
+            }
             _ => None,
         }
     }
 
     #[inline(never)]
-    fn undo_call(&self, callee: Callee, at: InsnIdx, following: InsnIdx, wanted: &mut Wanted) -> Result<bool> {
+    fn undo_call(
+        &self,
+        callee: Callee,
+        at: InsnIdx,
+        following: InsnIdx,
+        wanted: &mut Wanted,
+    ) -> Result<bool> {
         let went_elsewhere = following != at.next();
         let is = |helper: Helper| callee == Callee::Helper(helper as i32);
         if !self.rules.backtracks_across_frames {
@@ -183,7 +221,8 @@ impl Machine<'_> {
             return Err(self.backtracking_bug(format_args!("stack slots {slots:x}")));
         }
         let caller = wanted.frame.0.checked_sub(1);
-        wanted.frame.0 = caller.ok_or_else(|| self.backtracking_bug(format_args!("subprog exit from frame 0")))?;
+        wanted.frame.0 =
+            caller.ok_or_else(|| self.backtracking_bug(format_args!("subprog exit from frame 0")))?;
         Ok(regs)
     }
 
@@ -191,7 +230,9 @@ impl Machine<'_> {
     fn expect_no_arguments(&self, wanted: &mut Wanted, insn: &str) -> Result {
         match wanted.running().regs {
             regs if regs & ARGUMENTS == 0 => Ok(()),
-            regs if self.rules.labels_own_bugs => Err(self.backtracking_bug(format_args!("backtracking {insn} unexpected regs {regs:x}"))),
+            regs if self.rules.labels_own_bugs => {
+                Err(self.backtracking_bug(format_args!("backtracking {insn} unexpected regs {regs:x}")))
+            }
             regs => Err(self.backtracking_bug(format_args!("regs {regs:x}"))),
         }
     }

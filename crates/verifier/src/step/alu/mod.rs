@@ -52,15 +52,22 @@ impl Machine<'_> {
             self.mark_precise(src)?;
             is_pure = false;
         }
-        if matches!(op, AluOp::And | AluOp::Or) && self.rules.forks_scalars_on_mask && source.bits.is_const() {
+        if matches!(op, AluOp::And | AluOp::Or) && self.rules.forks_scalars_on_mask && source.bits.is_const()
+        {
             is_pure &= !self.fork_zero_from_all_ones(dst)?;
         }
         let Some(bounds) = self.reg(dst).bounds.apply(op, width, &source, &self.scalar_rules) else {
             return Ok(ValueId::UNKNOWN);
         };
         let mut result = Value { bounds, ..*self.reg(dst) };
-        if matches!(op, AluOp::And | AluOp::Or | AluOp::Xor) && bounds.bits.is_const() && source.bits.is_const() {
-            result = Value { target: if result.target == Target::Precise { Target::Precise } else { Target::None }, ..Value::scalar(bounds) };
+        if matches!(op, AluOp::And | AluOp::Or | AluOp::Xor)
+            && bounds.bits.is_const()
+            && source.bits.is_const()
+        {
+            result = Value {
+                target: if result.target == Target::Precise { Target::Precise } else { Target::None },
+                ..Value::scalar(bounds)
+            };
         }
         // `x += x` has already changed its source by the time that the kernel looks at it again.
         let distance = match src == Operand::Reg(dst) {
@@ -76,7 +83,9 @@ impl Machine<'_> {
     /// A scalar stays linked to its copies through one addition of a small constant, and no other change.
     fn keep_link(&self, value: &mut Value, added: Option<u64>) {
         match added.filter(|_| self.rules.links_survive_addition && value.id.is_some()).map(i32::try_from) {
-            Some(Ok(distance)) if !value.id.is_shifted() => (value.id, value.off) = (value.id.shifted(), distance),
+            Some(Ok(distance)) if !value.id.is_shifted() => {
+                (value.id, value.off) = (value.id.shifted(), distance)
+            }
             Some(_) => (value.id, value.off) = (Id::NONE, 0),
             None => self.unlink(value),
         }
@@ -141,9 +150,16 @@ impl Machine<'_> {
                 "{}REG INVARIANTS VIOLATION ({context}): {contradiction} u64=[{:#x}, {:#x}] s64=[{:#x}, {:#x}] \
                  u32=[{:#x}, {:#x}] s32=[{:#x}, {:#x}] var_off=({:#x}, {:#x})",
                 if self.rules.labels_own_bugs { "verifier bug: " } else { "" },
-                wide.unsigned.min, wide.unsigned.max, wide.signed.min, wide.signed.max,
-                low.unsigned.min, low.unsigned.max, low.signed.min, low.signed.max,
-                bits.value, bits.mask,
+                wide.unsigned.min,
+                wide.unsigned.max,
+                wide.signed.min,
+                wide.signed.max,
+                low.unsigned.min,
+                low.unsigned.max,
+                low.signed.min,
+                low.signed.max,
+                bits.value,
+                bits.mask,
             );
             if is_fatal {
                 return Err(PathFault::KernelBug(message).into());

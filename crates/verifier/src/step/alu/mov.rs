@@ -59,7 +59,13 @@ impl Machine<'_> {
         Ok(self.values.add(copy))
     }
 
-    pub(in crate::step) fn mov_extending_sign(&mut self, width: Width, from: Size, dst: Reg, src: Reg) -> Result {
+    pub(in crate::step) fn mov_extending_sign(
+        &mut self,
+        width: Width,
+        from: Size,
+        dst: Reg,
+        src: Reg,
+    ) -> Result {
         if !self.read(src)?.is_scalar() {
             let unknown = if width == Width::W32 { ValueId::unknown(Size::W) } else { ValueId::UNKNOWN };
             self.write_handle(dst, unknown);

@@ -23,7 +23,11 @@ impl Machine<'_> {
                 let last_id = self.last_id();
                 let result = self.move_pointer(width, op, dst, left, &step)?;
                 let is_pure = self.last_id() == last_id;
-                return Ok(if is_pure { self.code.remember(self.at, [left, IMMEDIATE], result) } else { result });
+                return Ok(if is_pure {
+                    self.code.remember(self.at, [left, IMMEDIATE], result)
+                } else {
+                    result
+                });
             }
         };
         let right = self.handle(src);
@@ -42,7 +46,14 @@ impl Machine<'_> {
     }
 
     /// The value of `dst` after `pointer op step`, or after `step op pointer` if `dst` is the scalar.
-    fn move_pointer(&mut self, width: Width, op: AluOp, dst: Reg, pointer: ValueId, step: &Value) -> Result<ValueId> {
+    fn move_pointer(
+        &mut self,
+        width: Width,
+        op: AluOp,
+        dst: Reg,
+        pointer: ValueId,
+        step: &Value,
+    ) -> Result<ValueId> {
         let distance = &step.bounds;
         if distance.wide.is_empty() || distance.bits.is_const() && !distance.wide.is_point() {
             return Ok(ValueId::UNKNOWN);
@@ -57,7 +68,8 @@ impl Machine<'_> {
         if ty.may_be_null() {
             return Err(PathFault::ArithmeticOnNullable { dst, ty }.into());
         }
-        if ty.kind == Kind::Mem && ty.has(Flags::UNTRUSTED) && self.rules.ignores_untrusted_memory_arithmetic {
+        if ty.kind == Kind::Mem && ty.has(Flags::UNTRUSTED) && self.rules.ignores_untrusted_memory_arithmetic
+        {
             return Ok(self.handle(dst));
         }
         if !may_move(ty, op, distance) {
@@ -68,7 +80,9 @@ impl Machine<'_> {
         let add = match op {
             AluOp::Add => true,
             AluOp::Sub if into_scalar => return Err(PathFault::PointerSubtractedFromScalar(dst).into()),
-            AluOp::Sub if ty.is(Kind::Stack) => return Err(PathFault::SubtractionFromStackPointer(dst).into()),
+            AluOp::Sub if ty.is(Kind::Stack) => {
+                return Err(PathFault::SubtractionFromStackPointer(dst).into());
+            }
             AluOp::Sub => false,
             AluOp::And | AluOp::Or | AluOp::Xor => return Err(PathFault::BitwiseOnPointer { dst, op }.into()),
             _ => return Err(PathFault::OperatorOnPointer { dst, op }.into()),

@@ -48,7 +48,9 @@ impl Machine<'_> {
                 let known = state.top.reg(operand);
                 match linked {
                     _ if !known.is_linked_scalar() => {}
-                    Some(linked) => refine_listed(state, &mut self.values, operand, linked, &self.scalar_rules),
+                    Some(linked) => {
+                        refine_listed(state, &mut self.values, operand, linked, &self.scalar_rules)
+                    }
                     None => state.rewrite(&mut self.values, ValueId::is_linked_scalar, |values, copy| {
                         (values[copy].id == values[known].id).then_some(known)
                     }),
@@ -59,7 +61,8 @@ impl Machine<'_> {
 }
 
 fn refine_listed(state: &mut State, values: &mut Pool, operand: Reg, linked: &Linked, rules: &ScalarRules) {
-    let (own_place, handle) = (Place { frame: state.top_index(), cell: Cell::Reg(operand) }, state.top.reg(operand));
+    let (own_place, handle) =
+        (Place { frame: state.top_index(), cell: Cell::Reg(operand) }, state.top.reg(operand));
     for &place in linked.places().iter().filter(|&&place| place != own_place) {
         let (known, copy) = (&values[handle], &values[state.get(place)]);
         if copy.id.unshifted() != known.id.unshifted() {
@@ -69,7 +72,12 @@ fn refine_listed(state: &mut State, values: &mut Pool, operand: Reg, linked: &Li
             handle
         } else {
             let distance = Bounds::constant(i64::from(copy.off.wrapping_sub(known.off)).cast_unsigned());
-            values.add(Value { bounds: known.bounds.sum(&distance, rules), id: copy.id, off: copy.off, ..*known })
+            values.add(Value {
+                bounds: known.bounds.sum(&distance, rules),
+                id: copy.id,
+                off: copy.off,
+                ..*known
+            })
         };
         state.set(place, refined);
     }

@@ -36,7 +36,14 @@ impl Comparison {
 
 impl Machine<'_> {
     #[inline]
-    pub(super) fn branch(&mut self, width: Width, cond: Cond, dst: Reg, src: Operand, target: InsnIdx) -> Result<Flow> {
+    pub(super) fn branch(
+        &mut self,
+        width: Width,
+        cond: Cond,
+        dst: Reg,
+        src: Operand,
+        target: InsnIdx,
+    ) -> Result<Flow> {
         let test = Comparison { width, cond, dst, src, target };
         let left = self.read(dst)?;
         let right = match src {
@@ -45,7 +52,9 @@ impl Machine<'_> {
         };
         let are_scalars = left.is_scalar() && right.is_scalar();
         let outcome = match are_scalars {
-            true => self.values[left].bounds.decide(cond, width, &self.values[right].bounds, &self.scalar_rules),
+            true => {
+                self.values[left].bounds.decide(cond, width, &self.values[right].bounds, &self.scalar_rules)
+            }
             false => self.decide_on_pointers(&test, left, right),
         };
         match outcome {
@@ -82,7 +91,8 @@ impl Machine<'_> {
     }
 
     fn decide_on_pointers(&mut self, test: &Comparison, left: ValueId, right: ValueId) -> Option<bool> {
-        let [dst_is_stack, src_is_stack] = [left, right].map(|operand| self.values[operand].ty.is(Kind::Stack));
+        let [dst_is_stack, src_is_stack] =
+            [left, right].map(|operand| self.values[operand].ty.is(Kind::Stack));
         if (dst_is_stack || src_is_stack) && self.rules.backtracks_across_frames {
             self.add_to_history(Note::StackOperands { dst: dst_is_stack, src: src_is_stack });
         }
@@ -108,9 +118,12 @@ impl Machine<'_> {
     fn follow_both_scalars(&mut self, test: &Comparison, [left, right]: [ValueId; 2]) -> Result {
         let linked = self.fork_comparison(test, left, right)?;
         let (ours, theirs) = (&self.values[left].bounds, &self.values[right].bounds);
-        let mut split = ours.split(test.cond, test.width, theirs, test.src_reg() == Some(test.dst), &self.scalar_rules);
+        let mut split =
+            ours.split(test.cond, test.width, theirs, test.src_reg() == Some(test.dst), &self.scalar_rules);
         let contexts = [("true_reg1", "true_reg2"), ("false_reg1", "false_reg2")];
-        for (taken, [left, right], (first, second)) in [(true, &mut split.taken, contexts[0]), (false, &mut split.not_taken, contexts[1])] {
+        for (taken, [left, right], (first, second)) in
+            [(true, &mut split.taken, contexts[0]), (false, &mut split.not_taken, contexts[1])]
+        {
             self.narrow_on_side(taken, test.dst, left, first)?;
             match test.src_reg() {
                 Some(src) if src != test.dst => self.narrow_on_side(taken, src, right, second)?,
@@ -122,7 +135,13 @@ impl Machine<'_> {
     }
 
     #[inline]
-    fn narrow_on_side(&mut self, taken: bool, reg: Reg, bounds: &mut Bounds, context: &'static str) -> Result {
+    fn narrow_on_side(
+        &mut self,
+        taken: bool,
+        reg: Reg,
+        bounds: &mut Bounds,
+        context: &'static str,
+    ) -> Result {
         self.repair(bounds, context)?;
         // The taken side comes first, so the register still has its old value.
         let old = self.reg(reg);
@@ -158,7 +177,12 @@ impl Machine<'_> {
 
     /// Queues the taken side. Gives the scalars that are linked to the operands, if the kernel lists them.
     #[inline]
-    fn fork_comparison(&mut self, test: &Comparison, left: ValueId, right: ValueId) -> Result<Option<Linked>> {
+    fn fork_comparison(
+        &mut self,
+        test: &Comparison,
+        left: ValueId,
+        right: ValueId,
+    ) -> Result<Option<Linked>> {
         let has_copies = |operand: ValueId| operand.is_scalar() && operand.has_id();
         let linked = (self.rules.records_linked_scalars && (has_copies(left) || has_copies(right)))
             .then(|| self.record_linked_scalars(test));

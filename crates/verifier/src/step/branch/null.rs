@@ -28,7 +28,8 @@ impl Machine<'_> {
     }
 
     fn is_never_null(&self, pointer: &Value) -> bool {
-        let (warily, knows_more) = (self.rules.decides_null_tests_warily, self.rules.knows_more_non_null_pointers);
+        let (warily, knows_more) =
+            (self.rules.decides_null_tests_warily, self.rules.knows_more_non_null_pointers);
         let could_wrap = pointer.bounds.smin() <= -POINTER_OFFSET || pointer.bounds.smax() >= POINTER_OFFSET;
         if pointer.ty.may_be_null() || warily && could_wrap {
             return false;
@@ -50,7 +51,9 @@ impl Machine<'_> {
         let Some(map) = pointer.map().filter(|_| pointer.kind() == Kind::MapValue) else { return result };
         result.ty = match (self.analysis.maps.inner(map), self.analysis.maps.def(map).map_type) {
             (Some(inner), _) => {
-                let has_async_work = self.analysis.maps.get(inner).record.any(|kind| matches!(kind, FieldKind::Timer | FieldKind::Workqueue | FieldKind::TaskWork));
+                let has_async_work = self.analysis.maps.get(inner).record.any(|kind| {
+                    matches!(kind, FieldKind::Timer | FieldKind::Workqueue | FieldKind::TaskWork)
+                });
                 let uid = if has_async_work { pointer.id } else { Id::NONE };
                 result.target = Target::Map { map: inner, uid };
                 Kind::Map.plain()
@@ -122,10 +125,15 @@ impl Machine<'_> {
     pub(super) fn learn_from_equal_pointers(&mut self, dst: Reg, src: Reg, equal_if_taken: bool) {
         let (nullable, other) = if self.reg(src).ty.may_be_null() { (src, dst) } else { (dst, src) };
         let (pointer, other) = (self.reg(nullable), self.reg(other));
-        let is_witness = if self.rules.decides_null_tests_warily { self.is_never_null(other) } else { !other.ty.may_be_null() };
+        let is_witness = if self.rules.decides_null_tests_warily {
+            self.is_never_null(other)
+        } else {
+            !other.ty.may_be_null()
+        };
         // A kernel pointer can be null without being marked so.
         let involves_btf = pointer.kind() == Kind::Btf || other.kind() == Kind::Btf;
-        if self.rules.learns_from_pointer_equality && pointer.ty.may_be_null() && is_witness && !involves_btf {
+        if self.rules.learns_from_pointer_equality && pointer.ty.may_be_null() && is_witness && !involves_btf
+        {
             let non_null = self.values.add(self.non_null(pointer));
             let side = if equal_if_taken { self.search.worklist.newest() } else { &mut self.state };
             side.top.regs[nullable.index()] = non_null;

@@ -40,7 +40,9 @@ pub(super) fn decide(left: &Value, cond: Cond, right: &Value) -> Option<bool> {
 fn ends_at(pointer: &Value, end: &Value) -> bool {
     match (pointer.kind(), end.kind()) {
         (Kind::Packet, Kind::PacketEnd) => true,
-        (Kind::PacketMeta, Kind::Packet) => !end.id.is_some() && end.off == 0 && end.bounds.as_const() == Some(0),
+        (Kind::PacketMeta, Kind::Packet) => {
+            !end.id.is_some() && end.off == 0 && end.bounds.as_const() == Some(0)
+        }
         _ => false,
     }
 }
@@ -68,7 +70,8 @@ impl Machine<'_> {
         let (inside, outside) = if inside_if_taken { (taken, not_taken) } else { (not_taken, taken) };
         if ty.kind == Kind::Packet {
             let mark = if strictly_inside { AT_END } else { PAST_END };
-            outside.top.regs[reg.index()] = self.values.derive(handle, |pointer| pointer.set_packet_range(mark));
+            outside.top.regs[reg.index()] =
+                self.values.derive(handle, |pointer| pointer.set_packet_range(mark));
         }
         // A pointer that might wrap around proves nothing by being below the end.
         if off < i32::from(strictly_inside) || bounds.umax().saturating_add(off as u64) > PACKET_OFFSET {

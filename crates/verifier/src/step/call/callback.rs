@@ -5,6 +5,7 @@ use bpfv_isa::{InsnIdx, Reg};
 use super::fields::map_instance;
 use crate::fault::Result;
 use crate::machine::Machine;
+use crate::program::SubprogIdx;
 use crate::state::{CALLER_SAVED, DynptrKind, Flags, Id, Kind, Role, Target, Value, ValueId};
 use crate::target::Known;
 use crate::target::maps::fields::Field;
@@ -70,7 +71,11 @@ impl Callback {
 impl Machine<'_> {
     /// Has a callback verified. Gives its first instruction if this very path enters it, in which case
     /// the call has already returned a number to the frame below.
-    pub(super) fn run_callback(&mut self, callback: Callback, subprog: u32) -> Result<Option<InsnIdx>> {
+    pub(super) fn run_callback(
+        &mut self,
+        callback: Callback,
+        subprog: SubprogIdx,
+    ) -> Result<Option<InsnIdx>> {
         let caller = self.state.top.regs;
         if self.calls.rules.callbacks_repeat {
             // The kernel compares the call's own arguments with the callback's signature, and only logs the result.
@@ -79,7 +84,7 @@ impl Machine<'_> {
             return Ok(None);
         }
         let start = self.subprog(subprog).start;
-        self.subprogs[subprog as usize].is_callback = true;
+        self.subprogs[subprog.index()].is_callback = true;
         if callback.runs_later() {
             self.schedule_callback(callback, subprog, &caller)?;
         } else if self.calls.rules.callbacks_repeat {
@@ -104,8 +109,13 @@ impl Machine<'_> {
         Ok(None)
     }
 
-    fn schedule_callback(&mut self, callback: Callback, subprog: u32, caller: &[ValueId; 11]) -> Result {
-        self.subprogs[subprog as usize].is_async_callback = true;
+    fn schedule_callback(
+        &mut self,
+        callback: Callback,
+        subprog: SubprogIdx,
+        caller: &[ValueId; 11],
+    ) -> Result {
+        self.subprogs[subprog.index()].is_async_callback = true;
         let scheduler = match self.state.callers.first() {
             Some(outermost) if self.rules.async_entry_is_outermost => outermost,
             _ => &self.state.top,

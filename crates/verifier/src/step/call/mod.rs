@@ -20,6 +20,7 @@ pub(crate) use self::resources::Leaving;
 use crate::fault::{CallFault, Fault, Rejection, ResourceFault, Result};
 use crate::machine::Machine;
 use crate::program::Analysis;
+use crate::program::SubprogIdx;
 use crate::state::{Id, Kind};
 use crate::step::Flow;
 use crate::target::helpers::{Audience, Helper};
@@ -34,7 +35,7 @@ pub(crate) struct Calls<'a> {
     kfuncs: kfunc::Cache<'a>,
     signatures: function::Signatures,
     /// Each `bpf_loop` that has been reached, with its callback for as long as it could be inlined.
-    loops: Vec<(InsnIdx, Option<u32>)>,
+    loops: Vec<(InsnIdx, Option<SubprogIdx>)>,
     /// The reference that the program is given with its context, if it is given one.
     pub given_reference: Id,
 }

@@ -10,7 +10,14 @@ use crate::state::{Kind, ValueId};
 const STORES: &str = "BPF_ATOMIC stores into";
 
 impl Machine<'_> {
-    pub(in crate::step) fn atomic(&mut self, op: AtomicOp, base: Reg, off: i16, size: Size, src: Reg) -> Result {
+    pub(in crate::step) fn atomic(
+        &mut self,
+        op: AtomicOp,
+        base: Reg,
+        off: i16,
+        size: Size,
+        src: Reg,
+    ) -> Result {
         self.read(src)?;
         self.read(base)?;
         let result = if op == AtomicOp::CmpXchg { self.read(Reg::R0).map(|_| Reg::R0)? } else { src };

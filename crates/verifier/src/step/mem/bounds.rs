@@ -31,8 +31,13 @@ impl Machine<'_> {
             return Ok(());
         }
         let skew = if pointer.ty.is_packet() { PACKET_SKEW } else { 0 };
-        let address = pointer.bounds.bits + Tnum::constant(i64::from(skew + pointer.off + off).cast_unsigned());
-        if address.is_aligned(size) || pointer.kind() == Kind::Arena { Ok(()) } else { Err(self.misaligned(pointer, off, size)) }
+        let address =
+            pointer.bounds.bits + Tnum::constant(i64::from(skew + pointer.off + off).cast_unsigned());
+        if address.is_aligned(size) || pointer.kind() == Kind::Arena {
+            Ok(())
+        } else {
+            Err(self.misaligned(pointer, off, size))
+        }
     }
 
     #[cold]
@@ -40,7 +45,9 @@ impl Machine<'_> {
         let (variable, fixed) = (self.variable_offset(pointer), pointer.off);
         let what = match pointer.kind() {
             _ if !pointer.ty.flags.is_empty() => "",
-            Kind::Packet | Kind::PacketMeta => return MemoryFault::MisalignedPacket { variable, fixed, off, size }.into(),
+            Kind::Packet | Kind::PacketMeta => {
+                return MemoryFault::MisalignedPacket { variable, fixed, off, size }.into();
+            }
             Kind::FlowKeys => "flow keys ",
             Kind::MapKey => "key ",
             Kind::MapValue => "value ",

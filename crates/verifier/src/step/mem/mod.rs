@@ -71,7 +71,9 @@ impl Machine<'_> {
         let ty = self.values[pointer].ty;
         let is_unconverted = source.is_none() && !self.rules.stores_immediates_to_context;
         if is_unconverted && ty.is(Kind::Context) {
-            return Err(MemoryFault::InstructionNotForPointer { what: "BPF_ST stores into", reg: base, ty }.into());
+            return Err(
+                MemoryFault::InstructionNotForPointer { what: "BPF_ST stores into", reg: base, ty }.into()
+            );
         }
         self.access(base, off.into(), size, Direction::Store { source }, false)?;
         self.commit_stack_writes();
@@ -148,7 +150,9 @@ impl Machine<'_> {
                 return Err(MemoryFault::WriteToReadOnlyMemory { reg, ty: pointer.ty }.into());
             }
             // Such a load is a probe, so any address will do.
-            None if pointer.ty.flags.contains(Flags::RDONLY | Flags::UNTRUSTED) => return Ok(ValueId::UNKNOWN),
+            None if pointer.ty.flags.contains(Flags::RDONLY | Flags::UNTRUSTED) => {
+                return Ok(ValueId::UNKNOWN);
+            }
             None => pointer.mem_size(),
         };
         self.check_region(reg, access.off, access.len(), limit, false)?;
@@ -165,16 +169,21 @@ impl Machine<'_> {
         let facts = &mut self.facts[self.at.index()];
         facts.add_pointer(ty);
         let seen = *facts.pointer.get_or_insert(ty);
-        let is_rewritten = |ty: Type| matches!(ty.kind, Kind::Context | Kind::Btf | Kind::Arena) || ty.kind.is_socket();
+        let is_rewritten =
+            |ty: Type| matches!(ty.kind, Kind::Context | Kind::Btf | Kind::Arena) || ty.kind.is_socket();
         if seen == ty || !(is_rewritten(seen) || is_rewritten(ty)) {
             return Ok(());
         }
         facts.pointer = Some(match (seen.kind, ty.kind) {
-            (Kind::Btf | Kind::Mem, Kind::Btf | Kind::Mem) if is_load && self.rules.loads_merge_memory_and_btf => {
+            (Kind::Btf | Kind::Mem, Kind::Btf | Kind::Mem)
+                if is_load && self.rules.loads_merge_memory_and_btf =>
+            {
                 let kind = if seen.kind == ty.kind { Kind::Btf } else { Kind::Mem };
                 kind.with((seen.flags | ty.flags) & (Flags::UNTRUSTED | Flags::RDONLY))
             }
-            (Kind::Btf, Kind::Btf) if is_load && self.rules.loads_merge_trust => Kind::Btf.with(Flags::UNTRUSTED),
+            (Kind::Btf, Kind::Btf) if is_load && self.rules.loads_merge_trust => {
+                Kind::Btf.with(Flags::UNTRUSTED)
+            }
             _ => return Err(MemoryFault::MixedPointerKinds.into()),
         });
         Ok(())

@@ -17,13 +17,22 @@ impl Machine<'_> {
         if !self.rules.helpers_break_fastcall {
             // A kernel quirk: a fixed read is held against the running function, whichever frame it reads.
             let is_fixed_read = span.is_fixed && !access.is_store();
-            self.check_fastcall_contract(if is_fixed_read { self.state.top_index() } else { span.frame }, span.start);
+            self.check_fastcall_contract(
+                if is_fixed_read { self.state.top_index() } else { span.frame },
+                span.start,
+            );
         }
         match (access.direction, span.is_fixed) {
-            (Direction::Load { dst, .. }, true) => self.fill(span.frame, span.start, access.size, dst.is_some()),
+            (Direction::Load { dst, .. }, true) => {
+                self.fill(span.frame, span.start, access.size, dst.is_some())
+            }
             (Direction::Load { dst, .. }, false) => self.read_variable_stack(access, &span, dst.is_some()),
-            (Direction::Store { source }, true) => self.spill(span.frame, span.start, access.size, source).map(|()| ValueId::UNKNOWN),
-            (Direction::Store { source }, false) => self.write_variable_stack(&span, source).map(|()| ValueId::UNKNOWN),
+            (Direction::Store { source }, true) => {
+                self.spill(span.frame, span.start, access.size, source).map(|()| ValueId::UNKNOWN)
+            }
+            (Direction::Store { source }, false) => {
+                self.write_variable_stack(&span, source).map(|()| ValueId::UNKNOWN)
+            }
         }
     }
 
@@ -55,7 +64,8 @@ impl Machine<'_> {
             return self.write_bytes(frame, off, size, source);
         };
         let old = self.slot(frame, index).bytes;
-        let rest = if self.rules.spills_every_scalar { old.with(old.special(), Byte::Misc) } else { old.scrubbed() };
+        let rest =
+            if self.rules.spills_every_scalar { old.with(old.special(), Byte::Misc) } else { old.scrubbed() };
         let bytes = rest.with(ByteSet::at(off, size.bytes()), Byte::Spill);
         self.state.frame_mut(frame).set_slot(index, Slot { bytes, value });
         self.record_stack_access(frame, index);
@@ -72,10 +82,18 @@ impl Machine<'_> {
 
     /// What the slot will remember of a store, if more than its bytes.
     #[inline]
-    fn value_to_spill(&mut self, frame: FrameIdx, off: i32, size: Size, source: Option<Reg>) -> Result<Option<ValueId>> {
+    fn value_to_spill(
+        &mut self,
+        frame: FrameIdx,
+        off: i32,
+        size: Size,
+        source: Option<Reg>,
+    ) -> Result<Option<ValueId>> {
         let starts_slot = off & 7 == 0;
         let Some(source) = source else {
-            let imm = self.stored_immediate().filter(|&imm| starts_slot && (imm != 0 || self.rules.spills_every_scalar));
+            let imm = self
+                .stored_immediate()
+                .filter(|&imm| starts_slot && (imm != 0 || self.rules.spills_every_scalar));
             return Ok(imm.map(|imm| self.values.constant(i64::from(imm).cast_unsigned())));
         };
         if self.handle(source).is_scalar() {
@@ -108,7 +126,11 @@ impl Machine<'_> {
             self.link(source);
         }
         let handle = self.handle(source);
-        Ok(Some(if fits || !handle.has_id() { handle } else { self.values.derive(handle, |cut| cut.id = Id::NONE) }))
+        Ok(Some(if fits || !handle.has_id() {
+            handle
+        } else {
+            self.values.derive(handle, |cut| cut.id = Id::NONE)
+        }))
     }
 
     fn write_bytes(&mut self, frame: FrameIdx, off: i32, size: Size, source: Option<Reg>) -> Result {
@@ -149,7 +171,9 @@ impl Machine<'_> {
             return self.fill_part(frame, off, size, is_kept);
         }
         if let Some(byte) = slot.bytes.special().and(set).lowest() {
-            return Err(MemoryFault::UnreadableStack { off, byte: byte - (off & 7), size: size.bytes() }.into());
+            return Err(
+                MemoryFault::UnreadableStack { off, byte: byte - (off & 7), size: size.bytes() }.into()
+            );
         }
         Ok(self.plain_stack_value(slot.bytes.matching(Byte::Zero).contains(set)))
     }
@@ -163,7 +187,8 @@ impl Machine<'_> {
             return Err(MemoryFault::PartialPointerFill.into());
         }
         let (set, keeps_parts) = (ByteSet::at(off, size.bytes()), self.rules.spills_every_scalar);
-        let is_low_part = off & 7 == 0 && (size.bytes() == bytes.spilled_len() || keeps_parts && size.bytes() < bytes.spilled_len());
+        let is_low_part = off & 7 == 0
+            && (size.bytes() == bytes.spilled_len() || keeps_parts && size.bytes() < bytes.spilled_len());
         if !is_kept || !is_low_part && !keeps_parts {
             Ok(ValueId::UNKNOWN)
         } else if is_low_part {

@@ -31,7 +31,8 @@ impl Span {
     fn slots(&self) -> impl Iterator<Item = (SlotIdx, ByteSet)> + use<> {
         let (mut off, end) = (self.start, self.end);
         std::iter::from_fn(move || {
-            let part = (off < end).then(|| (SlotIdx::at(off), ByteSet::at(off, (end - off).cast_unsigned())))?;
+            let part =
+                (off < end).then(|| (SlotIdx::at(off), ByteSet::at(off, (end - off).cast_unsigned())))?;
             off = (off | 7) + 1;
             Some(part)
         })
@@ -61,7 +62,12 @@ impl Machine<'_> {
         if !(-i64::from(STACK_BYTES)..0).contains(&start) || end > 0 || size < 0 {
             return Err(self.outside_stack(reg, off, size, usage));
         }
-        let span = Span { frame: pointer.frame(), start: start as i32, end: end as i32, is_fixed: pointer.bounds.bits.is_const() };
+        let span = Span {
+            frame: pointer.frame(),
+            start: start as i32,
+            end: end as i32,
+            is_fixed: pointer.bounds.bits.is_const(),
+        };
         if size != 0 && self.rules.helpers_break_fastcall {
             self.check_fastcall_contract(span.frame, span.start);
         }
@@ -102,7 +108,9 @@ impl Machine<'_> {
         }
         if self.rules.writes_destroy_dynptrs {
             for (index, set) in span.slots() {
-                if let Some(byte) = self.slot(span.frame, index).bytes.matching(Byte::Dynptr).and(set).lowest() {
+                if let Some(byte) =
+                    self.slot(span.frame, index).bytes.matching(Byte::Dynptr).and(set).lowest()
+                {
                     return Err(MemoryFault::WriteOverDynptr(index.offset() + byte).into());
                 }
             }
@@ -131,14 +139,17 @@ impl Machine<'_> {
             let special = bytes.special().and(set);
             if !special.is_empty() {
                 let may_read_spill = bytes.is_spill() || !self.rules.helper_reads_keep_stack;
-                let unreadable = if may_read_spill { special.without(bytes.matching(Byte::Spill)) } else { special };
+                let unreadable =
+                    if may_read_spill { special.without(bytes.matching(Byte::Spill)) } else { special };
                 if let Some(byte) = unreadable.lowest() {
                     return Err(self.unreadable(reg, span, index.offset() + byte, size, usage));
                 }
                 (bytes, value) = (bytes.scrubbed(), ValueId::NOT_INIT);
             }
             if clobbers {
-                self.state.frame_mut(span.frame).set_slot(index, Slot { bytes: bytes.with(set, Byte::Misc), value });
+                self.state
+                    .frame_mut(span.frame)
+                    .set_slot(index, Slot { bytes: bytes.with(set, Byte::Misc), value });
             }
         }
         self.mark_slots_read(span.frame, span.mask());
@@ -155,10 +166,20 @@ impl Machine<'_> {
         MemoryFault::UnreadableStackRange { indirect, reg, place, byte: off - span.start, size }.into()
     }
 
-    pub(super) fn read_variable_stack(&mut self, access: &Access, span: &Span, is_kept: bool) -> Result<ValueId> {
+    pub(super) fn read_variable_stack(
+        &mut self,
+        access: &Access,
+        span: &Span,
+        is_kept: bool,
+    ) -> Result<ValueId> {
         if !is_kept {
             let variable = self.variable_offset(self.reg(access.base));
-            return Err(MemoryFault::VariableStackAtomic { variable, off: access.off, size: access.size.bytes() }.into());
+            return Err(MemoryFault::VariableStackAtomic {
+                variable,
+                off: access.off,
+                size: access.size.bytes(),
+            }
+            .into());
         }
         self.read_span(access.base, span, access.len(), StackUse::Read, false)?;
         let is_zero = span.slots().all(|(index, set)| {

@@ -6,6 +6,7 @@ use bpfv_isa::Reg;
 use super::Mismatch;
 use crate::fault::{FunctionFault, Result};
 use crate::machine::Machine;
+use crate::program::SubprogIdx;
 use crate::state::Kind;
 use crate::step::call::pointer::Passing;
 use crate::target::context::{ProgramKind, naming};
@@ -40,7 +41,7 @@ impl Machine<'_> {
     /// Checks the argument registers. Memory is accepted only from a real call, which `is_call` tells.
     pub(super) fn match_declared_types(
         &mut self,
-        subprog: u32,
+        subprog: SubprogIdx,
         is_call: bool,
     ) -> std::result::Result<(), Mismatch> {
         let function = self.declaration(subprog).ok_or(None)?;

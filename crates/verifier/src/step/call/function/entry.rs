@@ -5,14 +5,15 @@ use bpfv_isa::Reg;
 use super::signature::Parameter;
 use crate::fault::{FunctionFault, Rejection, Result};
 use crate::machine::Machine;
+use crate::program::SubprogIdx;
 use crate::state::{DynptrKind, Flags, Id, Kind, Role, Target, Value};
 
 impl Machine<'_> {
     /// Sets the argument registers of a fresh frame.
-    pub(crate) fn enter(&mut self, subprog: u32) -> Result {
+    pub(crate) fn enter(&mut self, subprog: SubprogIdx) -> Result {
         let hook = &self.analysis.hook;
         self.state.resources.sections.sleepable = hook.sleepable && self.calls.rules.sleeping_is_per_path;
-        if subprog != 0 || hook.is_extension() {
+        if subprog != SubprogIdx::MAIN || hook.is_extension() {
             return self.enter_global(subprog);
         }
         self.give(Reg::R1, Value::pointer(Kind::Context, Target::None));
@@ -28,21 +29,21 @@ impl Machine<'_> {
     /// The kernel logs why it cannot use the main function's declaration, and carries on.
     fn note_unusual_main(&mut self) {
         let checked = match self.calls.rules.has_argument_tags {
-            true => self.signature(0).map(drop),
-            false => self.match_declared_types(0, false),
+            true => self.signature(SubprogIdx::MAIN).map(drop),
+            false => self.match_declared_types(SubprogIdx::MAIN, false),
         };
         if let Err(Some(why)) = checked {
             self.note_rejection(&why);
         }
     }
 
-    fn enter_global(&mut self, subprog: u32) -> Result {
+    fn enter_global(&mut self, subprog: SubprogIdx) -> Result {
         let name = self.function_name(subprog);
         self.note(format_args!("Validating {name}() func#{subprog}...\n"));
         let signature = self.signature(subprog);
         let signature =
             signature.map_err(|why| why.unwrap_or_else(|| Rejection::from(FunctionFault::NoSignature)))?;
-        if self.analysis.subprogs.exception_callback.is_some_and(|callback| callback.0 == subprog) {
+        if self.analysis.subprogs.exception_callback == Some(subprog) {
             self.state.top.role = Role::ExceptionCallback;
             if signature[..2] != [Some(Parameter::Scalar), None] {
                 return Err(FunctionFault::ExceptionCallbackSignature.into());

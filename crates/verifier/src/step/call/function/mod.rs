@@ -23,21 +23,21 @@ use crate::target::limits::FRAMES;
 type Mismatch = Option<Rejection>;
 
 impl<'a> Machine<'a> {
-    pub(super) fn subprog(&self, number: u32) -> &'a Subprog {
-        &self.analysis.subprogs[SubprogIdx(number)]
+    pub(super) fn subprog(&self, number: SubprogIdx) -> &'a Subprog {
+        &self.analysis.subprogs[number]
     }
 
     /// A function's `FUNC` type.
-    fn declaration(&self, subprog: u32) -> Option<Type<'a>> {
+    fn declaration(&self, subprog: SubprogIdx) -> Option<Type<'a>> {
         self.program.btf.as_ref()?.get(self.subprog(subprog).func?)
     }
 
-    fn function_name(&self, subprog: u32) -> &'a str {
+    fn function_name(&self, subprog: SubprogIdx) -> &'a str {
         self.declaration(subprog).map_or("", Type::name)
     }
 
     pub(super) fn call_function(&mut self, start: InsnIdx) -> Result<Flow> {
-        let subprog = self.analysis.subprogs.containing(start).0;
+        let subprog = self.analysis.subprogs.containing(start);
         if self.is_verified_apart(subprog)? {
             self.clobber_caller_saved();
             self.write_handle(Reg::R0, ValueId::UNKNOWN);
@@ -53,7 +53,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Checks a call's arguments. True if the function is global, so that the call is all there is to check.
-    pub(super) fn is_verified_apart(&mut self, subprog: u32) -> Result<bool> {
+    pub(super) fn is_verified_apart(&mut self, subprog: SubprogIdx) -> Result<bool> {
         let (rules, function) = (self.calls.rules, self.subprog(subprog));
         if !rules.has_argument_tags && self.state.callers.len() + 1 >= FRAMES {
             return Err(PathFault::CallStackTooDeep(FRAMES + 1).into());
@@ -68,7 +68,7 @@ impl<'a> Machine<'a> {
         }
         matched.map_err(|why| {
             let name = rules.names_functions.then(|| name.to_owned());
-            following(why, FunctionFault::InvalidFunctionArguments { number: subprog, name })
+            following(why, FunctionFault::InvalidFunctionArguments { number: subprog.0, name })
         })?;
         match rules.names_functions {
             true => self.note(format_args!("Func#{subprog} ('{name}') is global and assumed valid.\n")),
@@ -77,7 +77,7 @@ impl<'a> Machine<'a> {
         if function.changes_packet && rules.global_functions_move_packet {
             self.invalidate_packet_pointers();
         }
-        self.subprogs[subprog as usize].called = true;
+        self.subprogs[subprog.index()].called = true;
         Ok(true)
     }
 
@@ -97,14 +97,14 @@ impl<'a> Machine<'a> {
 
     /// A compiler may change a static function's arguments, so a mismatch is only logged. The check
     /// still matters, because it reads dynptrs and buffers.
-    pub(super) fn note_argument_mismatch(&mut self, subprog: u32) {
+    pub(super) fn note_argument_mismatch(&mut self, subprog: SubprogIdx) {
         if let Err(Some(why)) = self.match_arguments(subprog) {
             self.note_rejection(&why);
         }
     }
 
     /// Compares the argument registers with a function's signature. After one mismatch, none fits.
-    fn match_arguments(&mut self, subprog: u32) -> std::result::Result<(), Mismatch> {
+    fn match_arguments(&mut self, subprog: SubprogIdx) -> std::result::Result<(), Mismatch> {
         if self.calls.signatures.is_unreliable(subprog) {
             return Err(None);
         }

@@ -5,6 +5,7 @@ use bpfv_btf::{Kind, ModuleIdx, Type, essential_name};
 use super::{Mismatch, describe};
 use crate::fault::{FunctionFault, Rejection, Result};
 use crate::machine::Machine;
+use crate::program::SubprogIdx;
 use crate::state::Flags;
 use crate::target::TypeRef;
 use crate::target::context::naming;
@@ -43,18 +44,18 @@ struct Entry {
 }
 
 impl Signatures {
-    fn entry(&mut self, subprog: u32) -> &mut Entry {
-        if self.0.len() <= subprog as usize {
-            self.0.resize(subprog as usize + 1, Entry::default());
+    fn entry(&mut self, subprog: SubprogIdx) -> &mut Entry {
+        if self.0.len() <= subprog.index() {
+            self.0.resize(subprog.index() + 1, Entry::default());
         }
-        &mut self.0[subprog as usize]
+        &mut self.0[subprog.index()]
     }
 
-    pub(super) fn is_unreliable(&mut self, subprog: u32) -> bool {
+    pub(super) fn is_unreliable(&mut self, subprog: SubprogIdx) -> bool {
         self.entry(subprog).unreliable
     }
 
-    pub(super) fn mark_unreliable(&mut self, subprog: u32) {
+    pub(super) fn mark_unreliable(&mut self, subprog: SubprogIdx) {
         self.entry(subprog).unreliable = true;
     }
 }
@@ -75,7 +76,7 @@ const BAD_COMBINATION: &str = "has invalid combination of tags";
 
 impl Machine<'_> {
     /// A function's signature. Only a global function's lack of one is explained.
-    pub(super) fn signature(&mut self, subprog: u32) -> std::result::Result<Signature, Mismatch> {
+    pub(super) fn signature(&mut self, subprog: SubprogIdx) -> std::result::Result<Signature, Mismatch> {
         let entry = *self.calls.signatures.entry(subprog);
         if let Some(signature) = entry.signature {
             return Ok(signature);

@@ -7,6 +7,7 @@ use super::HelperCall;
 use super::accepted::{accepted_types, as_seen_by};
 use crate::fault::{CallFault, Expected, ResourceFault, Result};
 use crate::machine::Machine;
+use crate::program::SubprogIdx;
 use crate::state::{Byte, Cell, Flags, Id, Kind, Place, SlotIdx, Target};
 use crate::step::call::fields::{FieldUse, known_offset, map_instance};
 use crate::step::call::lock::LockFamily;
@@ -173,7 +174,8 @@ impl<'a> Machine<'a> {
             }
             ArgKind::String => call.string = self.constant_string(reg)?,
             ArgKind::Callback => {
-                call.callback = if let Target::Func(subprog) = value.target { subprog } else { 0 }
+                call.callback =
+                    if let Target::Func(subprog) = value.target { subprog } else { SubprogIdx::MAIN }
             }
             ArgKind::PerCpu => call.per_cpu = value.btf_type().map(|ty| (ty, value.ty.has(Flags::RCU))),
             ArgKind::Lock if self.in_tree_callback() => return Err(ResourceFault::LockInTreeCallback.into()),

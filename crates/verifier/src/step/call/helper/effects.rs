@@ -7,6 +7,7 @@ use super::{HelperCall, format};
 use crate::facts::MapUse;
 use crate::fault::{CallFault, ResourceFault, Result};
 use crate::machine::Machine;
+use crate::program::SubprogIdx;
 use crate::state::{Flags, Id, Kind, ValueId};
 use crate::step::call::Leaving;
 use crate::step::call::callback::Callback;
@@ -117,7 +118,7 @@ impl Machine<'_> {
         Ok(None)
     }
 
-    fn run_loop(&mut self, callback: u32) -> Result<Option<InsnIdx>> {
+    fn run_loop(&mut self, callback: SubprogIdx) -> Result<Option<InsnIdx>> {
         self.note_loop_flags(callback)?;
         if !self.calls.rules.callbacks_repeat {
             return self.run_callback(Callback::Loop, callback);
@@ -134,7 +135,7 @@ impl Machine<'_> {
 
     /// The kernel inlines a loop that has one callback and no flags on all paths. For as long as this
     /// one might be such a loop, its flags are precise.
-    fn note_loop_flags(&mut self, callback: u32) -> Result {
+    fn note_loop_flags(&mut self, callback: SubprogIdx) -> Result {
         let (at, has_no_flags) = (self.at, self.reg(Reg::R4).is_null());
         let loops = &mut self.calls.loops;
         let index = loops.binary_search_by_key(&at, |known| known.0).unwrap_or_else(|index| {

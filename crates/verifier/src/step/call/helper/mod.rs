@@ -14,6 +14,7 @@ use super::fields::MapInstance;
 use super::stack::Dynptr;
 use crate::fault::{CallFault, HelperName, Rejection, Result};
 use crate::machine::Machine;
+use crate::program::SubprogIdx;
 use crate::state::{DynptrKind, Id, ValueId};
 use crate::step::Flow;
 use crate::target::TypeRef;
@@ -33,7 +34,7 @@ struct HelperCall<'a> {
     fill: Option<Fill>,
     /// The greatest length of the last buffer, or the constant length of the memory to return.
     length: u32,
-    callback: u32,
+    callback: SubprogIdx,
     per_cpu: Option<(TypeRef, bool)>,
     kptr: Option<Field>,
     dynptr: Option<Dynptr>,
@@ -118,7 +119,7 @@ impl<'a> Machine<'a> {
             released: None,
             fill: None,
             length: 0,
-            callback: 0,
+            callback: SubprogIdx::MAIN,
             per_cpu: None,
             kptr: None,
             dynptr: None,

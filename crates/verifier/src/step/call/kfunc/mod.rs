@@ -18,6 +18,7 @@ use super::fields::MapInstance;
 use super::stack::{Dynptr, Slots};
 use crate::fault::{KfuncFault, ResourceFault, Result};
 use crate::machine::Machine;
+use crate::program::SubprogIdx;
 use crate::state::{Id, ValueId};
 use crate::step::Flow;
 use crate::target::TypeRef;
@@ -34,7 +35,7 @@ struct KfuncCall {
     constant: u64,
     /// The size of the memory that is returned, and whether that is read-only.
     result_memory: (u32, bool),
-    callback: u32,
+    callback: SubprogIdx,
     /// The map that a work queue or a task's work lies in.
     map: Option<MapInstance>,
     dynptr: Option<Dynptr>,
