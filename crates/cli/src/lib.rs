@@ -9,6 +9,7 @@ pub mod status;
 
 mod compare;
 mod manual;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -35,6 +36,7 @@ Exit status:
 
 #[derive(Subcommand)]
 enum Command {
+    Verify(verify::Args),
     Compare(compare::Args),
 
     Completions(manual::CompletionsArgs),
@@ -44,6 +46,7 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<Status> {
         match self {
+            Command::Verify(args) => verify::run(&args),
             Command::Compare(args) => compare::run(&args),
 
             Command::Completions(args) => manual::completions(&args),

@@ -32,7 +32,7 @@ pub struct KernelFiles {
 #[derive(Clone, Debug)]
 pub struct Kernel {
     name: String,
-    release: Release,
+    rules: Arc<bpfv_verifier::Kernel>,
     environment: Environment,
     built_in: bool,
 }
@@ -109,7 +109,8 @@ impl Kernel {
         let (major, minor) = release.version();
         let unstated = KernelVersion { major: major as u8, minor: minor as u8, patch: 0 };
         let version = version.or(config.version()).unwrap_or(unstated);
-        Kernel { name, release, environment: Environment { types, config, version }, built_in: false }
+        let rules = Arc::new(bpfv_verifier::Kernel::new(release, types.clone(), text));
+        Kernel { name, rules, environment: Environment { types, config, version }, built_in: false }
     }
 
     /// `6.12`, `host` or `custom`.
@@ -119,7 +120,12 @@ impl Kernel {
 
     /// The release whose rules apply.
     pub fn release(&self) -> Release {
-        self.release
+        self.rules.release()
+    }
+
+    /// What the verifier sees of it.
+    pub fn rules(&self) -> &bpfv_verifier::Kernel {
+        &self.rules
     }
 
     /// Whether this is a reference kernel as it is. If not, its rules only stand in for the real ones.

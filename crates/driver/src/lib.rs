@@ -2,9 +2,14 @@
 
 #![forbid(unsafe_code)]
 
+mod explain;
 pub mod files;
 mod kernel;
+mod prepared;
+mod report;
 pub mod text;
 
 pub use files::FileError;
 pub use kernel::{Kernel, KernelFiles};
+pub use prepared::{Prepared, Verification};
+pub use report::{Cause, Failure, Position, Report, Verdict};

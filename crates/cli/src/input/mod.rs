@@ -7,14 +7,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use bpfv_driver::{Kernel, files};
+use bpfv_driver::{Kernel, Prepared, Verdict, Verification, files};
 use bpfv_loader::{
     Entry, Hook, LinkOptions, Linked, Linker, Loader, Object, Settings, Target, did_you_mean, limits,
 };
+use bpfv_verifier::Verified;
 pub use kernel::KernelArgs;
 pub use wildmatch::WildMatch as Glob;
 
-use crate::status::About;
+use crate::output::Palette;
+use crate::status::{About, Rejected};
 
 /// The options that stand for what an application does between opening an object and loading it.
 #[derive(clap::Args, Clone, Default)]
@@ -87,7 +89,9 @@ impl LoadArgs {
     /// The options for each program, with `--target` opened for `kernel`.
     pub fn link_options(&self, kernel: &Kernel) -> anyhow::Result<LinkOptions> {
         let target = match &self.target {
-            Some(path) => Target::Object(Arc::new(self.linker(path, kernel, &Settings::default())?)),
+            Some(path) => {
+let linker = Linker::new(self.read(path)?, kernel.environment().clone(), &Settings::default());
+Target::Object(Arc::new(linker.about(path)?)) }
             None => Target::Kernel,
         };
         Ok(LinkOptions { hook: self.hook.clone(), attach: self.attach.clone(), target })
@@ -98,14 +102,13 @@ impl LoadArgs {
         let [settings] = &*self.combinations()? else {
             bail!("only `bpfv verify` takes several values for a global")
         };
-        let (linker, options) = (self.linker(path, kernel, settings)?, self.link_options(kernel)?);
-        Ok(Opened { path: path.to_owned(), kernel: kernel.clone(), linker, options })
+        let prepared = Prepared::new(self.read(path)?, kernel, settings).about(path)?;
+        Ok(Opened { path: path.to_owned(), prepared, options: self.link_options(kernel)? })
     }
 
-    fn linker(&self, path: &Path, kernel: &Kernel, settings: &Settings) -> anyhow::Result<Linker> {
+    fn read(&self, path: &Path) -> anyhow::Result<Arc<Object>> {
         let data = files::read(path, limits::FILE_SIZE)?;
-        let object = Object::parse(&path.to_string_lossy(), data, self.loader()).about(path)?;
-        Linker::new(Arc::new(object), kernel.environment().clone(), settings).about(path)
+        Object::parse(&path.to_string_lossy(), data, self.loader()).map(Arc::new).about(path)
     }
 }
 
@@ -113,10 +116,8 @@ impl LoadArgs {
 pub struct Opened {
     /// The file.
     pub path: PathBuf,
-    /// The kernel that it was opened for.
-    pub kernel: Kernel,
-    /// Its maps and programs.
-    pub linker: Linker,
+    /// Its maps and programs, and the kernel that they are for.
+    pub prepared: Prepared,
     /// What each program is linked with.
     pub options: LinkOptions,
 }
@@ -124,7 +125,7 @@ pub struct Opened {
 impl Opened {
     /// The programs whose names match `pattern`, or all of them. It is an error if there are none.
     pub fn programs(&self, pattern: Option<&str>) -> anyhow::Result<Vec<&Entry>> {
-        let (all, glob) = (self.linker.object().programs(), Glob::new(pattern.unwrap_or("*")));
+        let (all, glob) = (self.prepared.linker().object().programs(), Glob::new(pattern.unwrap_or("*")));
         let chosen: Vec<&Entry> = all.iter().filter(|entry| glob.matches(&entry.name)).collect();
         let path = self.path.display();
         match pattern {
@@ -150,6 +151,20 @@ impl Opened {
 
     /// Links a program.
     pub fn link(&self, entry: &Entry) -> anyhow::Result<Linked> {
-        self.linker.link(entry, &self.options).with_context(|| entry.name.clone()).about(&self.path)
+        self.prepared.linker().link(entry, &self.options).with_context(|| entry.name.clone()).about(&self.path)
+    }
+
+    /// Links and verifies a program. If it is not accepted, the error explains why.
+    pub fn verify(&self, entry: &Entry) -> anyhow::Result<Verified> {
+        let (report, verified) = self.prepared.verify(&self.link(entry)?, &Verification::default());
+        let (path, name) = (self.path.display(), &entry.name);
+        match report.failure {
+            Some(failure) if failure.verdict == Verdict::Reject => {
+                let subject = format!("{name} in {path} on {}", self.prepared.kernel().name());
+                Err(Rejected(failure.render(&subject, Palette::of(&std::io::stderr()).is_coloured())).into())
+            }
+            Some(failure) => bail!("{path}: {name}: {}", failure.message),
+            None => verified.context("the verifier gave neither a proof nor a rejection"),
+        }
     }
 }

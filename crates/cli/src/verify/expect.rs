@@ -1,0 +1,77 @@
+//! The `--expect` file: which programs are meant to be rejected, and on which kernels.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use bpfv_driver::files;
+use bpfv_verifier::Release;
+
+use crate::input::Glob;
+
+#[derive(Default)]
+pub struct Expectations(Vec<Line>);
+
+/// `[OBJECT:]PROGRAM [KERNEL...]`
+struct Line {
+    object: Option<Glob>,
+    program: Glob,
+    /// None stands for all.
+    kernels: Vec<String>,
+}
+
+impl Expectations {
+    pub fn read(path: &Path) -> anyhow::Result<Expectations> {
+        let text = files::read_text(path)?;
+        let line = |(number, line)| Line::parse(line).with_context(|| format!("{}:{number}", path.display()));
+        files::list_lines(&text).map(line).collect::<Result<_, _>>().map(Expectations)
+    }
+
+    pub fn is_meant_to_fail(&self, object: &Path, program: &str, kernel: &str) -> bool {
+        self.0.iter().any(|line| line.covers(object, program, kernel))
+    }
+}
+
+impl Line {
+    fn parse(line: &str) -> anyhow::Result<Line> {
+        let (object, rest) = line.rsplit_once(':').map_or((None, line), |(object, rest)| (Some(object.trim()), rest));
+        let mut words = rest.split(|c: char| c.is_whitespace() || c == ',' || c == ';').filter(|word| !word.is_empty());
+        let program = Glob::new(words.next().context("expected [OBJECT:]PROGRAM [KERNEL...]")?);
+        let mut kernels: Vec<String> = words.map(str::to_lowercase).collect();
+        for kernel in &kernels {
+            let is_known = Release::from_name(kernel).is_some() || ["all", "host", "custom"].contains(&&**kernel);
+            ensure!(is_known, "'{kernel}' is not a kernel; a line is [OBJECT:]PROGRAM [KERNEL...]");
+        }
+        if kernels.iter().any(|kernel| kernel == "all") {
+            kernels.clear();
+        }
+        Ok(Line { object: object.map(|object| Glob::new(object.trim_start_matches("./"))), program, kernels })
+    }
+
+    /// An object's pattern may leave out the folders at the start of its path.
+    fn covers(&self, object: &Path, program: &str, kernel: &str) -> bool {
+        let matches_path = |glob: &Glob| {
+            let path = object.to_string_lossy();
+            let mut tails = std::iter::successors(Some(&*path), |tail| Some(tail.split_once('/')?.1));
+            tails.any(|tail| glob.matches(tail))
+        };
+        self.program.matches(program)
+            && (self.kernels.is_empty() || self.kernels.iter().any(|it| it == kernel))
+            && self.object.as_ref().is_none_or(matches_path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_covers_only_what_it_names() {
+        let line = Line::parse("net/a.o: bad_* 6.1, 6.12").unwrap();
+        let covers = |object: &str, program, kernel| line.covers(object.as_ref(), program, kernel);
+        assert!(covers("build/net/a.o", "bad_read", "6.12"));
+        assert!(!covers("build/subnet/a.o", "bad_read", "6.12"));
+        assert!(!covers("net/a.o", "good", "6.12"));
+        assert!(!covers("net/a.o", "bad_read", "6.18"));
+        assert!(Line::parse("a.o bad_read").is_err());
+    }
+}

@@ -1,0 +1,160 @@
+//! The work of one run, and how to do each piece of it.
+//!
+//! A batch is one object with one combination of globals. A task is one of its programs on one kernel.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
+
+use bpfv_driver::{Failure, Kernel, Prepared, Report, Verdict, Verification, files};
+use bpfv_loader::{Assignment, LinkOptions, Loader, Object, Settings, limits};
+use bpfv_verifier::LogLevel;
+
+use super::Args;
+use super::expect::Expectations;
+use super::find::{self, Input};
+use super::wanted::Wanted;
+use crate::status::Status;
+
+pub struct Plan {
+    pub inputs: Vec<Input>,
+    pub kernels: Vec<Kernel>,
+    pub combinations: Vec<Settings>,
+    pub wanted: Wanted,
+    /// One for each kernel.
+    link_options: Vec<LinkOptions>,
+    loader: Option<Loader>,
+    verification: Verification,
+    expectations: Expectations,
+}
+
+/// An object that is read by the first of its batches to need it.
+pub type SharedObject = OnceLock<Result<Arc<Object>, Failure>>;
+
+/// A batch that is ready for its tasks.
+pub struct Batch {
+    object: Arc<Object>,
+    globals: Vec<Assignment>,
+    programs: Vec<usize>,
+    /// One for each kernel.
+    prepared: Vec<Prepared>,
+}
+
+/// What came of a batch.
+pub struct Results<'a> {
+    pub input: &'a Input,
+    pub loader: Option<Loader>,
+    pub globals: Vec<Assignment>,
+    /// Each program's name with one cell for each kernel; or why the object could not be loaded.
+    pub programs: Result<Vec<(String, Vec<Cell>)>, Failure>,
+}
+
+/// What came of a task.
+pub struct Cell {
+    pub report: Report,
+    /// Whether `--expect` lists it.
+    pub meant_to_fail: bool,
+}
+
+impl Cell {
+    pub fn status(&self) -> Status {
+        // The kernel's lack of a kfunc or a map type is a refusal too, although the loader meets it first.
+        let is_refusal = |failure: &Failure| ["missing-in-kernel", "map-refused", "unloadable"].contains(&failure.kind);
+        match (self.report.verdict(), self.meant_to_fail) {
+            (Verdict::Accept, false) | (Verdict::Reject, true) => Status::Success,
+            (Verdict::Accept, true) | (Verdict::Reject, false) => Status::Rejected,
+            (Verdict::Unloaded, true) if self.report.failure.as_ref().is_some_and(is_refusal) => Status::Success,
+            (Verdict::Unloaded, _) => Status::BadInput,
+        }
+    }
+}
+
+/// A bug that one input provokes must not cost the results of the others.
+fn contained<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| Failure::unloaded("internal-error", "bpfv has a bug; please report it"))
+}
+
+impl Plan {
+    pub fn new(args: &Args) -> anyhow::Result<Plan> {
+        let (kernels, combinations) = (args.kernel.all()?, args.load.combinations()?);
+        let inputs = find::inputs(&args.objects);
+        let mut verification = Verification { repeats: args.repeat.get() - 1, ..Verification::default() };
+        verification.options.log_level = args.log_level.map(|level| if level == 1 { LogLevel::One } else { LogLevel::Two });
+        Ok(Plan {
+            link_options: kernels.iter().map(|kernel| args.load.link_options(kernel)).collect::<Result<_, _>>()?,
+            expectations: args.expect.as_deref().map(Expectations::read).transpose()?.unwrap_or_default(),
+            // A lone object must take every setting, and says so itself if it cannot.
+            wanted: Wanted::new(&args.programs, combinations.first().filter(|_| inputs.len() > 1)),
+            loader: args.load.loader(),
+            inputs,
+            kernels,
+            combinations,
+            verification,
+        })
+    }
+
+    pub fn batch_count(&self) -> usize {
+        self.inputs.len() * self.combinations.len()
+    }
+
+    /// Whether this batch is the first of its object.
+    pub fn starts_object(&self, batch: usize) -> bool {
+        batch.is_multiple_of(self.combinations.len())
+    }
+
+    fn input(&self, batch: usize) -> &Input {
+        &self.inputs[batch / self.combinations.len()]
+    }
+
+    pub fn open(&self, batch: usize, shared: &SharedObject) -> Result<Batch, Failure> {
+        contained(|| {
+            let object = shared.get_or_init(|| self.read(self.input(batch))).clone()?;
+            let settings = self.wanted.settings(&object, &self.combinations[batch % self.combinations.len()]);
+            let programs = self.wanted.programs(&object);
+            let prepared = self.kernels.iter().map(|kernel| Prepared::new(object.clone(), kernel, &settings));
+            let prepared = prepared.collect::<Result<_, _>>()?;
+            Ok(Batch { object, globals: settings.globals, programs, prepared })
+        })?
+    }
+
+    fn read(&self, input: &Input) -> Result<Arc<Object>, Failure> {
+        let data = input.problem.clone().map_or_else(|| files::read(&input.path, limits::FILE_SIZE).map_err(|it| it.cause), Err);
+        let data = data.map_err(|cause| Failure::unloaded("unreadable", cause))?;
+        let object = Object::parse(&input.path.to_string_lossy(), data, self.loader)?;
+        if object.programs().is_empty() && !input.found {
+            return Err(Failure::unloaded("incomplete", "there are no programs: each needs a section, such as SEC(\"xdp\")"));
+        }
+        Ok(Arc::new(object))
+    }
+
+    pub fn verify(&self, batch: &Batch, task: usize) -> Report {
+        let (program, kernel) = (batch.programs[task / self.kernels.len()], task % self.kernels.len());
+        let entry = &batch.object.programs()[program];
+        contained(|| batch.prepared[kernel].report(entry, &self.link_options[kernel], &self.verification))
+            .unwrap_or_else(Report::from)
+    }
+
+    /// Puts together the reports of a batch's tasks, which come in order.
+    pub fn results(&self, index: usize, batch: &Batch, mut reports: impl Iterator<Item = Report>) -> Results<'_> {
+        let input = self.input(index);
+        let programs = batch.programs.iter().map(|&program| {
+            let name = batch.object.programs()[program].name.clone();
+            let cells = self.kernels.iter().zip(&mut reports).map(|(kernel, report)| Cell {
+                report,
+                meant_to_fail: self.expectations.is_meant_to_fail(&input.path, &name, kernel.name()),
+            });
+            let cells = cells.collect();
+            (name, cells)
+        });
+        Results { input, loader: Some(batch.object.loader()), globals: batch.globals.clone(), programs: Ok(programs.collect()) }
+    }
+
+    pub fn unloaded(&self, index: usize, failure: Failure) -> Results<'_> {
+        Results { input: self.input(index), loader: None, globals: Vec::new(), programs: Err(failure) }
+    }
+}
+
+impl Batch {
+    pub fn task_count(&self) -> usize {
+        self.programs.len() * self.prepared.len()
+    }
+}

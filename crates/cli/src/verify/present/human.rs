@@ -1,0 +1,108 @@
+//! For a person: a table for each object, then each distinct failure once.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anstyle::Style;
+use bpfv_driver::{Failure, Kernel, Verdict};
+use bpfv_verifier::Stats;
+
+use super::{globals, lines};
+use crate::output::{Palette, Table, printable, printable_lines, thousands};
+use crate::status::Status;
+use crate::verify::plan::{Cell, Results};
+
+/// The share of the instruction limit from which a program is worth watching.
+const CLOSE_TO_LIMIT: f64 = 50.0;
+
+pub fn write(out: &mut impl Write, results: &Results, kernels: &[Kernel], palette: Palette) -> io::Result<()> {
+    let Some(programs) = results.programs.as_ref().ok().filter(|it| !it.is_empty()) else { return Ok(()) };
+    for line in lines(results, kernels).filter(|line| !line.cell.report.log.is_empty()) {
+        writeln!(out, "log of {} on {}:", printable(line.program), line.kernel.name())?;
+        writeln!(out, "{}", printable_lines(&line.cell.report.log))?;
+    }
+    let mut details: Vec<String> = results.loader.iter().map(|loader| format!("loader {loader}")).collect();
+    details.extend(Some(globals(results)).filter(|it| !it.is_empty()));
+    if let [only] = kernels {
+        details.insert(0, format!("kernel {}", only.name()));
+    }
+    let Palette { strong, faint, .. } = palette;
+    let path = results.input.path.to_string_lossy();
+    writeln!(out, "{strong}{}{strong:#} {faint}({}){faint:#}", printable(&path), details.join(", "))?;
+    let table = if kernels.len() == 1 { table(programs, palette) } else { matrix(programs, kernels, palette) };
+    table.write(out, "  ")?;
+    writeln!(out)?;
+    programs.iter().try_for_each(|(name, cells)| write_failures(out, name, cells, kernels, palette))
+}
+
+fn table(programs: &[(String, Vec<Cell>)], palette: Palette) -> Table {
+    let mut table = Table::new(2, ["PROGRAM", "VERDICT", "INSNS", "STATES", "TIME", "OF LIMIT"], palette.faint);
+    for (name, cells) in programs {
+        let (report, plain) = (&cells[0].report, Style::new());
+        let share = 100.0 * f64::from(report.stats.insns) / f64::from(Stats::INSN_LIMIT);
+        let figures = [
+            (thousands(report.stats.insns.into()), plain),
+            (thousands(report.stats.states.into()), plain),
+            (time(report.duration), plain),
+            (format!("{share:.1}%"), if share >= CLOSE_TO_LIMIT { palette.warning } else { plain }),
+        ];
+        let figures = figures.into_iter().filter(|_| report.verdict() != Verdict::Unloaded);
+        table.row([(name.clone(), plain), verdict(&cells[0], palette)].into_iter().chain(figures));
+    }
+    table
+}
+
+/// A column for each kernel, in which an accepted program shows its processed instructions.
+fn matrix(programs: &[(String, Vec<Cell>)], kernels: &[Kernel], palette: Palette) -> Table {
+    let headings = ["PROGRAM"].into_iter().chain(kernels.iter().map(Kernel::name));
+    let mut table = Table::new(1 + kernels.len(), headings, palette.faint);
+    for (name, cells) in programs {
+        let cells = cells.iter().map(|cell| match (verdict(cell, palette), cell.report.verdict()) {
+            ((word, style), Verdict::Accept) => (format!("{word} {}", thousands(cell.report.stats.insns.into())), style),
+            (plain, _) => plain,
+        });
+        table.row([(name.clone(), Style::new())].into_iter().chain(cells));
+    }
+    table
+}
+
+fn verdict(cell: &Cell, palette: Palette) -> (String, Style) {
+    let (verdict, is_fine) = (cell.report.verdict(), cell.status() == Status::Success);
+    match (cell.meant_to_fail, is_fine) {
+        (true, true) => (format!("{verdict} (expected)"), palette.faint),
+        (true, false) if verdict == Verdict::Accept => (format!("{verdict} (unexpected)"), palette.bad),
+        _ => (verdict.to_string(), if is_fine { palette.good } else { palette.bad }),
+    }
+}
+
+fn time(duration: Duration) -> String {
+    match duration.as_secs_f64() * 1e6 {
+        micros @ ..1e3 => format!("{micros:.0} µs"),
+        micros => format!("{:.1} ms", micros / 1e3),
+    }
+}
+
+fn write_failures(out: &mut impl Write, name: &str, cells: &[Cell], kernels: &[Kernel], palette: Palette) -> io::Result<()> {
+    let mut distinct: Vec<(&Failure, Vec<&str>)> = Vec::new();
+    for (cell, kernel) in cells.iter().zip(kernels).filter(|(cell, _)| cell.status() != Status::Success) {
+        let Some(failure) = &cell.report.failure else {
+            writeln!(out, "{} is accepted on {}, but --expect lists it\n", printable(name), kernel.name())?;
+            continue;
+        };
+        // Releases word the same fault differently.
+        let is_same = |other: &Failure| {
+            other.message == failure.message && other.at == failure.at
+                || other.kind == failure.kind && failure.insn.is_some() && other.insn == failure.insn
+        };
+        match distinct.iter_mut().find(|(other, _)| is_same(other)) {
+            Some((_, names)) => names.push(kernel.name()),
+            None => distinct.push((failure, vec![kernel.name()])),
+        }
+    }
+    let accepting = cells.iter().zip(kernels).filter(|(cell, _)| cell.report.verdict() == Verdict::Accept);
+    let accepting: Vec<&str> = accepting.map(|(_, kernel)| kernel.name()).collect();
+    let elsewhere = if accepting.is_empty() { String::new() } else { format!(" (accepted on {})", accepting.join(", ")) };
+    distinct.iter().try_for_each(|(failure, names)| {
+        writeln!(out, "{}", failure.render(&format!("{name} on {}{elsewhere}", names.join(", ")), palette.is_coloured()))
+    })
+}

@@ -1,0 +1,87 @@
+//! For a script: one JSON object for each program and kernel. The fields are kept for good.
+
+use std::io::{self, Write};
+
+use bpfv_driver::{Failure, Kernel, Report};
+use serde::Serialize;
+
+use super::lines;
+use crate::output::json_line;
+use crate::verify::plan::Results;
+
+#[derive(Serialize)]
+struct Row<'a> {
+    object: &'a str,
+    /// `null` if the object could not be loaded.
+    program: Option<&'a str>,
+    kernel: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rules: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    globals: Vec<String>,
+    verdict: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expected: Option<&'static str>,
+    insns: u32,
+    states: u32,
+    peak_states: u32,
+    usec: f64,
+    #[serde(flatten)]
+    failure: Option<Explanation<'a>>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    log: &'a str,
+}
+
+#[derive(Serialize)]
+struct Explanation<'a> {
+    message: &'a str,
+    kind: &'a str,
+    at: Option<Place<'a>>,
+    causes: Vec<Place<'a>>,
+    help: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Place<'a> {
+    file: &'a str,
+    line: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'a str>,
+}
+
+fn explanation(failure: &Failure) -> Explanation<'_> {
+    let causes = failure.causes.iter().map(|it| Place { file: &it.at.file, line: it.at.line, note: Some(&it.note) });
+    Explanation {
+        message: &failure.message,
+        kind: failure.kind,
+        at: failure.at.as_ref().map(|at| Place { file: &at.file, line: at.line, note: None }),
+        causes: causes.collect(),
+        help: failure.help.as_deref(),
+    }
+}
+
+pub fn write(out: &mut impl Write, results: &Results, kernels: &[Kernel]) -> io::Result<()> {
+    let object = results.input.path.to_string_lossy();
+    let mut write = |program, kernel: &Kernel, report: &Report, meant_to_fail: bool| {
+        let row = Row {
+            object: &object,
+            program,
+            kernel: kernel.name(),
+            rules: (!kernel.is_built_in()).then(|| kernel.release().to_string()),
+            globals: results.globals.iter().map(ToString::to_string).collect(),
+            verdict: report.verdict().name(),
+            expected: meant_to_fail.then_some("reject"),
+            insns: report.stats.insns,
+            states: report.stats.states,
+            peak_states: report.stats.peak_states,
+            usec: report.duration.as_nanos() as f64 / 1e3,
+            failure: report.failure.as_ref().map(explanation),
+            log: &report.log,
+        };
+        json_line(out, &row)
+    };
+    if let Err(failure) = &results.programs {
+        kernels.iter().try_for_each(|kernel| write(None, kernel, &failure.clone().into(), false))?;
+    }
+    lines(results, kernels).try_for_each(|it| write(Some(it.program), it.kernel, &it.cell.report, it.cell.meant_to_fail))
+}

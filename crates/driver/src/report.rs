@@ -1,0 +1,111 @@
+//! What became of one program on one kernel.
+
+use std::fmt;
+use std::time::Duration;
+
+use bpfv_verifier::Stats;
+
+/// The answer for one program on one kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The verifier accepts it.
+    Accept,
+    /// The verifier rejects it.
+    Reject,
+    /// It did not get as far as a verdict.
+    Unloaded,
+}
+
+impl Verdict {
+    /// `accept`, `reject` or `unloaded`.
+    pub fn name(self) -> &'static str {
+        ["accept", "reject", "unloaded"][self as usize]
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// One program's verdict on one kernel, and the work that it took.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    /// The kernel's counts.
+    pub stats: Stats,
+    /// How long verification alone took.
+    pub duration: Duration,
+    /// Why the program was not accepted, if it was not.
+    pub failure: Option<Failure>,
+    /// The kernel's log, if one was asked for.
+    pub log: String,
+}
+
+impl Report {
+    /// The verdict.
+    pub fn verdict(&self) -> Verdict {
+        self.failure.as_ref().map_or(Verdict::Accept, |failure| failure.verdict)
+    }
+}
+
+impl From<Failure> for Report {
+    fn from(failure: Failure) -> Report {
+        Report { failure: Some(failure), ..Report::default() }
+    }
+}
+
+/// Why a program was not accepted. Its texts are as the input had them, not yet escaped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// [`Verdict::Reject`] or [`Verdict::Unloaded`].
+    pub verdict: Verdict,
+    /// All of the kernel's error lines, or why the program could not be loaded.
+    pub message: String,
+    /// A stable name for the kind of failure.
+    pub kind: &'static str,
+    /// The failing instruction's number and text.
+    pub insn: Option<(u32, String)>,
+    /// The failing line.
+    pub at: Option<Position>,
+    /// The earlier lines that led to it.
+    pub causes: Vec<Cause>,
+    /// What to do about it.
+    pub help: Option<String>,
+}
+
+impl Failure {
+    /// A failure to get as far as a verdict.
+    pub fn unloaded(kind: &'static str, message: impl fmt::Display) -> Failure {
+        let message = message.to_string();
+        Failure { verdict: Verdict::Unloaded, message, kind, insn: None, at: None, causes: Vec::new(), help: None }
+    }
+}
+
+impl From<bpfv_loader::Error> for Failure {
+    fn from(error: bpfv_loader::Error) -> Failure {
+        Failure::unloaded(error.kind(), error)
+    }
+}
+
+/// A place in the source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Position {
+    /// The file, as the compiler named it.
+    pub file: String,
+    /// The line, from 1.
+    pub line: u32,
+    /// The column, from 1; 0 if the compiler gave none.
+    pub column: u32,
+    /// The text of the line; empty if the object does not have it.
+    pub text: String,
+}
+
+/// A line that led to a failure.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    /// Where it is.
+    pub at: Position,
+    /// What happened there.
+    pub note: String,
+}
