@@ -1,1 +1,50 @@
-//! Linux's eBPF verifier, an interpreter, a JIT and a tracer, without root or a kernel.
+//! Linux's eBPF verifier as a library: it needs no root, no VM and no kernel.
+//!
+//! [`verify`] checks every program of an object from a `#[test]` or a `build.rs`. Its error prints
+//! as an explanation, also through `unwrap` and `?`.
+//!
+//! ```
+//! let report = bpfv::verify(include_bytes!("../examples/port_counter.bpf.o"))?;
+//! assert!(report.outcomes().iter().all(|outcome| outcome.insns() < 1_000));
+//! # Ok::<(), bpfv::Error>(())
+//! ```
+//!
+//! A [`Verifier`] chooses the kernels and sets what an application would set before loading.
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `cli` | yes | The `bpfv` command |
+//! | `engines` | yes | Running programs |
+//! | `aya` | no | Explaining a load that the kernel refused to aya |
+//!
+//! Cargo does not optimise tests and build scripts, which makes verification many times slower.
+//! `docs/library.md` has the lines for `Cargo.toml` that change that.
+
+#![forbid(unsafe_code)]
+
+#[cfg(all(feature = "aya", target_os = "linux"))]
+pub mod aya;
+mod error;
+mod kernel;
+mod report;
+mod verifier;
+
+pub use error::Error;
+pub use kernel::{Kernel, Linux};
+pub use report::{Explanation, Outcome, Report, Verdict};
+pub use verifier::{Loader, Verifier};
+
+/// Verifies every program of an object on Linux 6.12.
+///
+/// # Errors
+/// If the object cannot be read, or if a program is not accepted.
+///
+/// ```
+/// let error = bpfv::verify(include_bytes!("../examples/unchecked_lookup.bpf.o")).unwrap_err();
+/// assert!(error.to_string().contains("invalid mem access 'map_value_or_null'"));
+/// ```
+pub fn verify(object: impl AsRef<[u8]>) -> Result<Report, Error> {
+    Verifier::new().verify(object)
+}

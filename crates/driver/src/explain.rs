@@ -18,7 +18,12 @@ pub(crate) fn explain(_object: &Prepared, linked: &Linked, rejection: &Rejection
         message: rejection.message(),
         kind: rejection.kind(),
         insn: at.map(|at| (at.0, bpfv_isa::print(&program.insns, at).without_opcode().to_string())),
-        at: line.map(|it| Position { file: it.file.into(), line: it.line, column: it.column, text: it.text.into() }),
+        at: line.map(|it| Position {
+            file: it.file.into(),
+            line: it.line,
+            column: it.column,
+            text: it.text.into(),
+        }),
         causes: Vec::new(),
         help: poison.map(|poison| format!("{}; test for it before this line", poison.reason)),
     }

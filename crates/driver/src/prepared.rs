@@ -33,7 +33,11 @@ pub struct Prepared {
 
 impl Prepared {
     /// Applies `settings` to the object's maps, for `kernel`.
-    pub fn new(object: Arc<Object>, kernel: &Kernel, settings: &Settings) -> Result<Prepared, bpfv_loader::Error> {
+    pub fn new(
+        object: Arc<Object>,
+        kernel: &Kernel,
+        settings: &Settings,
+    ) -> Result<Prepared, bpfv_loader::Error> {
         let linker = Linker::new(object.clone(), kernel.environment().clone(), settings)?;
         let btf = object.btf().map(|btf| &**btf);
         let untyped = object.loader() == Loader::Libbpf
@@ -83,7 +87,13 @@ impl Prepared {
         }
         let untyped = |def: &MapDef| MapDef { btf_key: TypeId::VOID, btf_value: TypeId::VOID, ..def.clone() };
         let maps = program.maps.iter().map(untyped).collect();
-        Cow::Owned(Program { btf: None, func_info: Vec::new(), line_info: Vec::new(), maps, ..program.clone() })
+        Cow::Owned(Program {
+            btf: None,
+            func_info: Vec::new(),
+            line_info: Vec::new(),
+            maps,
+            ..program.clone()
+        })
     }
 
     fn timed(&self, program: &Program, options: &Options) -> (Outcome, Duration) {

@@ -78,7 +78,15 @@ impl Failure {
     /// A failure to get as far as a verdict.
     pub fn unloaded(kind: &'static str, message: impl fmt::Display) -> Failure {
         let message = message.to_string();
-        Failure { verdict: Verdict::Unloaded, message, kind, insn: None, at: None, causes: Vec::new(), help: None }
+        Failure {
+            verdict: Verdict::Unloaded,
+            message,
+            kind,
+            insn: None,
+            at: None,
+            causes: Vec::new(),
+            help: None,
+        }
     }
 }
 

@@ -90,8 +90,10 @@ impl LoadArgs {
     pub fn link_options(&self, kernel: &Kernel) -> anyhow::Result<LinkOptions> {
         let target = match &self.target {
             Some(path) => {
-let linker = Linker::new(self.read(path)?, kernel.environment().clone(), &Settings::default());
-Target::Object(Arc::new(linker.about(path)?)) }
+                let linker =
+                    Linker::new(self.read(path)?, kernel.environment().clone(), &Settings::default());
+                Target::Object(Arc::new(linker.about(path)?))
+            }
             None => Target::Kernel,
         };
         Ok(LinkOptions { hook: self.hook.clone(), attach: self.attach.clone(), target })
@@ -151,7 +153,11 @@ impl Opened {
 
     /// Links a program.
     pub fn link(&self, entry: &Entry) -> anyhow::Result<Linked> {
-        self.prepared.linker().link(entry, &self.options).with_context(|| entry.name.clone()).about(&self.path)
+        self.prepared
+            .linker()
+            .link(entry, &self.options)
+            .with_context(|| entry.name.clone())
+            .about(&self.path)
     }
 
     /// Links and verifies a program. If it is not accepted, the error explains why.

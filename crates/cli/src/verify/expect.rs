@@ -33,12 +33,15 @@ impl Expectations {
 
 impl Line {
     fn parse(line: &str) -> anyhow::Result<Line> {
-        let (object, rest) = line.rsplit_once(':').map_or((None, line), |(object, rest)| (Some(object.trim()), rest));
-        let mut words = rest.split(|c: char| c.is_whitespace() || c == ',' || c == ';').filter(|word| !word.is_empty());
+        let (object, rest) =
+            line.rsplit_once(':').map_or((None, line), |(object, rest)| (Some(object.trim()), rest));
+        let mut words =
+            rest.split(|c: char| c.is_whitespace() || c == ',' || c == ';').filter(|word| !word.is_empty());
         let program = Glob::new(words.next().context("expected [OBJECT:]PROGRAM [KERNEL...]")?);
         let mut kernels: Vec<String> = words.map(str::to_lowercase).collect();
         for kernel in &kernels {
-            let is_known = Release::from_name(kernel).is_some() || ["all", "host", "custom"].contains(&&**kernel);
+            let is_known =
+                Release::from_name(kernel).is_some() || ["all", "host", "custom"].contains(&&**kernel);
             ensure!(is_known, "'{kernel}' is not a kernel; a line is [OBJECT:]PROGRAM [KERNEL...]");
         }
         if kernels.iter().any(|kernel| kernel == "all") {

@@ -30,7 +30,11 @@ pub fn inputs(arguments: &[PathBuf]) -> Vec<Input> {
 
 /// Adds the objects under `folder` in the order of their names. It enters no hidden or linked folder.
 fn search(folder: &Path, inputs: &mut Vec<Input>) {
-    let unreadable = |path: &Path, error: io::Error| Input { path: path.into(), found: true, problem: Some(error.to_string()) };
+    let unreadable = |path: &Path, error: io::Error| Input {
+        path: path.into(),
+        found: true,
+        problem: Some(error.to_string()),
+    };
     let mut entries = match fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
         Ok(entries) => entries,
         Err(error) => return inputs.push(unreadable(folder, error)),

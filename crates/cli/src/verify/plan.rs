@@ -58,11 +58,14 @@ pub struct Cell {
 impl Cell {
     pub fn status(&self) -> Status {
         // The kernel's lack of a kfunc or a map type is a refusal too, although the loader meets it first.
-        let is_refusal = |failure: &Failure| ["missing-in-kernel", "map-refused", "unloadable"].contains(&failure.kind);
+        let is_refusal =
+            |failure: &Failure| ["missing-in-kernel", "map-refused", "unloadable"].contains(&failure.kind);
         match (self.report.verdict(), self.meant_to_fail) {
             (Verdict::Accept, false) | (Verdict::Reject, true) => Status::Success,
             (Verdict::Accept, true) | (Verdict::Reject, false) => Status::Rejected,
-            (Verdict::Unloaded, true) if self.report.failure.as_ref().is_some_and(is_refusal) => Status::Success,
+            (Verdict::Unloaded, true) if self.report.failure.as_ref().is_some_and(is_refusal) => {
+                Status::Success
+            }
             (Verdict::Unloaded, _) => Status::BadInput,
         }
     }
@@ -70,7 +73,8 @@ impl Cell {
 
 /// A bug that one input provokes must not cost the results of the others.
 fn contained<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|_| Failure::unloaded("internal-error", "bpfv has a bug; please report it"))
+    catch_unwind(AssertUnwindSafe(work))
+        .map_err(|_| Failure::unloaded("internal-error", "bpfv has a bug; please report it"))
 }
 
 impl Plan {
@@ -78,9 +82,13 @@ impl Plan {
         let (kernels, combinations) = (args.kernel.all()?, args.load.combinations()?);
         let inputs = find::inputs(&args.objects);
         let mut verification = Verification { repeats: args.repeat.get() - 1, ..Verification::default() };
-        verification.options.log_level = args.log_level.map(|level| if level == 1 { LogLevel::One } else { LogLevel::Two });
+        verification.options.log_level =
+            args.log_level.map(|level| if level == 1 { LogLevel::One } else { LogLevel::Two });
         Ok(Plan {
-            link_options: kernels.iter().map(|kernel| args.load.link_options(kernel)).collect::<Result<_, _>>()?,
+            link_options: kernels
+                .iter()
+                .map(|kernel| args.load.link_options(kernel))
+                .collect::<Result<_, _>>()?,
             expectations: args.expect.as_deref().map(Expectations::read).transpose()?.unwrap_or_default(),
             // A lone object must take every setting, and says so itself if it cannot.
             wanted: Wanted::new(&args.programs, combinations.first().filter(|_| inputs.len() > 1)),
@@ -117,11 +125,17 @@ impl Plan {
     }
 
     fn read(&self, input: &Input) -> Result<Arc<Object>, Failure> {
-        let data = input.problem.clone().map_or_else(|| files::read(&input.path, limits::FILE_SIZE).map_err(|it| it.cause), Err);
+        let data = input
+            .problem
+            .clone()
+            .map_or_else(|| files::read(&input.path, limits::FILE_SIZE).map_err(|it| it.cause), Err);
         let data = data.map_err(|cause| Failure::unloaded("unreadable", cause))?;
         let object = Object::parse(&input.path.to_string_lossy(), data, self.loader)?;
         if object.programs().is_empty() && !input.found {
-            return Err(Failure::unloaded("incomplete", "there are no programs: each needs a section, such as SEC(\"xdp\")"));
+            return Err(Failure::unloaded(
+                "incomplete",
+                "there are no programs: each needs a section, such as SEC(\"xdp\")",
+            ));
         }
         Ok(Arc::new(object))
     }
@@ -134,7 +148,12 @@ impl Plan {
     }
 
     /// Puts together the reports of a batch's tasks, which come in order.
-    pub fn results(&self, index: usize, batch: &Batch, mut reports: impl Iterator<Item = Report>) -> Results<'_> {
+    pub fn results(
+        &self,
+        index: usize,
+        batch: &Batch,
+        mut reports: impl Iterator<Item = Report>,
+    ) -> Results<'_> {
         let input = self.input(index);
         let programs = batch.programs.iter().map(|&program| {
             let name = batch.object.programs()[program].name.clone();
@@ -145,7 +164,12 @@ impl Plan {
             let cells = cells.collect();
             (name, cells)
         });
-        Results { input, loader: Some(batch.object.loader()), globals: batch.globals.clone(), programs: Ok(programs.collect()) }
+        Results {
+            input,
+            loader: Some(batch.object.loader()),
+            globals: batch.globals.clone(),
+            programs: Ok(programs.collect()),
+        }
     }
 
     pub fn unloaded(&self, index: usize, failure: Failure) -> Results<'_> {

@@ -23,7 +23,9 @@ impl Progress {
 
     pub fn show(&mut self, done: f64) {
         let percent = (100.0 * done / self.total as f64) as u8;
-        if self.start.is_some_and(|start| start.elapsed() > DELAY) && self.shown.replace(percent) != Some(percent) {
+        if self.start.is_some_and(|start| start.elapsed() > DELAY)
+            && self.shown.replace(percent) != Some(percent)
+        {
             let bar = "=".repeat(WIDTH * usize::from(percent) / 100);
             let _ = stderr().write_all(format!("{ERASE_LINE}Verifying [{bar:WIDTH$}] {percent}%").as_bytes());
         }

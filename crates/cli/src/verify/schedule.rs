@@ -27,7 +27,13 @@ pub fn run<'a>(
         jobs: jobs.map_or_else(OnceLock::new, |jobs| jobs.get().into()),
         queue: Mutex::default(),
         changed: Condvar::new(),
-        printer: Mutex::new(Printer { show: Box::new(show), next: 0, waiting: BTreeMap::new(), progress, outcome: Ok(()) }),
+        printer: Mutex::new(Printer {
+            show: Box::new(show),
+            next: 0,
+            waiting: BTreeMap::new(),
+            progress,
+            outcome: Ok(()),
+        }),
     };
     thread::scope(|scope| pool.work(scope));
     let mut printer = lock(&pool.printer);
@@ -112,7 +118,9 @@ impl<'a> Pool<'a, '_> {
     fn open(&self, index: usize, object: &SharedObject) {
         let mut tasks = Vec::new();
         match self.plan.open(index, object) {
-            Ok(batch) if batch.task_count() == 0 => self.print(index, self.plan.results(index, &batch, std::iter::empty())),
+            Ok(batch) if batch.task_count() == 0 => {
+                self.print(index, self.plan.results(index, &batch, std::iter::empty()))
+            }
             Ok(batch) => {
                 let running = Arc::new(Running { index, batch, reports: Mutex::default() });
                 tasks.extend((0..running.batch.task_count()).map(|task| (running.clone(), task)));

@@ -60,7 +60,9 @@ impl Wanted {
     pub fn settings(&self, object: &Object, settings: &Settings) -> Settings {
         let mut own = settings.clone();
         let (globals, maps) = (|| object.global_names(), || object.maps().iter().map(|def| &*def.name));
-        for name in self.globals.iter().filter(|name| !name.note(globals().any(|it| it == name.text), globals)) {
+        for name in
+            self.globals.iter().filter(|name| !name.note(globals().any(|it| it == name.text), globals))
+        {
             own.globals.retain(|it| it.variable() != name.text);
         }
         for name in self.maps.iter().filter(|name| !name.note(maps().any(|it| it == name.text), maps)) {
@@ -71,13 +73,13 @@ impl Wanted {
 
     /// A complaint for each name that no object had.
     pub fn unmatched(&self) -> impl Iterator<Item = String> {
-        [("program", &self.programs), ("global variable", &self.globals), ("map", &self.maps)].into_iter().flat_map(
-            |(noun, names)| {
+        [("program", &self.programs), ("global variable", &self.globals), ("map", &self.maps)]
+            .into_iter()
+            .flat_map(|(noun, names)| {
                 names.iter().filter_map(move |name| {
                     let hint = name.missing.lock().ok()?.clone()?;
                     Some(format!("there is no {noun} '{}'{hint}", name.text))
                 })
-            },
-        )
+            })
     }
 }

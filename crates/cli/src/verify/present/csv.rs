@@ -9,8 +9,7 @@ use super::{globals, lines};
 use crate::output::printable;
 use crate::verify::plan::{Plan, Results};
 
-pub const HEADING: &str =
-    "file_name,prog_name,verdict,duration,total_insns,total_states,peak_states,max_states_per_insn,max_mark_read_len";
+pub const HEADING: &str = "file_name,prog_name,verdict,duration,total_insns,total_states,peak_states,max_states_per_insn,max_mark_read_len";
 
 pub fn write(out: &mut impl Write, results: &Results, plan: &Plan) -> io::Result<()> {
     let file = cell(&results.input.path.file_name().unwrap_or_default().to_string_lossy());
@@ -27,7 +26,11 @@ pub fn write(out: &mut impl Write, results: &Results, plan: &Plan) -> io::Result
         let verdict = if report.verdict() == Verdict::Accept { "success" } else { "failure" };
         write!(out, "{file},{},{verdict},{},", cell(&program), report.duration.as_micros())?;
         // The last column measures a walk that bpfv's liveness does not make.
-        writeln!(out, "{},{},{},{},0", stats.insns, stats.states, stats.peak_states, stats.max_states_per_insn)?;
+        writeln!(
+            out,
+            "{},{},{},{},0",
+            stats.insns, stats.states, stats.peak_states, stats.max_states_per_insn
+        )?;
     }
     Ok(())
 }

@@ -31,8 +31,15 @@ pub fn write(out: &mut impl Write, results: &Results, kernels: &[Kernel]) -> io:
     Ok(())
 }
 
-fn annotate(out: &mut impl Write, level: &str, at: Option<&Position>, title: &str, message: &str) -> io::Result<()> {
-    let place = at.map(|at| format!("file={},line={},", property(&in_workspace(&at.file).to_string_lossy()), at.line));
+fn annotate(
+    out: &mut impl Write,
+    level: &str,
+    at: Option<&Position>,
+    title: &str,
+    message: &str,
+) -> io::Result<()> {
+    let place = at
+        .map(|at| format!("file={},line={},", property(&in_workspace(&at.file).to_string_lossy()), at.line));
     writeln!(out, "::{level} {}title={}::{}", place.unwrap_or_default(), property(title), data(message))
 }
 
@@ -44,7 +51,8 @@ fn in_workspace(file: &str) -> PathBuf {
             path.push(component);
         }
     }
-    let workspace = std::env::var_os("GITHUB_WORKSPACE").map(PathBuf::from).or_else(|| std::env::current_dir().ok());
+    let workspace =
+        std::env::var_os("GITHUB_WORKSPACE").map(PathBuf::from).or_else(|| std::env::current_dir().ok());
     workspace.and_then(|root| Some(path.strip_prefix(root).ok()?.to_owned())).unwrap_or(path)
 }
 

@@ -15,7 +15,12 @@ use crate::verify::plan::{Cell, Results};
 /// The share of the instruction limit from which a program is worth watching.
 const CLOSE_TO_LIMIT: f64 = 50.0;
 
-pub fn write(out: &mut impl Write, results: &Results, kernels: &[Kernel], palette: Palette) -> io::Result<()> {
+pub fn write(
+    out: &mut impl Write,
+    results: &Results,
+    kernels: &[Kernel],
+    palette: Palette,
+) -> io::Result<()> {
     let Some(programs) = results.programs.as_ref().ok().filter(|it| !it.is_empty()) else { return Ok(()) };
     for line in lines(results, kernels).filter(|line| !line.cell.report.log.is_empty()) {
         writeln!(out, "log of {} on {}:", printable(line.program), line.kernel.name())?;
@@ -29,14 +34,16 @@ pub fn write(out: &mut impl Write, results: &Results, kernels: &[Kernel], palett
     let Palette { strong, faint, .. } = palette;
     let path = results.input.path.to_string_lossy();
     writeln!(out, "{strong}{}{strong:#} {faint}({}){faint:#}", printable(&path), details.join(", "))?;
-    let table = if kernels.len() == 1 { table(programs, palette) } else { matrix(programs, kernels, palette) };
+    let table =
+        if kernels.len() == 1 { table(programs, palette) } else { matrix(programs, kernels, palette) };
     table.write(out, "  ")?;
     writeln!(out)?;
     programs.iter().try_for_each(|(name, cells)| write_failures(out, name, cells, kernels, palette))
 }
 
 fn table(programs: &[(String, Vec<Cell>)], palette: Palette) -> Table {
-    let mut table = Table::new(2, ["PROGRAM", "VERDICT", "INSNS", "STATES", "TIME", "OF LIMIT"], palette.faint);
+    let mut table =
+        Table::new(2, ["PROGRAM", "VERDICT", "INSNS", "STATES", "TIME", "OF LIMIT"], palette.faint);
     for (name, cells) in programs {
         let (report, plain) = (&cells[0].report, Style::new());
         let share = 100.0 * f64::from(report.stats.insns) / f64::from(Stats::INSN_LIMIT);
@@ -58,7 +65,9 @@ fn matrix(programs: &[(String, Vec<Cell>)], kernels: &[Kernel], palette: Palette
     let mut table = Table::new(1 + kernels.len(), headings, palette.faint);
     for (name, cells) in programs {
         let cells = cells.iter().map(|cell| match (verdict(cell, palette), cell.report.verdict()) {
-            ((word, style), Verdict::Accept) => (format!("{word} {}", thousands(cell.report.stats.insns.into())), style),
+            ((word, style), Verdict::Accept) => {
+                (format!("{word} {}", thousands(cell.report.stats.insns.into())), style)
+            }
             (plain, _) => plain,
         });
         table.row([(name.clone(), Style::new())].into_iter().chain(cells));
@@ -82,7 +91,13 @@ fn time(duration: Duration) -> String {
     }
 }
 
-fn write_failures(out: &mut impl Write, name: &str, cells: &[Cell], kernels: &[Kernel], palette: Palette) -> io::Result<()> {
+fn write_failures(
+    out: &mut impl Write,
+    name: &str,
+    cells: &[Cell],
+    kernels: &[Kernel],
+    palette: Palette,
+) -> io::Result<()> {
     let mut distinct: Vec<(&Failure, Vec<&str>)> = Vec::new();
     for (cell, kernel) in cells.iter().zip(kernels).filter(|(cell, _)| cell.status() != Status::Success) {
         let Some(failure) = &cell.report.failure else {
@@ -101,8 +116,13 @@ fn write_failures(out: &mut impl Write, name: &str, cells: &[Cell], kernels: &[K
     }
     let accepting = cells.iter().zip(kernels).filter(|(cell, _)| cell.report.verdict() == Verdict::Accept);
     let accepting: Vec<&str> = accepting.map(|(_, kernel)| kernel.name()).collect();
-    let elsewhere = if accepting.is_empty() { String::new() } else { format!(" (accepted on {})", accepting.join(", ")) };
+    let elsewhere =
+        if accepting.is_empty() { String::new() } else { format!(" (accepted on {})", accepting.join(", ")) };
     distinct.iter().try_for_each(|(failure, names)| {
-        writeln!(out, "{}", failure.render(&format!("{name} on {}{elsewhere}", names.join(", ")), palette.is_coloured()))
+        writeln!(
+            out,
+            "{}",
+            failure.render(&format!("{name} on {}{elsewhere}", names.join(", ")), palette.is_coloured())
+        )
     })
 }

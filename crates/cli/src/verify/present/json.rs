@@ -50,7 +50,8 @@ struct Place<'a> {
 }
 
 fn explanation(failure: &Failure) -> Explanation<'_> {
-    let causes = failure.causes.iter().map(|it| Place { file: &it.at.file, line: it.at.line, note: Some(&it.note) });
+    let causes =
+        failure.causes.iter().map(|it| Place { file: &it.at.file, line: it.at.line, note: Some(&it.note) });
     Explanation {
         message: &failure.message,
         kind: failure.kind,
@@ -83,5 +84,6 @@ pub fn write(out: &mut impl Write, results: &Results, kernels: &[Kernel]) -> io:
     if let Err(failure) = &results.programs {
         kernels.iter().try_for_each(|kernel| write(None, kernel, &failure.clone().into(), false))?;
     }
-    lines(results, kernels).try_for_each(|it| write(Some(it.program), it.kernel, &it.cell.report, it.cell.meant_to_fail))
+    lines(results, kernels)
+        .try_for_each(|it| write(Some(it.program), it.kernel, &it.cell.report, it.cell.meant_to_fail))
 }

@@ -57,7 +57,10 @@ impl<'a> Presenter<'a> {
         let mut out = VerdictStream::default();
         for kernel in plan.kernels.iter().filter(|kernel| !kernel.is_built_in()) {
             let (name, version) = (kernel.name(), kernel.environment().version);
-            let note = format!("kernel '{name}', taken as Linux {version}: the rules of {} stand in for its own", kernel.release());
+            let note = format!(
+                "kernel '{name}', taken as Linux {version}: the rules of {} stand in for its own",
+                kernel.release()
+            );
             match format {
                 Format::Human | Format::Github => writeln!(out, "note: {note}\n")?,
                 Format::Csv => complain(note),
@@ -69,7 +72,16 @@ impl<'a> Presenter<'a> {
         }
         let palette = if format == Format::Human { Palette::of(&io::stdout()) } else { Palette::default() };
         let ending = Ending { worst: Status::Success, all_read: true };
-        Ok(Presenter { format, plan, out, palette, verdicts: [0; 3], expected: 0, ending, complaint: String::new() })
+        Ok(Presenter {
+            format,
+            plan,
+            out,
+            palette,
+            verdicts: [0; 3],
+            expected: 0,
+            ending,
+            complaint: String::new(),
+        })
     }
 
     pub fn show(&mut self, results: &Results) -> io::Result<()> {
@@ -106,11 +118,18 @@ impl<'a> Presenter<'a> {
 
     pub fn finish(mut self) -> io::Result<Ending> {
         if matches!(self.format, Format::Human | Format::Github) && self.verdicts != [0; 3] {
-            let words = [(Verdict::Accept, "accepted"), (Verdict::Reject, "rejected"), (Verdict::Unloaded, "not loaded")];
+            let words = [
+                (Verdict::Accept, "accepted"),
+                (Verdict::Reject, "rejected"),
+                (Verdict::Unloaded, "not loaded"),
+            ];
             let counts = words.map(|(verdict, word)| (self.verdicts[verdict as usize], word));
-            let parts = counts.into_iter().chain([(self.expected, "as expected")]).filter(|&(count, _)| count > 0);
-            let parts: Vec<String> = parts.map(|(count, word)| format!("{} {word}", thousands(count))).collect();
-            let style = if self.ending.worst == Status::Success { self.palette.good } else { self.palette.bad };
+            let parts =
+                counts.into_iter().chain([(self.expected, "as expected")]).filter(|&(count, _)| count > 0);
+            let parts: Vec<String> =
+                parts.map(|(count, word)| format!("{} {word}", thousands(count))).collect();
+            let style =
+                if self.ending.worst == Status::Success { self.palette.good } else { self.palette.bad };
             writeln!(self.out, "{style}{}{style:#}", parts.join(", "))?;
         }
         self.out.flush()?;

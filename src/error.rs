@@ -1,0 +1,59 @@
+//! The library's one error type.
+
+use std::fmt;
+
+use bpfv_driver::text::printable;
+
+use crate::Report;
+
+/// An input that could not be used, or programs that were not accepted.
+///
+/// `Debug` prints the same explanation as `Display`, since that is what a failed test shows.
+#[derive(Clone)]
+pub struct Error(Cause);
+
+#[derive(Clone)]
+enum Cause {
+    Input(String),
+    Programs(Report),
+}
+
+impl Error {
+    pub(crate) fn input(cause: impl fmt::Display) -> Error {
+        Error(Cause::Input(cause.to_string()))
+    }
+
+    pub(crate) fn programs(report: Report) -> Error {
+        Error(Cause::Programs(report))
+    }
+
+    /// The outcome for each program, if the object could be read.
+    pub fn report(&self) -> Option<&Report> {
+        match &self.0 {
+            Cause::Input(_) => None,
+            Cause::Programs(report) => Some(report),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Cause::Input(cause) => f.write_str(&printable(cause)),
+            Cause::Programs(report) => {
+                let explanations: Vec<_> =
+                    report.outcomes().iter().filter_map(|it| it.explanation()).collect();
+                write!(f, "{} of {} not accepted", explanations.len(), report.outcomes().len())?;
+                explanations.iter().try_for_each(|explanation| write!(f, "\n\n{explanation}"))
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,172 @@
+//! Choosing how an object is loaded, and verifying it.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use bpfv_driver::{Prepared, Verification};
+use bpfv_loader::{Entry, Hook, LinkOptions, Object, Settings, did_you_mean};
+
+use crate::{Error, Kernel, Linux, Outcome, Report, Verdict};
+
+/// Whose habits to follow where loaders differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Loader {
+    /// libbpf, and what is built on it.
+    Libbpf,
+    /// cilium/ebpf.
+    Go,
+    /// aya.
+    Aya,
+}
+
+/// The kernels to verify against, and what an application would set before loading.
+///
+/// ```
+/// use bpfv::{Linux, Verifier};
+///
+/// let report = Verifier::new()
+///     .kernels(Linux::ALL)
+///     .global("blocked_port", 53)
+///     .verify(include_bytes!("../examples/port_counter.bpf.o"))?;
+/// assert_eq!(report.outcomes()[0].kernel(), "6.1");
+/// # Ok::<(), bpfv::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Verifier {
+    kernels: Vec<Kernel>,
+    programs: Vec<String>,
+    globals: Vec<String>,
+    max_entries: Vec<(String, u32)>,
+    loader: Option<Loader>,
+    program_type: Option<String>,
+    attach: Option<String>,
+}
+
+impl Verifier {
+    /// Verifies every program on Linux 6.12, with the loader that the object seems to be written for.
+    pub fn new() -> Verifier {
+        Verifier::default()
+    }
+
+    /// Adds a kernel. The first replaces the default.
+    pub fn kernel(self, kernel: impl Into<Kernel>) -> Verifier {
+        self.kernels([kernel])
+    }
+
+    /// Adds several kernels.
+    pub fn kernels(mut self, kernels: impl IntoIterator<Item = impl Into<Kernel>>) -> Verifier {
+        self.kernels.extend(kernels.into_iter().map(Into::into));
+        self
+    }
+
+    /// Verifies only this program, and any other that is named so.
+    pub fn program(mut self, name: &str) -> Verifier {
+        self.programs.push(name.to_owned());
+        self
+    }
+
+    /// Sets a global variable, or a part of one such as `config.ports[2]`, to an integer, a `bool`
+    /// or the name of an enumerator.
+    pub fn global(mut self, name: &str, value: impl Display) -> Verifier {
+        self.globals.push(format!("{name}={value}"));
+        self
+    }
+
+    /// Sets a map's capacity.
+    pub fn max_entries(mut self, map: &str, max_entries: u32) -> Verifier {
+        self.max_entries.push((map.to_owned(), max_entries));
+        self
+    }
+
+    /// Follows this loader.
+    pub fn loader(self, loader: Loader) -> Verifier {
+        Verifier { loader: Some(loader), ..self }
+    }
+
+    /// Loads the programs as this type or section name, such as `xdp` or `cgroup/connect4`.
+    pub fn program_type(self, name: &str) -> Verifier {
+        Verifier { program_type: Some(name.to_owned()), ..self }
+    }
+
+    /// Attaches the programs to this function or hook, and not to the one in their section's name.
+    pub fn attach(self, function: &str) -> Verifier {
+        Verifier { attach: Some(function.to_owned()), ..self }
+    }
+
+    /// Verifies an object, and expects every program to be accepted.
+    ///
+    /// # Errors
+    /// As for [`Verifier::report`], and if a program is not accepted.
+    pub fn verify(&self, object: impl AsRef<[u8]>) -> Result<Report, Error> {
+        let report = self.report(object)?;
+        let all_accepted = report.outcomes().iter().all(|outcome| outcome.verdict() == Verdict::Accept);
+        if all_accepted { Ok(report) } else { Err(Error::programs(report)) }
+    }
+
+    /// Verifies an object, and reports on each program whatever its verdict.
+    ///
+    /// # Errors
+    /// If the object cannot be read, or lacks a program, variable or map that was named.
+    pub fn report(&self, object: impl AsRef<[u8]>) -> Result<Report, Error> {
+        let object = self.parse(object.as_ref())?;
+        let (entries, link) = (self.entries(&object)?, self.link_options()?);
+        let mut outcomes = Vec::new();
+        for kernel in self.chosen_kernels() {
+            let prepared = self.prepare(&object, &kernel)?;
+            outcomes.extend(entries.iter().map(|entry| {
+                Outcome::new(
+                    &entry.name,
+                    kernel.0.name(),
+                    prepared.report(entry, &link, &Verification::default()),
+                )
+            }));
+        }
+        Ok(Report(outcomes))
+    }
+
+    /// There is at least one.
+    pub(crate) fn chosen_kernels(&self) -> Vec<Kernel> {
+        if self.kernels.is_empty() { vec![Linux::V6_12.into()] } else { self.kernels.clone() }
+    }
+
+    pub(crate) fn parse(&self, object: &[u8]) -> Result<Arc<Object>, Error> {
+        let loader = self.loader.map(|loader| match loader {
+            Loader::Libbpf => bpfv_loader::Loader::Libbpf,
+            Loader::Go => bpfv_loader::Loader::Go,
+            Loader::Aya => bpfv_loader::Loader::Aya,
+        });
+        Object::parse("", object.to_vec(), loader).map(Arc::new).map_err(Error::input)
+    }
+
+    pub(crate) fn entries<'a>(&self, object: &'a Object) -> Result<Vec<&'a Entry>, Error> {
+        let names = || object.programs().iter().map(|entry| &*entry.name);
+        if let Some(missing) = self.programs.iter().find(|wanted| !names().any(|name| name == *wanted)) {
+            return Err(Error::input(format!(
+                "there is no program '{missing}'{}",
+                did_you_mean(missing, names())
+            )));
+        }
+        if object.programs().is_empty() {
+            return Err(Error::input("the object has no programs"));
+        }
+        Ok(object
+            .programs()
+            .iter()
+            .filter(|it| self.programs.is_empty() || self.programs.contains(&it.name))
+            .collect())
+    }
+
+    pub(crate) fn link_options(&self) -> Result<LinkOptions, Error> {
+        let hook = self.program_type.as_deref().map(Hook::parse).transpose().map_err(Error::input)?;
+        Ok(LinkOptions { hook, attach: self.attach.clone(), ..LinkOptions::default() })
+    }
+
+    pub(crate) fn prepare(&self, object: &Arc<Object>, kernel: &Kernel) -> Result<Prepared, Error> {
+        let globals =
+            self.globals.iter().map(|text| text.parse()).collect::<Result<_, _>>().map_err(Error::input)?;
+        let settings = Settings { globals, max_entries: self.max_entries.clone() };
+        Prepared::new(object.clone(), &kernel.0, &settings).map_err(Error::input)
+    }
+}
