@@ -42,7 +42,8 @@ impl Kernel {
     /// # Errors
     /// If a file cannot be read or is not what it should be.
     pub fn from_files(btf: impl AsRef<Path>, config: impl AsRef<Path>) -> Result<Kernel, Error> {
-        let files = KernelFiles { btf: vec![btf.as_ref().into()], config: Some(config.as_ref().into()) };
+        let files =
+            KernelFiles { btf: vec![btf.as_ref().into()], config: Some(config.as_ref().into()), cpus: None };
         bpfv_driver::Kernel::from_files(None, &files).map(Kernel).map_err(Error::input)
     }
 }

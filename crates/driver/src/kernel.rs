@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs;
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,15 +18,18 @@ use crate::files::{self, FileError};
 /// Room for a vmlinux with all of its debug information.
 const BTF_FILE_LIMIT: usize = 640 << 20;
 const HOST_BTF: &str = "/sys/kernel/btf";
+const HOST_CPUS: &str = "/sys/devices/system/cpu/possible";
 const HOST_RELEASE: &str = "/proc/sys/kernel/osrelease";
 
-/// Files that replace a built-in kernel's types and configuration.
+/// What replaces parts of a built-in kernel.
 #[derive(Clone, Debug, Default)]
 pub struct KernelFiles {
     /// vmlinux's BTF and then its modules', each raw or in an ELF file.
     pub btf: Vec<PathBuf>,
     /// The configuration, plain or gzipped.
     pub config: Option<PathBuf>,
+    /// How many CPUs it may have, which bounds their numbers. The reference kernels have one.
+    pub cpus: Option<NonZeroU16>,
 }
 
 /// A release's rules, with one build's types and configuration. Clones share everything.
@@ -62,55 +66,65 @@ fn nearest(version: Option<KernelVersion>, types: Option<&KernelTypes>) -> Relea
     }
 }
 
+/// What is known about a build. The reference build supplies the rest.
+#[derive(Default)]
+struct Build {
+    types: Option<KernelTypes>,
+    config: Option<String>,
+    version: Option<KernelVersion>,
+    cpus: Option<NonZeroU16>,
+}
+
+impl Build {
+    fn read(files: &KernelFiles) -> Result<Build, FileError> {
+        let config = files.config.as_deref().map(read_config).transpose()?;
+        let version = config.as_ref().and_then(|config| KernelConfig::new(config.clone()).version());
+        Ok(Build { types: read_types(&files.btf)?, config, version, cpus: files.cpus })
+    }
+
+    fn into_kernel(self, name: String, release: Release) -> Kernel {
+        let built_in = self.types.is_none() && self.config.is_none();
+        let (reference_types, reference_config) = reference(release);
+        let types = Arc::new(self.types.unwrap_or(reference_types));
+        let text = self.config.map_or(Cow::from(reference_config), Cow::from);
+        let config = KernelConfig::new(text.clone());
+        let (major, minor) = release.version();
+        let unstated = KernelVersion { major: major as u8, minor: minor as u8, patch: 0 };
+        let version = self.version.or(config.version()).unwrap_or(unstated);
+        let rules = bpfv_verifier::Kernel::new(release, types.clone(), text)
+            .with_cpus(self.cpus.unwrap_or(NonZeroU16::MIN));
+        Kernel { name, rules: Arc::new(rules), environment: Environment { types, config, version }, built_in }
+    }
+}
+
 impl Kernel {
     /// A reference kernel. This reads nothing.
     pub fn built_in(release: Release) -> Kernel {
-        Kernel { built_in: true, ..Kernel::assemble(release.to_string(), release, None, None, None) }
+        Build::default().into_kernel(release.to_string(), release)
     }
 
     /// A kernel with the rules of `release`, or else the nearest. What `files` leave out is built in.
     pub fn from_files(release: Option<Release>, files: &KernelFiles) -> Result<Kernel, FileError> {
-        let types = read_types(&files.btf)?;
-        let config = files.config.as_deref().map(read_config).transpose()?;
-        if types.is_none() && config.is_none() {
-            return Ok(Kernel::built_in(release.unwrap_or_default()));
-        }
-        let version = config.as_ref().and_then(|config| KernelConfig::new(config.clone()).version());
-        let name = release.map_or("custom".to_owned(), |release| release.to_string());
-        let release = release.unwrap_or_else(|| nearest(version, types.as_ref()));
-        Ok(Kernel::assemble(name, release, types, config, None))
+        let build = Build::read(files)?;
+        let is_custom = release.is_none() && (build.types.is_some() || build.config.is_some());
+        let release = release.unwrap_or_else(|| nearest(build.version, build.types.as_ref()));
+        Ok(build.into_kernel(if is_custom { "custom".into() } else { release.to_string() }, release))
     }
 
     /// The running kernel, with the nearest rules. `files` replace what it publishes.
     pub fn host(files: &KernelFiles) -> Result<Kernel, FileError> {
         let release = files::read_text(HOST_RELEASE.as_ref())?;
-        let version = KernelVersion::parse(release.trim());
-        let types = match &*files.btf {
-            [] => read_types(&host_btf_files())?,
-            given => read_types(given)?,
+        let configs = [format!("/boot/config-{}", release.trim()).into(), PathBuf::from("/proc/config.gz")];
+        let published = KernelFiles {
+            btf: if files.btf.is_empty() { host_btf_files() } else { files.btf.clone() },
+            config: files
+                .config
+                .clone()
+                .or_else(|| configs.into_iter().find(|path| fs::File::open(path).is_ok())),
+            cpus: files.cpus.or_else(host_cpus),
         };
-        let published = [format!("/boot/config-{}", release.trim()).into(), PathBuf::from("/proc/config.gz")];
-        let config = files.config.as_ref().or(published.iter().find(|path| path.exists()));
-        let config = config.map(|path| read_config(path)).transpose()?;
-        Ok(Kernel::assemble("host".into(), nearest(version, None), types, config, version))
-    }
-
-    fn assemble(
-        name: String,
-        release: Release,
-        types: Option<KernelTypes>,
-        config: Option<String>,
-        version: Option<KernelVersion>,
-    ) -> Kernel {
-        let (reference_types, reference_config) = reference(release);
-        let types = Arc::new(types.unwrap_or(reference_types));
-        let text = config.map_or(Cow::from(reference_config), Cow::from);
-        let config = KernelConfig::new(text.clone());
-        let (major, minor) = release.version();
-        let unstated = KernelVersion { major: major as u8, minor: minor as u8, patch: 0 };
-        let version = version.or(config.version()).unwrap_or(unstated);
-        let rules = Arc::new(bpfv_verifier::Kernel::new(release, types.clone(), text));
-        Kernel { name, rules, environment: Environment { types, config, version }, built_in: false }
+        let version = KernelVersion::parse(release.trim());
+        Ok(Build { version, ..Build::read(&published)? }.into_kernel("host".into(), nearest(version, None)))
     }
 
     /// `6.12`, `host` or `custom`.
@@ -137,6 +151,12 @@ impl Kernel {
     pub fn environment(&self) -> &Environment {
         &self.environment
     }
+}
+
+/// One more than the highest number in a list such as `0-7`.
+fn host_cpus() -> Option<NonZeroU16> {
+    let list = fs::read_to_string(HOST_CPUS).ok()?;
+    NonZeroU16::MIN.checked_add(list.trim().rsplit(['-', ',']).next()?.parse().ok()?)
 }
 
 fn host_btf_files() -> Vec<PathBuf> {

@@ -117,5 +117,5 @@ impl Prepared {
 
 fn check_maps(maps: &[MapDef], object: &Object, kernel: &Kernel) -> Result<(), Failure> {
     let checked = bpfv_verifier::check_maps(maps, object.btf().map(|btf| &**btf), kernel.rules());
-    checked.map_err(|refusal| Failure::unloaded("map-refused", refusal))
+    checked.map_err(|refusal| Failure::unloaded(refusal.kind(), refusal))
 }

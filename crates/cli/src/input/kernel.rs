@@ -1,12 +1,13 @@
 //! The options that choose kernels.
 
+use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use anyhow::bail;
 use bpfv_driver::{Kernel, KernelFiles};
 use bpfv_verifier::Release;
 
-/// `--kernel`, `--btf` and `--kconfig`.
+/// `--kernel`, and what replaces parts of it.
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Kernel")]
 pub struct KernelArgs {
@@ -21,6 +22,10 @@ pub struct KernelArgs {
     /// Take the kernel's configuration from this file, plain or gzipped
     #[arg(long, value_name = "FILE")]
     kconfig: Option<PathBuf>,
+
+    /// The number of CPUs, which bounds bpf_get_smp_processor_id() [default: 1, or the host's]
+    #[arg(long, value_name = "N")]
+    cpus: Option<NonZeroU16>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,7 +49,7 @@ fn parse_choice(text: &str) -> Result<Choice, String> {
 impl KernelArgs {
     /// Each kernel that was asked for, once. There is at least one.
     pub fn all(&self) -> anyhow::Result<Vec<Kernel>> {
-        let files = KernelFiles { btf: self.btf.clone(), config: self.kconfig.clone() };
+        let files = KernelFiles { btf: self.btf.clone(), config: self.kconfig.clone(), cpus: self.cpus };
         let mut chosen = Vec::new();
         for choice in &self.kernels {
             let is_meant = |release: &Release| [Choice::All, Choice::Release(*release)].contains(choice);

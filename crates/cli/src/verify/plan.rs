@@ -58,8 +58,7 @@ pub struct Cell {
 impl Cell {
     pub fn status(&self) -> Status {
         // The kernel's lack of a kfunc or a map type is a refusal too, although the loader meets it first.
-        let is_refusal =
-            |failure: &Failure| ["missing-in-kernel", "map-refused", "unloadable"].contains(&failure.kind);
+        let is_refusal = |failure: &Failure| ["missing-in-kernel", "unloadable"].contains(&failure.kind);
         match (self.report.verdict(), self.meant_to_fail) {
             (Verdict::Accept, false) | (Verdict::Reject, true) => Status::Success,
             (Verdict::Accept, true) | (Verdict::Reject, false) => Status::Rejected,
