@@ -82,7 +82,7 @@ impl Plan {
         let inputs = find::inputs(&args.objects);
         let mut verification = Verification { repeats: args.repeat.get() - 1, ..Verification::default() };
         verification.options.log_level =
-            args.log_level.map(|level| if level == 1 { LogLevel::One } else { LogLevel::Two });
+            args.log_level.map(|level| if level == 1 { LogLevel::FailingPath } else { LogLevel::Everything });
         Ok(Plan {
             link_options: kernels
                 .iter()
