@@ -5,6 +5,7 @@ mod attach;
 mod call;
 mod function;
 mod kfunc;
+mod lack;
 mod memory;
 mod path;
 mod program;

@@ -88,7 +88,7 @@ impl<'a> Machine<'a> {
     fn check_type_is_accepted(&self, reg: Reg, arg: Arg) -> Result<Kind> {
         let (ty, accepted) = (self.reg(reg).ty, accepted_types(arg.kind, &self.calls.rules));
         let seen = as_seen_by(arg, ty);
-        match accepted.iter().any(|&accepted| accepted == seen) {
+        match accepted.contains(&seen) {
             true => Ok(ty.kind),
             false => Err(CallFault::WrongArgumentType { reg, ty, expected: Expected(accepted) }.into()),
         }

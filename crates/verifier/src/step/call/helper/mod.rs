@@ -66,13 +66,8 @@ impl<'a> Machine<'a> {
         match call.helper {
             Helper::TailCall => return self.finish_tail_call(),
             Helper::GetFuncIp => self.check_has_function_address(&call)?,
-            Helper::DynptrWrite => {
-                if call
-                    .dynptr
-                    .is_some_and(|dynptr| matches!(dynptr.kind, DynptrKind::Skb | DynptrKind::SkbMeta))
-                {
-                    self.invalidate_packet_pointers();
-                }
+            Helper::DynptrWrite if call.dynptr.is_some_and(Dynptr::is_in_skb) => {
+                self.invalidate_packet_pointers()
             }
             helper if helper.moves_packet() => self.invalidate_packet_pointers(),
             _ => {}

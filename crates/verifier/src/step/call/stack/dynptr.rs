@@ -32,6 +32,11 @@ impl Dynptr {
         Value { id: self.id, ref_id: self.reference, ..Value::pointer(Kind::Dynptr, target) }
     }
 
+    /// Whether writing through it may make the kernel copy the packet.
+    pub fn is_in_skb(self) -> bool {
+        matches!(self.kind, DynptrKind::Skb | DynptrKind::SkbMeta)
+    }
+
     /// The qualifier of the slices that a kfunc takes from it.
     pub fn slice_flag(self) -> Flags {
         match self.kind {
