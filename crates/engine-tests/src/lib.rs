@@ -1,11 +1,17 @@
 //! What the engine tests share. Each test is one body, which [`each_engine`] runs on every engine.
 
 use bpfv_interp::{Checked, Interpreter};
+use bpfv_jit::Jit;
 use bpfv_runtime::engine::Engine;
 
 /// Every engine of this platform. The first checks its accesses and is the reference for the others.
 pub fn engines() -> Vec<Box<dyn Engine>> {
-    vec![Box::new(Checked::default()), Box::new(Interpreter)]
+    let mut engines: Vec<Box<dyn Engine>> = vec![Box::new(Checked::default()), Box::new(Interpreter)];
+    if Jit::IS_SUPPORTED {
+        engines.push(Box::new(Jit::new()));
+        engines.push(Box::new(Jit::new().optimize(false)));
+    }
+    engines
 }
 
 /// Runs `body` on every engine. The output of a failed test ends with the engine's name.

@@ -1,0 +1,23 @@
+//! The passes that both back ends share. Each takes time in proportion to the function's size.
+
+mod arithmetic;
+mod forward;
+mod interval;
+mod jumps;
+pub(crate) mod liveness;
+mod ranges;
+mod unroll;
+
+use crate::ir::Function;
+
+pub(crate) fn optimize(function: &mut Function) {
+    // The second round folds what the first has forwarded through the stack, such as a map's key.
+    for _ in 0..2 {
+        ranges::simplify(function);
+        jumps::tidy(function);
+        forward::propagate(function);
+    }
+    liveness::remove_dead(function);
+    jumps::tidy(function);
+    unroll::unroll(function);
+}

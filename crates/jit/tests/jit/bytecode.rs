@@ -1,0 +1,222 @@
+//! Random bytecode that is dense in what the optimiser rewrites, against the checking interpreter.
+//!
+//! No verifier limits these programs, so they reach operands and register pairs that verified ones rarely do.
+
+use bpfv_interp::Checked;
+use bpfv_isa::{
+    AluOp, AtomicOp, ByteOrder, Callee, Cond, Op, Operand, Reg, Size, Width, disassemble, encode_all,
+};
+use bpfv_runtime::Bytecode;
+use fastrand::Rng;
+
+use crate::{jits, run_trusted, seeds};
+
+/// The bytes of data and of stack that a program uses. Offsets into either are below half of this.
+const AREA: i16 = 512;
+const DATA: Reg = Reg::R9;
+
+fn number(rng: &mut Rng) -> u64 {
+    let power = 1_u64 << rng.u32(..64);
+    match rng.u32(..8) {
+        0 | 1 => rng.u64(..12),
+        2 => rng.i64(-3..0) as u64,
+        3 => power,
+        4 => power - 1,
+        5 => {
+            *rng.choice(&[0xff, 0xffff, 0xffff_ffff, 1 << 31, 1 << 32, 1 << 63, 31, 32, 4095, 4096]).unwrap()
+        }
+        _ => rng.u64(..) >> rng.u32(..64),
+    }
+}
+
+struct Generator {
+    rng: Rng,
+    /// The registers that hold numbers. Few of them make values meet often; many fill the machine's.
+    regs: Vec<Reg>,
+    may_call: bool,
+}
+
+impl Generator {
+    fn pick<T: Copy>(&mut self, items: &[T]) -> T {
+        items[self.rng.usize(..items.len())]
+    }
+
+    fn reg(&mut self) -> Reg {
+        self.regs[self.rng.usize(..self.regs.len())]
+    }
+
+    fn two_regs(&mut self) -> (Reg, Reg) {
+        self.rng.shuffle(&mut self.regs);
+        (self.regs[0], self.regs[1])
+    }
+
+    fn width(&mut self) -> Width {
+        self.pick(&[Width::W32, Width::W64])
+    }
+
+    fn operand(&mut self) -> Operand {
+        if self.rng.bool() { self.reg().into() } else { (number(&mut self.rng) as i32).into() }
+    }
+
+    /// A pointer register and an offset at which eight aligned bytes lie.
+    fn place(&mut self) -> (Reg, i16) {
+        let slots = self.pick(&[2, AREA / 16]);
+        let off = 8 * self.rng.i16(0..slots);
+        if self.rng.bool() { (DATA, off) } else { (Reg::FP, off - AREA) }
+    }
+
+    fn access(&mut self, base: Reg, off: i16, value: Reg) -> Op {
+        let (size, off) = (self.pick(&Size::ALL), off + self.pick(&[0, 0, 0, 1, 4]));
+        match self.rng.u32(..4) {
+            0 => Op::store(size, base, off, value),
+            1 => Op::store(size, base, off, number(&mut self.rng) as i32),
+            kind => Op::Load { size, signed: kind == 2 && size != Size::DW, dst: value, base, off },
+        }
+    }
+
+    /// An access through a computed pointer, which is then overwritten so that no address is observed.
+    fn indexed_access(&mut self) -> Vec<Op> {
+        let ((pointer, index), (base, off)) = (self.two_regs(), self.place());
+        let detour = self.pick(&[0, 8, 5000, -70_000]);
+        let mut ops = vec![Op::alu64(AluOp::And, index, 15)];
+        if self.rng.bool() {
+            ops.extend([Op::mov64(pointer, index), Op::alu64(AluOp::Lsh, pointer, self.rng.i32(0..4))]);
+            ops.extend([Op::alu64(AluOp::Add, pointer, base), Op::alu64(AluOp::Add, pointer, detour)]);
+        } else {
+            ops.extend([Op::mov64(pointer, base), Op::alu64(AluOp::Add, pointer, detour)]);
+            ops.push(Op::alu64(AluOp::Add, pointer, index));
+        }
+        ops.extend([Op::alu64(AluOp::Add, pointer, -detour), self.access(pointer, off, index)]);
+        ops.push(Op::mov64(pointer, index));
+        ops
+    }
+
+    fn statement(&mut self, depth: u32) -> Vec<Op> {
+        let (width, dst) = (self.width(), self.reg());
+        let op = match self.rng.u32(..32) {
+            0 | 1 => Op::load_u64(dst, number(&mut self.rng)),
+            2 => Op::Neg { width, dst },
+            3 => {
+                let sizes = &Size::ALL[..if width == Width::W32 { 2 } else { 3 }];
+                Op::MovSx { width, from: self.pick(sizes), dst, src: self.reg() }
+            }
+            4 => Op::Swap {
+                order: self.pick(&[ByteOrder::Little, ByteOrder::Big]),
+                size: self.pick(&Size::ALL[1..]),
+                dst,
+            },
+            5..9 => {
+                let (base, off) = self.place();
+                self.access(base, off, dst)
+            }
+            9 => {
+                let ((base, off), size) = (self.place(), self.pick(&Size::ALL[2..]));
+                Op::Atomic { size, op: self.pick(&AtomicOp::ALL), base, off, src: dst }
+            }
+            10 | 11 => return self.indexed_access(),
+            12 => {
+                return vec![
+                    Op::alu64(AluOp::Lsh, dst, 32),
+                    Op::alu64(self.pick(&[AluOp::Rsh, AluOp::Arsh]), dst, 32),
+                ];
+            }
+            13..17 if depth > 0 => return self.choice(depth - 1),
+            17 if depth > 0 => return self.repetition(depth - 1),
+            18 if self.may_call => {
+                // The distance is filled in later. The callee leaves the arguments undefined.
+                let mut ops = Reg::ARGS.map(|arg| Op::mov64(arg, self.reg())).to_vec();
+                ops.extend([Op::mov64(Reg::R1, DATA), Op::Call(Callee::Subprog(0))]);
+                ops.extend(Reg::ARGS.map(|arg| Op::mov64(arg, Reg::R0)));
+                return ops;
+            }
+            19..22 => Op::Alu { width, op: AluOp::Mov, dst, src: self.operand() },
+            _ => Op::Alu { width, op: self.pick(AluOp::ALL), dst, src: self.operand() },
+        };
+        vec![op]
+    }
+
+    fn block(&mut self, longest: u32, depth: u32) -> Vec<Op> {
+        (0..self.rng.u32(..=longest)).flat_map(|_| self.statement(depth)).collect()
+    }
+
+    fn choice(&mut self, depth: u32) -> Vec<Op> {
+        let (mut first, second) = (self.block(4, depth), self.block(2, depth));
+        first.extend((!second.is_empty()).then(|| Op::Jump { off: slots(&second) }));
+        let (width, cond, dst, src) = (self.width(), self.pick(Cond::ALL), self.reg(), self.operand());
+        [vec![Op::Branch { width, cond, dst, src, off: slots(&first) }], first, second].concat()
+    }
+
+    /// A loop, whose counter the body cannot touch.
+    fn repetition(&mut self, depth: u32) -> Vec<Op> {
+        let Some(at) = self.regs.iter().position(|&reg| reg > Reg::R5).filter(|_| self.regs.len() > 2) else {
+            return Vec::new();
+        };
+        let counter = self.regs.remove(at);
+        let mut ops = self.block(5, depth);
+        self.regs.push(counter);
+        ops.push(Op::alu64(AluOp::Add, counter, 1));
+        let (width, cond, rounds) =
+            (self.width(), self.pick(&[Cond::Ne, Cond::Lt, Cond::SLe]), self.rng.i32(1..10));
+        ops.push(Op::Branch { width, cond, dst: counter, src: rounds.into(), off: -slots(&ops) - 1 });
+        ops.insert(0, Op::mov64(counter, 0));
+        ops
+    }
+
+    /// Starts from the data and ends by mixing every number into the result.
+    fn function(&mut self) -> Vec<Op> {
+        self.regs = Reg::ALL[1..9].to_vec();
+        self.rng.shuffle(&mut self.regs);
+        self.regs.truncate(self.rng.usize(1..=8));
+        self.regs.push(Reg::R0);
+        let mut ops = vec![Op::mov64(DATA, Reg::R1)];
+        ops.extend((0..).zip(&self.regs).map(|(slot, &reg)| Op::load(Size::DW, reg, DATA, 8 * slot)));
+        ops.extend(self.block(24, 2));
+        for &reg in self.regs.iter().filter(|&&reg| reg != Reg::R0) {
+            ops.extend([Op::alu64(AluOp::Mul, Reg::R0, 0x1_0001), Op::alu64(AluOp::Add, Reg::R0, reg)]);
+        }
+        ops.push(Op::Exit);
+        ops
+    }
+
+    fn program(&mut self) -> Vec<Op> {
+        self.may_call = self.rng.bool();
+        let mut ops = self.function();
+        let mut to_end = i32::from(slots(&ops));
+        for op in &mut ops {
+            to_end -= op.slots() as i32;
+            if let Op::Call(callee) = op {
+                *callee = Callee::Subprog(to_end);
+            }
+        }
+        if ops.iter().any(|op| matches!(op, Op::Call(_))) {
+            self.may_call = false;
+            ops.extend(self.function());
+        }
+        ops
+    }
+}
+
+fn slots(ops: &[Op]) -> i16 {
+    ops.iter().map(|op| op.slots() as i16).sum()
+}
+
+#[test]
+fn the_jit_agrees_with_the_checking_interpreter() {
+    for seed in seeds(1500) {
+        let mut generator = Generator { rng: Rng::with_seed(seed), regs: Vec::new(), may_call: false };
+        let insns = encode_all(generator.program());
+        let input: Vec<u8> = (0..AREA / 8).flat_map(|_| number(&mut generator.rng).to_le_bytes()).collect();
+
+        let mut expected_data = input.clone();
+        let expected = Bytecode::new(&insns, &Checked::default()).unwrap().run(&mut expected_data).unwrap();
+        for jit in jits() {
+            let mut data = input.clone();
+            let result = run_trusted(&insns, &jit, &mut data);
+            assert!(
+                (result, &data) == (expected, &expected_data),
+                "seed {seed}, {jit:?}:\n{}",
+                disassemble(&insns)
+            );
+        }
+    }
+}
