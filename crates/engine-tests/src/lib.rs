@@ -1,8 +1,18 @@
 //! What the engine tests share. Each test is one body, which [`each_engine`] runs on every engine.
 
+mod packets;
+pub mod scenario;
+pub mod trial;
+
+use std::sync::LazyLock;
+
+use bpfv_abi::Program;
+use bpfv_driver::Kernel;
 use bpfv_interp::{Checked, Interpreter};
 use bpfv_jit::Jit;
 use bpfv_runtime::engine::Engine;
+use bpfv_verifier::{Release, Verified};
+pub use packets::{PACKETS, packet};
 
 /// Every engine of this platform. The first checks its accesses and is the reference for the others.
 pub fn engines() -> Vec<Box<dyn Engine>> {
@@ -26,4 +36,16 @@ pub fn each_engine(mut body: impl FnMut(&dyn Engine)) {
 pub fn hex(digits: &str) -> Vec<u8> {
     let digits = digits.replace(' ', "");
     (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap()).collect()
+}
+
+/// The program as Linux 6.12 accepts it, or the kernel's message.
+pub fn verified(program: &Program) -> Result<Verified, String> {
+    static KERNEL: LazyLock<Kernel> = LazyLock::new(|| Kernel::built_in(Release::V6_12));
+    bpfv_verifier::verify(program, KERNEL.rules(), &Default::default()).result.map_err(|why| why.to_string())
+}
+
+/// A program in the notation of the scenarios, which must be accepted.
+#[track_caller]
+pub fn accepted(source: &str) -> Verified {
+    verified(&bpfv_testkit::program(&scenario::expand(source))).unwrap()
 }

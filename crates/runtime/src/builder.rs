@@ -10,10 +10,11 @@ use bpfv_btf::Btf;
 use crate::engine::HelperFn;
 use crate::maps::RawMap;
 use crate::maps::ring::Ring;
+use crate::mock::Mock;
 use crate::pages::Allocator;
 use crate::runtime::{Additions, Shared};
 use crate::world::Nowhere;
-use crate::{Error, Host, MapMemory, Runtime};
+use crate::{Call, Error, Host, MapMemory, Runtime};
 
 /// The room for unread `bpf_printk` text.
 const PRINT_BYTES: u32 = 1 << 22;
@@ -22,6 +23,7 @@ const MAX_CPUS: u32 = 1 << 16;
 /// What stands in for a helper or a kfunc.
 pub(crate) enum Replacement {
     Native(HelperFn),
+    Mock(Mock),
 }
 
 /// The settings of a [`Runtime`].
@@ -55,6 +57,13 @@ impl Builder {
     /// What programs see of the world under [`crate::Instance::enter`].
     pub fn host(self, host: Arc<dyn Host + Send + Sync>) -> Self {
         Self { host, ..self }
+    }
+
+    /// Has a closure stand in for the helper or the kfunc of this name, such as `bpf_fib_lookup`.
+    pub fn mock(mut self, name: &str, mock: impl Fn(&mut Call<'_>) -> i64 + Send + Sync + 'static) -> Self {
+        let name = bpfv_isa::helper::id(name).map_or_else(|| name.to_owned(), crate::helpers::name);
+        self.replacements.insert(name, Replacement::Mock(Arc::new(mock)));
+        self
     }
 
     /// Adds or replaces the helper with this number.

@@ -63,7 +63,7 @@ impl Entry {
 /// What it compiles does exactly what [`crate::code::Op`] says, with its frames on the thread's
 /// own stack. If it claims to check accesses, no code at all makes it touch memory outside those
 /// frames and [`Run::may_access`].
-pub unsafe trait Engine {
+pub unsafe trait Engine: Send + Sync {
     /// Its name on the command line.
     fn name(&self) -> &'static str;
 

@@ -6,13 +6,13 @@ use std::time::Instant;
 
 use bpfv_abi::{AttachTarget, AttachType, Program, ProgramType};
 use bpfv_btf::KernelTypeId;
+use bpfv_verifier::Verified;
 
 use crate::context::{Context, ContextKind};
 use crate::coverage::Counters;
 use crate::engine::{Engine, Entry, Executable};
 use crate::lower::{self, Lowered};
 use crate::maps::RawMap;
-use crate::proof::Verified;
 use crate::world::World;
 use crate::{Coverage, Error, Fault, Input, Options, Output, Run, Runtime};
 

@@ -5,7 +5,7 @@
 //! for unverified instructions and for classic filters.
 //!
 //! `unsafe` is confined to the modules where a program's words become addresses: `span`, `pages`,
-//! `run`, `engine`, `helpers::bind`, and the calls into compiled code.
+//! `run`, `engine`, `mock` and `helpers::{bind, dynptr}`, and to the few calls into those.
 
 mod builder;
 mod bytecode;
@@ -23,8 +23,9 @@ pub mod json;
 mod lock;
 mod lower;
 mod maps;
+mod mock;
 mod pages;
-pub mod proof;
+mod programs;
 mod run;
 mod runtime;
 mod span;
@@ -40,5 +41,7 @@ pub use input::{Input, Output, Redirect};
 pub use instance::Instance;
 pub use lower::Options;
 pub use maps::{Map, MapEntry, Update};
+pub use mock::Call;
+pub use programs::Programs;
 pub use run::Run;
 pub use runtime::{Event, ProgramSlot, Runtime};

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bpfv_abi::{MapDef, MapFlags, Program, Slot};
 use bpfv_btf::Btf;
+use bpfv_verifier::Verified;
 
 use crate::builder::Replacement;
 use crate::code::Code;
@@ -15,7 +16,6 @@ use crate::instance::{Image, TailCallClass};
 use crate::maps::ring::Ring;
 use crate::maps::{RawMap, Storage};
 use crate::pages::Allocator;
-use crate::proof::Verified;
 use crate::span::Span;
 use crate::{Builder, Error, Host, Instance, Map, Options, lower};
 
@@ -147,7 +147,12 @@ impl Runtime {
     pub fn initial_programs(&self) -> Vec<ProgramSlot> {
         let slots_of = |array: Map| {
             let slot = |(index, slot): &(u32, Slot)| match slot {
-                Slot::Program(name) => Some(ProgramSlot { array: array.clone(), index: *index, program: name.clone(), line: None }),
+                Slot::Program(name) => Some(ProgramSlot {
+                    array: array.clone(),
+                    index: *index,
+                    program: name.clone(),
+                    line: None,
+                }),
                 Slot::Map(_) => None,
             };
             array.def().slots.iter().filter_map(slot).collect::<Vec<_>>()

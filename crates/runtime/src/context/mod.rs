@@ -96,6 +96,13 @@ impl Context {
         }
     }
 
+    pub fn packet_data(&self) -> Span<'_> {
+        match self {
+            Self::Xdp(packet) | Self::Skb { packet, .. } => packet.data(),
+            Self::Flat { .. } => Span::EMPTY,
+        }
+    }
+
     /// The rest of the context or the packet, if `address` is in one.
     pub fn memory_from(&self, address: u64) -> Option<Span<'_>> {
         match self {

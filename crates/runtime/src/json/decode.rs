@@ -93,7 +93,8 @@ impl Decoder {
     }
 
     fn array(&mut self, element: Type<'_>, bytes: &[u8], depth: u32) -> Option<()> {
-        let len = bytes.iter().position(|byte| !matches!(byte, b' '..=b'~' | b'\t' | b'\n')).unwrap_or(bytes.len());
+        let len =
+            bytes.iter().position(|byte| !matches!(byte, b' '..=b'~' | b'\t' | b'\n')).unwrap_or(bytes.len());
         let is_text = element.name() == "char" && bytes[len..].iter().all(|&byte| byte == 0);
         if is_text && !bytes.starts_with(RAW_PREFIX.as_bytes()) {
             self.text += &quoted(&String::from_utf8_lossy(&bytes[..len]));

@@ -22,7 +22,8 @@ fn nested(ty: Option<Type<'_>>, json: Json<'_>, into: &mut [u8], depth: u32) -> 
     let element = ty.and_then(|ty| Some(ty.btf().ty(ty.array()?.element).skip_modifiers()));
     let is_text = element.is_some_and(|element| element.name() == "char");
     if let Some(bytes) = string.as_deref().and_then(|string| literal(string, is_text)) {
-        let bytes = bytes.filter(|bytes| bytes.len() == len).ok_or_else(|| json.expected(format!("{len} bytes")))?;
+        let bytes =
+            bytes.filter(|bytes| bytes.len() == len).ok_or_else(|| json.expected(format!("{len} bytes")))?;
         into.copy_from_slice(&bytes);
         return Ok(());
     }
@@ -41,11 +42,15 @@ fn nested(ty: Option<Type<'_>>, json: Json<'_>, into: &mut [u8], depth: u32) -> 
 
 /// The bytes of a string that is hexadecimal (`None` inside if it is malformed) or an IP address.
 fn literal(string: &str, is_text: bool) -> Option<Option<Vec<u8>>> {
-    if let Some(digits) = string.get(..RAW_PREFIX.len()).filter(|start| start.eq_ignore_ascii_case(RAW_PREFIX)) {
+    if let Some(digits) =
+        string.get(..RAW_PREFIX.len()).filter(|start| start.eq_ignore_ascii_case(RAW_PREFIX))
+    {
         let digits = string[digits.len()..].chars().filter(|digit| !" :".contains(*digit));
         let digits: Option<Vec<u32>> = digits.map(|digit| digit.to_digit(16)).collect();
         let digits = digits.filter(|digits| digits.len().is_multiple_of(2));
-        return Some(digits.map(|digits| digits.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect()));
+        return Some(
+            digits.map(|digits| digits.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect()),
+        );
     }
     Some(Some(match string.parse().ok().filter(|_| !is_text)? {
         IpAddr::V4(address) => address.octets().to_vec(),
@@ -68,7 +73,8 @@ fn parts(ty: Type<'_>, json: Json<'_>, into: &mut [u8], depth: u32) -> Result<()
         }
     }
     for (name, json) in json.object("an object")? {
-        let part = named.get(name.as_str()).ok_or_else(|| json.error(format!("'{}' has no '{name}'", ty.name())))?;
+        let part =
+            named.get(name.as_str()).ok_or_else(|| json.error(format!("'{}' has no '{name}'", ty.name())))?;
         let into = &mut into[part.bytes.clone()];
         match part.bits.clone() {
             Some(bits) => number(Some(part.ty), json, into, bits)?,
@@ -88,9 +94,14 @@ fn text(string: &str, json: Json<'_>, into: &mut [u8]) -> Result<(), Error> {
 }
 
 fn array(element: Type<'_>, json: Json<'_>, into: &mut [u8], depth: u32) -> Result<(), Error> {
-    let (items, places) = (json.list("a list")?, into.chunks_exact_mut(element.size().unwrap_or(0).max(1) as usize));
+    let (items, places) =
+        (json.list("a list")?, into.chunks_exact_mut(element.size().unwrap_or(0).max(1) as usize));
     if items.len() > places.len() {
-        return Err(json.error(format!("the list has {} items, and there is room for {}", items.len(), places.len())));
+        return Err(json.error(format!(
+            "the list has {} items, and there is room for {}",
+            items.len(),
+            places.len()
+        )));
     }
     items.into_iter().zip(places).try_for_each(|(item, into)| nested(Some(element), item, into, depth + 1))
 }
@@ -107,12 +118,15 @@ fn float(json: Json<'_>, into: &mut [u8]) -> Result<(), Error> {
 /// As in C, a number may be signed or unsigned whatever its type, if it fits the bits.
 fn number(ty: Option<Type<'_>>, json: Json<'_>, into: &mut [u8], bits: Range<u32>) -> Result<(), Error> {
     let (text, mask) = (json.string().unwrap_or_else(|| json.text.to_owned()), mask(bits.len() as u32));
-    let named = ty.and_then(|ty| ty.enumerators().find(|it| it.name == text)).map(|it| u128::from(it.value) & mask);
+    let named =
+        ty.and_then(|ty| ty.enumerators().find(|it| it.name == text)).map(|it| u128::from(it.value) & mask);
     let (negative, digits) = text.strip_prefix('-').map_or((false, text.as_str()), |digits| (true, digits));
     let magnitude = match digits.to_ascii_lowercase().as_str() {
         "false" if !negative => Some(0),
         "true" if !negative => Some(1),
-        digits => digits.strip_prefix("0x").map_or(digits.parse(), |digits| u128::from_str_radix(digits, 16)).ok(),
+        digits => {
+            digits.strip_prefix("0x").map_or(digits.parse(), |digits| u128::from_str_radix(digits, 16)).ok()
+        }
     };
     let limit = if negative { mask / 2 + 1 } else { mask };
     let number = magnitude.filter(|&magnitude| magnitude <= limit);

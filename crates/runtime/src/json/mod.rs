@@ -38,7 +38,9 @@ enum Form {
 impl Form {
     fn of(def: &MapDef, btf: Option<&Btf>) -> Self {
         match def.map_type {
-            MapType::Array if known_type(btf, def.btf_value).is_some_and(|ty| ty.kind() == Kind::Datasec) => Self::Variables,
+            MapType::Array if known_type(btf, def.btf_value).is_some_and(|ty| ty.kind() == Kind::Datasec) => {
+                Self::Variables
+            }
             MapType::Queue | MapType::Stack | MapType::BloomFilter => Self::Values,
             MapType::ProgArray => Self::Programs,
             MapType::ArrayOfMaps | MapType::HashOfMaps => Self::Maps,
@@ -74,10 +76,19 @@ impl<'a> Part<'a> {
     fn all(ty: Type<'a>, len: usize) -> impl Iterator<Item = Self> {
         let variables = ty.section_vars().map(move |var| {
             let (variable, start) = (ty.btf().ty(var.type_id), var.offset as usize);
-            Self { name: variable.name(), ty: variable.target().skip_modifiers(), bytes: start..start + var.size as usize, bits: None }
+            Self {
+                name: variable.name(),
+                ty: variable.target().skip_modifiers(),
+                bytes: start..start + var.size as usize,
+                bits: None,
+            }
         });
         let parts = ty.members().filter_map(Self::of_member).chain(variables);
-        parts.filter(move |part| !part.bytes.is_empty() && part.bytes.end <= len && (!part.name.is_empty() || part.ty.is_composite()))
+        parts.filter(move |part| {
+            !part.bytes.is_empty()
+                && part.bytes.end <= len
+                && (!part.name.is_empty() || part.ty.is_composite())
+        })
     }
 }
 

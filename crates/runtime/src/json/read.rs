@@ -49,14 +49,17 @@ impl Reader<'_> {
         }
         match Form::of(map.def(), self.runtime.types()) {
             Form::Variables => {
-                let value = self.bytes(map.def().btf_value, json, map.lookup(&[0; 4]).map_err(refusal(map, json))?)?;
+                let value =
+                    self.bytes(map.def().btf_value, json, map.lookup(&[0; 4]).map_err(refusal(map, json))?)?;
                 map.update(&[0; 4], &value, Update::Any).map_err(refusal(map, json))
             }
             Form::Values => {
                 let push = |item| map.push(&self.value(map, item)?).map_err(refusal(map, item));
                 json.list("a list of values")?.into_iter().try_for_each(push)
             }
-            form => json.list("a list of entries")?.into_iter().try_for_each(|entry| self.entry(map, form, entry)),
+            form => {
+                json.list("a list of entries")?.into_iter().try_for_each(|entry| self.entry(map, form, entry))
+            }
         }
     }
 
@@ -66,7 +69,9 @@ impl Reader<'_> {
         members.sort_by(|left, right| left.0.cmp(&right.0));
         let (key, value, is_list) = match &members[..] {
             [(first, key), (second, value)] if first == "key" && second == "value" => (*key, *value, false),
-            [(first, key), (second, values)] if first == "key" && second == "values" && map.per_cpu_copies().is_some() => {
+            [(first, key), (second, values)]
+                if first == "key" && second == "values" && map.per_cpu_copies().is_some() =>
+            {
                 (*key, *values, true)
             }
             _ => return Err(entry.expected(SHAPE)),
@@ -80,7 +85,12 @@ impl Reader<'_> {
                 if index >= map.def().max_entries {
                     return Err(refusal(map, entry)(Errno::E2BIG));
                 }
-                self.programs.push(ProgramSlot { array: map.clone(), index, program, line: Some(value.line()) });
+                self.programs.push(ProgramSlot {
+                    array: map.clone(),
+                    index,
+                    program,
+                    line: Some(value.line()),
+                });
                 Ok(())
             }
             (Form::Maps, Some(name)) => map.set_map(&key, &self.map(&name, value)?).map_err(located),

@@ -65,7 +65,8 @@ impl<'a> Json<'a> {
     pub fn object(self, what: &str) -> Result<Vec<(String, Self)>, Error> {
         let members = serde_json::Deserializer::from_str(self.text).deserialize_map(Members);
         let members = members.map_err(|_| self.expected(what))?;
-        let members: Vec<_> = members.into_iter().map(|(name, value)| (name, Self { text: value.get(), ..self })).collect();
+        let members: Vec<_> =
+            members.into_iter().map(|(name, value)| (name, Self { text: value.get(), ..self })).collect();
         let mut seen = HashSet::new();
         if let Some((name, value)) = members.iter().find(|(name, _)| !seen.insert(name)) {
             return Err(value.error(format!("'{name}' is given twice")));

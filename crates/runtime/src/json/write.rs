@@ -30,10 +30,16 @@ pub fn save(runtime: &Runtime, out: &mut dyn Write) -> io::Result<()> {
 pub fn entries(runtime: &Runtime, map: &Map) -> Vec<String> {
     let (def, btf) = (map.def(), runtime.types());
     let (key_type, value_type) = (known_type(btf, def.btf_key), known_type(btf, def.btf_value));
-    let entry = |key: &[u8], label: &str, value: String| format!(r#"{{"key": {}, "{label}": {value}}}"#, self::value(key_type, key));
+    let entry = |key: &[u8], label: &str, value: String| {
+        format!(r#"{{"key": {}, "{label}": {value}}}"#, self::value(key_type, key))
+    };
     match Form::of(def, btf) {
         Form::Variables | Form::Values => map.entries().map(|(_, bytes)| value(value_type, &bytes)).collect(),
-        Form::Programs => map.programs().iter().map(|(index, name)| entry(&index.to_le_bytes(), "value", quoted(name))).collect(),
+        Form::Programs => map
+            .programs()
+            .iter()
+            .map(|(index, name)| entry(&index.to_le_bytes(), "value", quoted(name)))
+            .collect(),
         Form::Maps => {
             let contents = |inner: &Map| match runtime.map(inner.name()) {
                 Some(_) => quoted(inner.name()),
@@ -42,11 +48,18 @@ pub fn entries(runtime: &Runtime, map: &Map) -> Vec<String> {
             map.inner_maps().iter().map(|(key, inner)| entry(key, "value", contents(inner))).collect()
         }
         Form::Entries => {
-            let starts_as_zeros = matches!(def.map_type, MapType::Array | MapType::PercpuArray) && def.data.is_empty();
-            let mut all: Vec<_> = map.entries().filter(|(_, bytes)| !starts_as_zeros || bytes.iter().any(|&byte| byte != 0)).collect();
-            all.sort_by_cached_key(|(key, _)| if key.len() <= 8 { (number_of(key), Vec::new()) } else { (0, key.clone()) });
+            let starts_as_zeros =
+                matches!(def.map_type, MapType::Array | MapType::PercpuArray) && def.data.is_empty();
+            let mut all: Vec<_> = map
+                .entries()
+                .filter(|(_, bytes)| !starts_as_zeros || bytes.iter().any(|&byte| byte != 0))
+                .collect();
+            all.sort_by_cached_key(|(key, _)| {
+                if key.len() <= 8 { (number_of(key), Vec::new()) } else { (0, key.clone()) }
+            });
             let line = |(key, bytes): &(Vec<u8>, Vec<u8>)| {
-                let copies: Vec<_> = bytes.chunks(def.value_size as usize).map(|copy| value(value_type, copy)).collect();
+                let copies: Vec<_> =
+                    bytes.chunks(def.value_size as usize).map(|copy| value(value_type, copy)).collect();
                 match map.per_cpu_copies() {
                     Some(_) => entry(key, "values", format!("[{}]", copies.join(", "))),
                     None => entry(key, "value", copies.concat()),

@@ -1,20 +1,28 @@
 //! Lowers calls of helpers and kfuncs: to a replacement, to inline code, to a built-in, or to a trap.
 
+use std::sync::Arc;
+
 use bpfv_isa::{AluOp, InsnIdx, Reg, Width};
+use bpfv_verifier::InsnFacts;
 
 use super::verified::Lowerer;
 use crate::builder::Replacement;
 use crate::code::{Helper, Op};
 use crate::helpers::{self, Builtin};
-use crate::proof::Facts;
+use crate::mock::{self, Site};
 use crate::{Error, FaultKind};
 
 impl Lowerer<'_> {
-    pub(super) fn helper(&mut self, at: InsnIdx, id: i32, facts: Facts) -> Result<(), Error> {
+    pub(super) fn helper(&mut self, at: InsnIdx, id: i32, facts: InsnFacts) -> Result<(), Error> {
         let name = helpers::name(id);
         if !self.replaced(at, &name)? {
-            let array = facts.map.map(|map| self.map(map)).transpose()?.and_then(|map| map.array_layout());
-            let inline = self.options.optimize && facts.btf_args == 0;
+            let array = self
+                .verified
+                .map_argument(at)
+                .map(|map| self.map(map))
+                .transpose()?
+                .and_then(|map| map.array_layout());
+            let inline = self.options.optimize && facts.btf_arguments() & 1 << Reg::R2.number() == 0;
             match (name.as_str(), array) {
                 ("bpf_tail_call", _) => self.emit.push(Op::TailCall),
                 ("bpf_map_lookup_elem", Some(layout)) if inline => self.emit.push(Op::ArrayLookup(layout)),
@@ -23,8 +31,10 @@ impl Lowerer<'_> {
             }
         }
         // The verifier counts on a number below its kernel's limit, and we may have more slots than that.
-        let limit = self.verified.cpu_limit();
-        if name == "bpf_get_smp_processor_id" && self.shared.cpus > limit {
+        let limit = 1_u32;
+        if name == "bpf_get_smp_processor_id"
+            && (self.shared.cpus > limit || self.shared.replacements.contains_key(&name))
+        {
             self.emit.push(Op::Alu {
                 width: Width::W32,
                 op: AluOp::Mod,
@@ -35,7 +45,7 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    pub(super) fn kfunc(&mut self, at: InsnIdx, id: u32, module: u16, facts: Facts) -> Result<(), Error> {
+    pub(super) fn kfunc(&mut self, at: InsnIdx, id: u32, module: u16, facts: InsnFacts) -> Result<(), Error> {
         let name = self.kernel_type(id, module)?.name();
         if !self.replaced(at, name)? {
             self.builtin(name, helpers::kfunc(name, self.context), facts);
@@ -43,18 +53,31 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    fn replaced(&mut self, _at: InsnIdx, name: &str) -> Result<bool, Error> {
+    fn replaced(&mut self, at: InsnIdx, name: &str) -> Result<bool, Error> {
         let helper = match self.shared.replacements.get(name) {
             None => return Ok(false),
             Some(&Replacement::Native(function)) => Helper { function, may_stop: false, site: None },
+            Some(Replacement::Mock(mock)) => {
+                let signature = self
+                    .verified
+                    .signature(at)
+                    .ok_or_else(|| Error::Unsupported(format!("{name} cannot be mocked")))?;
+                let site = self.emit.keep(Arc::new(Site {
+                    mock: mock.clone(),
+                    name: name.to_owned(),
+                    signature,
+                    at,
+                }));
+                Helper { function: mock::call, may_stop: true, site: Some(site) }
+            }
         };
         self.emit.push(Op::Call(helper));
         Ok(true)
     }
 
-    fn builtin(&mut self, name: &str, builtin: Option<Builtin>, facts: Facts) {
+    fn builtin(&mut self, name: &str, builtin: Option<Builtin>, facts: InsnFacts) {
         match builtin {
-            Some(builtin) if builtin.dereferenced & facts.btf_args == 0 => {
+            Some(builtin) if builtin.dereferenced << 1 & facts.btf_arguments() == 0 => {
                 self.emit.push(Op::Call(builtin.into()))
             }
             Some(_) => self.emit.trap(FaultKind::NeedsKernel("passing a kernel object's memory to a helper")),

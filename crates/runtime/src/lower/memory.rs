@@ -1,25 +1,29 @@
 //! Lowers accesses to contexts, to kernel objects and to a socket buffer's data.
 
 use bpfv_isa::{AluOp, Cond, Op as Source, Operand, Reg, Size, Width};
+use bpfv_verifier::{InsnFacts, PointerKind};
 
 use super::verified::Lowerer;
 use crate::code::Op;
 use crate::context::{ContextKind, skb};
-use crate::proof::{Facts, PointerKind};
 use crate::{Error, FaultKind, helpers};
 
 /// `NO_QUEUE_MAPPING`: a store of this or more is ignored.
 const NO_QUEUE: i32 = 0xffff;
 
 impl Lowerer<'_> {
-    pub(super) fn access(&mut self, source: Source, facts: Facts) -> Result<(), Error> {
-        match facts.pointer {
+    pub(super) fn access(&mut self, source: Source, facts: InsnFacts) -> Result<(), Error> {
+        match facts.pointer() {
             Some(PointerKind::Context) => self.context_access(source),
             Some(PointerKind::Btf | PointerKind::Socket) => {
                 self.kernel_access(source);
                 Ok(())
             }
-            _ => self.emit.plain(source),
+            None
+            | Some(PointerKind::Stack | PointerKind::MapValue | PointerKind::Packet | PointerKind::Memory) => {
+                self.emit.plain(source)
+            }
+            Some(other) => Err(Error::Unsupported(format!("an access to {other:?} memory cannot be run"))),
         }
     }
 

@@ -3,21 +3,22 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use bpfv_abi::{MapIdx, MapType};
+use bpfv_abi::{MapDef, MapIdx, MapType};
 use bpfv_btf::{KernelTypeId, ModuleIdx, Type, TypeId};
 use bpfv_isa::{Callee, Imm64, InsnIdx, Op as Source, Reg, decode_all};
+use bpfv_verifier::{InsnFacts, Release, Verified};
 
 use super::Options;
 use super::emit::{Emitter, FULL_STACK};
 use crate::code::{Code, Op};
 use crate::context::ContextKind;
 use crate::coverage::Counters;
-use crate::maps::RawMap;
-use crate::proof::{Facts, Verified};
+use crate::maps::{RawMap, Storage};
 use crate::runtime::Shared;
 use crate::span::Buffer;
 use crate::{Error, FaultKind};
 
+const OLDEST_TRUSTED: Release = Release::V6_12;
 /// The largest kernel variable that a program may refer to.
 const MAX_SYMBOL_BYTES: u32 = 1 << 24;
 
@@ -39,8 +40,13 @@ pub(super) struct Lowerer<'a> {
 }
 
 pub(crate) fn verified(shared: &Shared, verified: &Verified, options: Options) -> Result<Lowered, Error> {
-    let program = verified.program();
-    if !Arc::ptr_eq(&program.maps, &shared.definitions) && program.maps != shared.definitions {
+    let (program, release) = (verified.program(), verified.release());
+    if release.version() < OLDEST_TRUSTED.version() {
+        return Err(Error::Unsupported(format!(
+            "programs run only on the word of Linux {OLDEST_TRUSTED} or newer: {release} accepts some that are unsafe"
+        )));
+    }
+    if !Arc::ptr_eq(&program.maps, &shared.definitions) && !are_alike(&program.maps, &shared.definitions) {
         return Err(Error::Input(format!("program '{}' was verified with other maps", program.name)));
     }
     let starts = verified.subprogs().iter().map(|subprog| subprog.start).collect();
@@ -54,6 +60,12 @@ pub(crate) fn verified(shared: &Shared, verified: &Verified, options: Options) -
     let Lowerer { mut emit, missing, program_arrays, .. } = lowerer;
     counters.clone().map(|counters| emit.keep(counters));
     Ok(Lowered { code: emit.finish()?, counters, program_arrays, missing })
+}
+
+/// Types do not count: a loader drops them if the kernel refuses them, and we can still print by them.
+fn are_alike(ours: &[MapDef], theirs: &[MapDef]) -> bool {
+    let untyped = |def: &MapDef| MapDef { btf_key: TypeId::VOID, btf_value: TypeId::VOID, ..def.clone() };
+    ours.iter().map(untyped).eq(theirs.iter().map(untyped))
 }
 
 impl<'a> Lowerer<'a> {
@@ -72,13 +84,13 @@ impl<'a> Lowerer<'a> {
         for (within, source) in decode_all(body) {
             let at = InsnIdx::new(extent.start + within.index());
             let facts = self.verified.facts(at);
-            if !facts.reached && after_trap {
+            if !facts.is_reached() && after_trap {
                 self.emit.alias_last(at);
                 continue;
             }
             self.emit.begin_instruction(at);
-            after_trap = !facts.reached;
-            if !facts.reached {
+            after_trap = !facts.is_reached();
+            if !facts.is_reached() {
                 self.emit.trap(FaultKind::Unverified);
                 continue;
             }
@@ -91,7 +103,7 @@ impl<'a> Lowerer<'a> {
         self.emit.end_function()
     }
 
-    fn instruction(&mut self, at: InsnIdx, source: Source, facts: Facts) -> Result<(), Error> {
+    fn instruction(&mut self, at: InsnIdx, source: Source, facts: InsnFacts) -> Result<(), Error> {
         match source {
             Source::Branch { .. } => self.branch(source, facts),
             Source::LoadImm64 { dst, value } => self.constant(dst, value),
@@ -102,9 +114,9 @@ impl<'a> Lowerer<'a> {
         }
     }
 
-    fn branch(&mut self, source: Source, facts: Facts) -> Result<(), Error> {
+    fn branch(&mut self, source: Source, facts: InsnFacts) -> Result<(), Error> {
         let Source::Branch { width, cond, dst, src, off } = source else { return self.emit.plain(source) };
-        match (facts.falls_through, facts.jumps, self.options.optimize) {
+        match (facts.may_fall_through(), facts.may_jump(), self.options.optimize) {
             (true, true, _) => self.emit.plain(source)?,
             (true, false, true) => {}
             (false, true, true) => self.emit.plain(Source::Jump { off })?,
@@ -148,6 +160,9 @@ impl<'a> Lowerer<'a> {
             .maps
             .get(index.index())
             .ok_or_else(|| Error::Input(format!("there is no map {}", index.0)))?;
+        if let Storage::Refused(why) = &map.storage {
+            return Err(Error::map(&map.def.name, why));
+        }
         match map.def.map_type {
             MapType::Arena => {
                 return Err(Error::Unsupported(format!("map '{}': arenas cannot be run", map.def.name)));

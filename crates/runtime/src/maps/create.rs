@@ -58,6 +58,7 @@ impl RawMap {
         let has_fixed_length =
             matches!(self.storage, Storage::Array(_)) && !template.flags.contains(MapFlags::INNER_MAP);
         shape(&self.def) == shape(template)
+            && !matches!(self.storage, Storage::Refused(_))
             && (!has_fixed_length || self.def.max_entries == template.max_entries)
             && Self::owned_fields(template, btf).is_ok_and(|fields| fields == self.fields)
     }
@@ -68,7 +69,9 @@ fn storage(def: &MapDef, cpus: u32, memory: &mut Allocator) -> Result<Storage, S
     let &MapDef { key_size, value_size, max_entries, .. } = def;
     let shape = |value_size, copies| Shape { capacity: max_entries, key_size, value_size, copies };
     let bounded = WhenFull::Fail(Errno::E2BIG);
-    check_sizes(def)?;
+    if let Err(why) = check_sizes(def) {
+        return Ok(Storage::Refused(why));
+    }
     Ok(match def.map_type {
         Array => Storage::Array(self::Array::new(memory, max_entries, value_size, 1)?),
         PercpuArray => Storage::Array(self::Array::new(memory, max_entries, value_size, cpus)?),

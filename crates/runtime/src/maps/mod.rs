@@ -63,6 +63,8 @@ pub(crate) enum Storage {
     KeyedSlots(table::Table),
     /// A map of things that only a kernel has, such as sockets. It is always empty.
     Absent,
+    /// Why the kernel would not create the map. That is an error only for a program that uses it.
+    Refused(String),
 }
 
 /// Whose copies of a per-CPU value an update writes.
