@@ -8,8 +8,17 @@ use super::lane::{Interval, Lane};
 use super::{Bounds, ScalarRules, Tnum};
 use crate::target::Release;
 
-const OPS: [AluOp; 9] =
-    [AluOp::Add, AluOp::Sub, AluOp::Mul, AluOp::And, AluOp::Or, AluOp::Xor, AluOp::Lsh, AluOp::Rsh, AluOp::Arsh];
+const OPS: [AluOp; 9] = [
+    AluOp::Add,
+    AluOp::Sub,
+    AluOp::Mul,
+    AluOp::And,
+    AluOp::Or,
+    AluOp::Xor,
+    AluOp::Lsh,
+    AluOp::Rsh,
+    AluOp::Arsh,
+];
 const WIDTHS: [Width; 2] = [Width::W32, Width::W64];
 
 fn compute(left: u64, op: AluOp, width: Width, right: u64) -> u64 {
@@ -74,15 +83,20 @@ fn check_operations(left: &[u64], right: &[u64], rules: &ScalarRules) {
         for op in OPS {
             let Some(result) = ours.apply(op, width, &theirs, rules) else { continue };
             for (a, b) in pairs() {
-                assert!(has(&result, compute(a, op, width, b)), "{a:#x} {op:?} {b:#x} at {width:?}: {result:x?}");
+                assert!(
+                    has(&result, compute(a, op, width, b)),
+                    "{a:#x} {op:?} {b:#x} at {width:?}: {result:x?}"
+                );
             }
         }
         for &cond in Cond::ALL {
-            let (decided, split) = (ours.decide(cond, width, &theirs, rules), ours.split(cond, width, &theirs, false, rules));
+            let (decided, split) =
+                (ours.decide(cond, width, &theirs, rules), ours.split(cond, width, &theirs, false, rules));
             for (a, b) in pairs() {
                 let is_taken = holds(a, cond, width, b);
                 let side = if is_taken { &split.taken } else { &split.not_taken };
-                let is_sound = decided.map_or(has(&side[0], a) && has(&side[1], b), |outcome| outcome == is_taken);
+                let is_sound =
+                    decided.map_or(has(&side[0], a) && has(&side[1], b), |outcome| outcome == is_taken);
                 assert!(is_sound, "{a:#x} {cond:?} {b:#x} at {width:?}: {decided:?}, {side:x?}");
             }
         }
@@ -105,22 +119,40 @@ fn check_casts(numbers: &[u64], rules: &ScalarRules) {
         for size in [Size::B, Size::H, Size::W] {
             let unused = 64 - size.bits();
             let extended = ((number << unused) as i64 >> unused) as u64;
-            assert!(has(&after(&|bounds| bounds.truncate(size, rules)), number << unused >> unused), "{size:?}");
+            assert!(
+                has(&after(&|bounds| bounds.truncate(size, rules)), number << unused >> unused),
+                "{size:?}"
+            );
             assert!(has(&after(&|bounds| bounds.sign_extend(size)), extended), "{size:?}");
-            assert!(size == Size::W || has(&after(&|bounds| bounds.sign_extend_low(size, rules)), u64::from(extended as u32)));
+            assert!(
+                size == Size::W
+                    || has(&after(&|bounds| bounds.sign_extend_low(size, rules)), u64::from(extended as u32))
+            );
         }
     }
 }
 
 /// Mostly near the places where a width or a sign changes.
 fn number() -> impl Strategy<Value = u64> {
-    let edge = prop::sample::select(vec![0u64, 32, 1 << 7, 1 << 8, 1 << 16, 1 << 31, 1 << 32, 1 << 63, !0 << 31, !0 << 32]);
+    let edge = prop::sample::select(vec![
+        0u64,
+        32,
+        1 << 7,
+        1 << 8,
+        1 << 16,
+        1 << 31,
+        1 << 32,
+        1 << 63,
+        !0 << 31,
+        !0 << 32,
+    ]);
     prop_oneof![4 => (edge, -9i64..9).prop_map(|(edge, step)| edge.wrapping_add_signed(step)), 1 => any::<u64>(), 2 => 0u64..70]
 }
 
 fn numbers() -> impl Strategy<Value = Vec<u64>> {
     let cluster = (number(), prop::collection::vec(0u64..40, 1..4));
-    let cluster = cluster.prop_map(|(base, steps)| steps.iter().map(|step| base.wrapping_add(*step)).collect());
+    let cluster =
+        cluster.prop_map(|(base, steps)| steps.iter().map(|step| base.wrapping_add(*step)).collect());
     prop_oneof![cluster, prop::collection::vec(number(), 1..4)]
 }
 
@@ -166,7 +198,11 @@ proptest! {
 
 #[test]
 fn four_bit_tnums_contain_every_result() {
-    let all = || (0..16).flat_map(|mask| (0..16).filter(move |value| value & mask == 0).map(move |value| Tnum { value, mask }));
+    let all = || {
+        (0..16).flat_map(|mask| {
+            (0..16).filter(move |value| value & mask == 0).map(move |value| Tnum { value, mask })
+        })
+    };
     let members = |bits: Tnum| (0..16).filter(move |&number| bits.contains(Tnum::constant(number)));
     for (left, right) in all().flat_map(|left| all().map(move |right| (left, right))) {
         let results = [
@@ -180,7 +216,10 @@ fn four_bit_tnums_contain_every_result() {
         ];
         for (a, b) in members(left).flat_map(|a| members(right).map(move |b| (a, b))) {
             for (op, result) in results {
-                assert!(result.contains(Tnum::constant(compute(a, op, Width::W64, b))), "{left:?} {op:?} {right:?}");
+                assert!(
+                    result.contains(Tnum::constant(compute(a, op, Width::W64, b))),
+                    "{left:?} {op:?} {right:?}"
+                );
             }
             assert!(a != b || left.meet(right).contains(Tnum::constant(a)));
         }
@@ -191,11 +230,19 @@ fn four_bit_tnums_contain_every_result() {
 /// Every pair of ranges of up to four numbers, around zero and around each sign bit.
 #[test]
 fn small_ranges_contain_every_result() {
-    let ranges = |centre: u64| (0..4).flat_map(move |min| (min..4).map(move |max| (min..=max).map(|n| centre.wrapping_add(n).wrapping_sub(2)).collect::<Vec<_>>()));
+    let ranges = |centre: u64| {
+        (0..4).flat_map(move |min| {
+            (min..4).map(move |max| {
+                (min..=max).map(|n| centre.wrapping_add(n).wrapping_sub(2)).collect::<Vec<_>>()
+            })
+        })
+    };
     let centres = [0, 1 << 31, 1 << 32, 1 << 63];
     for left in centres.into_iter().flat_map(ranges) {
         for right in centres.into_iter().flat_map(ranges) {
-            Release::ALL.iter().for_each(|&release| check_operations(&left, &right, &ScalarRules::of(release)));
+            Release::ALL
+                .iter()
+                .for_each(|&release| check_operations(&left, &right, &ScalarRules::of(release)));
         }
     }
 }

@@ -10,6 +10,7 @@ mod history;
 mod id_map;
 mod liveness;
 mod loops;
+mod obstacles;
 mod precision;
 mod prune;
 mod run;
@@ -18,6 +19,7 @@ mod worklist;
 use bpfv_isa::Reg;
 
 pub(crate) use history::{Linked, Note};
+pub(crate) use obstacles::Obstacles;
 pub(crate) use precision::{Trigger, Wanted};
 
 use self::checkpoints::Checkpoints;

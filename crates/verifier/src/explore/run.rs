@@ -64,6 +64,7 @@ impl Machine<'_> {
         loop {
             let converged_on = self.follow_path()?;
             self.finish_path(converged_on)?;
+            self.observe(|observer, machine| observer.end_path(machine));
             if !self.resume_next_path() {
                 return Ok(());
             }

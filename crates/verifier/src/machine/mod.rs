@@ -15,7 +15,7 @@ use crate::domain::ScalarRules;
 use crate::explore::Search;
 use crate::facts::{InsnFacts, SubprogUse};
 use crate::program::{Analysis, SubprogIdx};
-use crate::report::{Log, LogLevel};
+use crate::report::{Log, LogLevel, Observer};
 use crate::state::{CellSet, Frame, Id, Pool, State, ValueId};
 use crate::step::{self, Code};
 use crate::target::{Kernel, PathRules};
@@ -44,6 +44,7 @@ pub(crate) struct Machine<'a> {
     pub subprogs: Vec<SubprogUse>,
     pub calls: step::call::Calls<'a>,
 
+    pub observer: Option<Box<dyn Observer>>,
     pub log: Option<Box<Log>>,
     /// The cells that the log's next line of state shows.
     pub touched: CellSet,
@@ -75,6 +76,7 @@ impl<'a> Machine<'a> {
             facts: vec![InsnFacts::default(); program.insns.len()],
             subprogs: vec![SubprogUse::default(); analysis.subprogs.len()],
             calls: step::call::Calls::new(analysis, kernel),
+            observer: None,
             log: options.log_level.map(|level| Box::new(Log::new(level))),
             touched: CellSet::EMPTY,
         }

@@ -1,6 +1,7 @@
 //! What a verification tells besides its verdict. None of it is on the hot path.
 
 mod log;
+mod observer;
 mod precision;
 mod state;
 mod trace;
@@ -8,3 +9,4 @@ mod value;
 
 pub(crate) use log::Log;
 pub use log::LogLevel;
+pub(crate) use observer::Observer;

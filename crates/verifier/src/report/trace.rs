@@ -34,12 +34,15 @@ impl Names for Machine<'_> {
 impl Machine<'_> {
     /// Whether [`watch_step`](Self::watch_step) has anything to do.
     pub fn is_watched(&self) -> bool {
-        self.log.is_some()
+        self.log.is_some() || self.observer.is_some()
     }
 
     /// Runs before each instruction of a verification that somebody watches.
     #[inline(never)]
     pub fn watch_step(&mut self) {
+        if self.observer.is_some() {
+            return self.observe(|observer, machine| observer.step(machine));
+        }
         if self.logs_details() && self.log.as_mut().is_some_and(|log| std::mem::take(&mut log.has_arrived)) {
             let (from, to, state) = (
                 self.previous.unwrap_or_default(),
