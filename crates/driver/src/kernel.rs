@@ -127,6 +127,14 @@ impl Kernel {
         Ok(Build { version, ..Build::read(&published)? }.into_kernel("host".into(), nearest(version, None)))
     }
 
+    /// The same kernel on a machine that can have this many CPUs.
+    #[must_use]
+    pub fn with_cpus(self, cpus: NonZeroU16) -> Kernel {
+        let Environment { types, config, .. } = &self.environment;
+        let rules = bpfv_verifier::Kernel::new(self.release(), types.clone(), config.text().to_owned());
+        Kernel { rules: Arc::new(rules.with_cpus(cpus)), ..self }
+    }
+
     /// `6.12`, `host` or `custom`.
     pub fn name(&self) -> &str {
         &self.name
