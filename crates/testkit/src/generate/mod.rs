@@ -182,7 +182,7 @@ impl Generator {
         let data: String = (0..words).map(|_| format!("{:016x}", self.wide_value().swap_bytes())).collect();
         let (main, others) = (self.function.text, self.finished.concat());
         format!(
-            "type {kind}\n{flags}{DECLARATIONS}map input array key=4 value=64 data={data}\n{main}{others}"
+            "type {kind}\n{flags}{DECLARATIONS}map input array key=4 value=64 data={data}\nglobal int main(void):\n{main}{others}"
         )
     }
 

@@ -1,0 +1,174 @@
+//! From programs to the system calls that load them. Programs share the maps and types that they can.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use bpfv_abi::{AttachTarget, MAX_NAME_LEN, MapDef, MapIdx, Program};
+use bpfv_btf::{Btf, TypeId};
+use bpfv_isa::{Imm64, Insn, Op, decode_all};
+
+use super::wire::{Call, Command, Handle, Step};
+
+/// The bit of `log_level` that asks for the statistics.
+const LOG_STATS: u32 = 4;
+
+/// How many descriptors may be open before they are all closed. A process may have 1,024.
+const MAX_OPEN: usize = 500;
+
+#[derive(Default)]
+pub struct Batch {
+    pub bytes: Vec<u8>,
+    prepared: HashMap<u64, Handle>,
+}
+
+pub fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Batch {
+    pub fn ask(&mut self, program: &Program, log_level: u32) {
+        if self.prepared.len() > MAX_OPEN {
+            self.prepared.clear();
+            Step::Forget.write(&mut self.bytes);
+        }
+        let call = self.program(program, log_level | LOG_STATS);
+        Step::Ask(call).write(&mut self.bytes);
+    }
+
+    /// Makes the call, unless an equal one with an equal `purpose` was made.
+    fn prepare(&mut self, call: Call, purpose: u64) -> Handle {
+        let next = Handle(self.prepared.len() as u32);
+        *self.prepared.entry(hash((&call, purpose))).or_insert_with(|| {
+            Step::Prepare(call).write(&mut self.bytes);
+            next
+        })
+    }
+
+    fn btf(&mut self, btf: Option<&Btf>) -> Option<Handle> {
+        let bytes = btf?.as_bytes();
+        let call = Call::new(Command::BtfLoad).buffer(bytes.to_vec()).u64(0).u32(bytes.len() as u32);
+        Some(self.prepare(call, 0))
+    }
+
+    fn map(&mut self, map: &MapDef, btf: Option<Handle>, owner: u64) -> Handle {
+        let inner = map.inner.as_ref().map(|inner| self.map(inner, btf, owner));
+        let create = Call::new(Command::MapCreate)
+            .words([map.map_type as u32, map.key_size, map.value_size, map.max_entries, map.flags.bits()])
+            .descriptor(inner)
+            .u32(0)
+            .name(&map.kernel_name)
+            .u32(0)
+            .descriptor(btf.filter(|_| map.btf_value != TypeId::VOID))
+            .words([map.btf_key.0, map.btf_value.0, 0])
+            .u64(map.extra);
+        let contents = map.is_constant().then_some(&map.data);
+        let mut handle = self.prepare(create, hash((owner, &map.name, contents)));
+        if let Some(data) = contents {
+            let mut value = data.clone();
+            value.resize(map.value_size as usize, 0);
+            let key = vec![0; map.key_size as usize];
+            let update =
+                Call::new(Command::MapUpdate).descriptor(Some(handle)).u32(0).buffer(key).buffer(value);
+            handle = self.prepare(update, 0);
+            handle = self.prepare(Call::new(Command::MapFreeze).descriptor(Some(handle)), 0);
+        }
+        handle
+    }
+
+    fn program(&mut self, program: &Program, log_level: u32) -> Call {
+        let btf = self.btf(program.btf.as_deref());
+        let (mut attach_type, mut host) = (program.attach_type as u32, None);
+        let target = match &program.attach_target {
+            AttachTarget::None | AttachTarget::User { .. } => TypeId::VOID,
+            AttachTarget::Kernel(target) => target.id,
+            AttachTarget::StructOps { ops, member } => {
+                attach_type = *member;
+                ops.id
+            }
+            AttachTarget::Program { program, func } => {
+                let call = self.program(program, 0);
+                host = Some(self.prepare(call, 0));
+                *func
+            }
+        };
+        let funcs = program.func_info.iter().flat_map(|info| [info.insn, info.type_id.0]);
+        let lines =
+            program.line_info.iter().flat_map(|at| [at.insn, at.file, at.text, at.line << 10 | at.column]);
+        let mut call = Call::new(Command::ProgramLoad)
+            .words([program.program_type as u32, program.insns.len() as u32])
+            .buffer(Insn::write_all(&program.insns))
+            .buffer(if program.gpl_compatible { c"GPL" } else { c"Proprietary" }.to_bytes_with_nul().to_vec())
+            .words([log_level, 0, 0, 0, 0, program.flags.bits()])
+            .name(&program.name)
+            .words([0, attach_type])
+            .descriptor(btf.filter(|_| !program.func_info.is_empty()))
+            .records(8, funcs)
+            .records(16, lines)
+            .u32(target.0)
+            .descriptor(host);
+
+        // A program array remembers the first kind of program that used it.
+        let owner = hash((program.program_type, attach_type, program.flags, target.0));
+        for (at, op) in decode_all(&program.insns) {
+            if let Ok(Op::LoadImm64 { value: Imm64::Map(map) | Imm64::MapValue { map, .. }, .. }) = op
+                && let Some(map) = program.map(MapIdx(map))
+            {
+                call.descriptors.push((1, at.0 * Insn::SIZE as u32 + 4, self.map(map, btf, owner)));
+            }
+        }
+        call
+    }
+}
+
+/// Each method appends the next field of `union bpf_attr`.
+impl Call {
+    fn new(command: Command) -> Self {
+        Self { command, buffers: vec![(0, Vec::new())], descriptors: Vec::new() }
+    }
+
+    fn offset(&self) -> u32 {
+        self.buffers[0].1.len() as u32
+    }
+
+    fn bytes(mut self, bytes: impl IntoIterator<Item = u8>) -> Self {
+        self.buffers[0].1.extend(bytes);
+        self
+    }
+
+    fn words<const N: usize>(self, words: [u32; N]) -> Self {
+        self.bytes(words.into_iter().flat_map(u32::to_le_bytes))
+    }
+
+    fn u32(self, value: u32) -> Self {
+        self.words([value])
+    }
+
+    fn u64(self, value: u64) -> Self {
+        self.bytes(value.to_le_bytes())
+    }
+
+    fn name(self, name: &str) -> Self {
+        self.bytes(name.bytes().take(MAX_NAME_LEN).chain(std::iter::repeat(0)).take(MAX_NAME_LEN + 1))
+    }
+
+    fn descriptor(mut self, handle: Option<Handle>) -> Self {
+        self.descriptors.extend(handle.map(|handle| (0, self.buffers[0].1.len() as u32, handle)));
+        self.u32(0)
+    }
+
+    fn buffer(mut self, bytes: Vec<u8>) -> Self {
+        if !bytes.is_empty() {
+            self.buffers.push((self.offset(), bytes));
+        }
+        self.u64(0)
+    }
+
+    /// The size of a record, a pointer to the records, and their count.
+    fn records(self, size: u32, words: impl Iterator<Item = u32>) -> Self {
+        let bytes: Vec<u8> = words.flat_map(u32::to_le_bytes).collect();
+        let count = bytes.len() as u32 / size;
+        self.u32(size).buffer(bytes).u32(count)
+    }
+}

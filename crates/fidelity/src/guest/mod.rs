@@ -1,0 +1,127 @@
+//! Asking a reference kernel, in a virtual machine, about many programs in one boot.
+
+mod batch;
+mod cache;
+#[cfg(target_os = "linux")]
+mod replay;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+mod wire;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use bpfv_abi::Program;
+use bpfv_testkit::{Answer, Linux, Verdict};
+
+use crate::Result;
+use batch::Batch;
+pub use cache::CachedGuest;
+#[cfg(target_os = "linux")]
+pub use replay::{ensure_guest, replay};
+use wire::Reply;
+
+/// The error of a load that a signal interrupted.
+const EAGAIN: u32 = 11;
+
+/// A way to boot one reference kernel.
+#[derive(Clone, Debug)]
+pub struct Guest {
+    /// A program that runs `VERSION COMMAND...` as root in a guest that sees the host's files.
+    /// Inside the guest there is none.
+    pub launcher: Option<PathBuf>,
+    /// The kernel to boot.
+    pub linux: Linux,
+    /// How many seconds one load may take, or 0 for no limit.
+    pub patience: u32,
+}
+
+/// A verifier's answer with its log.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// The answer.
+    pub answer: Answer,
+    /// The whole log.
+    pub log: String,
+}
+
+impl Guest {
+    /// The kernel's report on each program, or `None` where it ran out of patience or crashed.
+    pub fn ask<'a>(
+        &self,
+        programs: impl IntoIterator<Item = &'a Program>,
+        log_level: u32,
+    ) -> Result<Vec<Option<Report>>> {
+        let programs: Vec<_> = programs.into_iter().collect();
+        let mut reports = Vec::new();
+        while reports.len() < programs.len() {
+            let mut batch = Batch::default();
+            programs[reports.len()..].iter().for_each(|program| batch.ask(program, log_level));
+            let (replies, before) = (self.replay(&batch.bytes)?, reports.len());
+            let mut input = &replies[..];
+            reports.extend(std::iter::from_fn(|| Reply::read(&mut input)).map(report));
+            if reports.len() == before {
+                return Err(format!("the {} guest gave no answer", self.linux).into());
+            }
+            if reports.len() < programs.len() {
+                eprintln!(
+                    "the {} guest crashed on program {}; going on without it",
+                    self.linux,
+                    reports.len()
+                );
+                reports.push(None);
+            }
+        }
+        Ok(reports)
+    }
+
+    fn replay(&self, batch: &[u8]) -> Result<Vec<u8>> {
+        if self.launcher.is_some() {
+            return self.run_tool(&["replay", &self.patience.to_string()], batch);
+        }
+        let mut replies = Vec::new();
+        replay(batch, self.patience, &mut replies).map(|()| replies)
+    }
+
+    /// Runs this very executable in the guest, with a file of `input` as its last argument.
+    pub fn run_tool(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let launcher = self.launcher.as_ref().ok_or("this is the guest already")?;
+        let mut file = tempfile::NamedTempFile::new()?;
+        file.write_all(input)?;
+        let mut command = Command::new(launcher);
+        command.arg(self.linux.name()).arg(std::env::current_exe()?).args(arguments).arg(file.path());
+        let output = command.stdin(Stdio::null()).stderr(Stdio::inherit()).output();
+        Ok(output.map_err(|error| format!("{}: {error}", launcher.display()))?.stdout)
+    }
+}
+
+/// Only a Linux guest loads programs.
+#[cfg(not(target_os = "linux"))]
+pub fn replay(_: &[u8], _: u32, _: &mut dyn Write) -> Result<()> {
+    Err("refusing to load programs: this is not Linux".into())
+}
+
+fn report(reply: Reply) -> Option<Report> {
+    let (error, log) = match reply {
+        Reply::Unprepared(why) => return Some(Report { answer: Answer::unloaded(why), log: String::new() }),
+        Reply::Loaded(EAGAIN, _) => return None,
+        Reply::Loaded(error, log) => (error, log),
+    };
+    let (body, statistics) = log.rsplit_once("verification time ").unwrap_or((&log, ""));
+    let count = |label: &str| statistics.split_once(label)?.1.split(' ').next()?.parse().ok();
+    let answer = Answer {
+        verdict: if error == 0 { Verdict::Accept } else { Verdict::Reject },
+        insns: count("processed ").unwrap_or(0),
+        states: count("total_states ").unwrap_or(0),
+        message: if error == 0 { String::new() } else { last_line(body) },
+    };
+    Some(Report { answer, log })
+}
+
+/// The last line of an error that is neither quoted source nor a state, with its spaces tidied.
+pub fn last_line(text: &str) -> String {
+    let is_context =
+        |line: &str| ["; ", "cur state:", "old state:"].iter().any(|start| line.starts_with(start));
+    let line = text.lines().rfind(|line| !line.trim().is_empty() && !is_context(line));
+    line.unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,90 @@
+//! Our verifier's answers in the form of a guest's, and how far two answers agree.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use bpfv_abi::Program;
+use bpfv_testkit::{Answer, BuildError, Linux, Verdict, build};
+use bpfv_verifier::{Kernel, Options, Release, verify};
+
+use crate::guest::{Report, last_line};
+
+/// Our verifier, set up as one reference kernel.
+pub struct Judge {
+    /// What it verifies against.
+    pub kernel: Kernel,
+}
+
+impl Judge {
+    /// The verifier that should answer as `linux` does.
+    pub fn new(linux: Linux) -> Self {
+        let release = match linux {
+            Linux::V6_1 => Release::V6_1,
+            Linux::V6_12 => Release::V6_12,
+            Linux::V6_18 => Release::V6_18,
+        };
+        Self { kernel: Kernel::new(release, Arc::new(linux.types()), linux.config()) }
+    }
+
+    /// Builds a test program for this kernel.
+    pub fn build(&self, source: &str) -> Result<Program, BuildError> {
+        build(source, self.kernel.types())
+    }
+
+    /// Our answer with the usual options.
+    pub fn answer(&self, program: &Program) -> Answer {
+        self.report(program, &Options::default()).answer
+    }
+
+    /// Our answer and log. A panic is a finding like any other, so it becomes an answer.
+    pub fn report(&self, program: &Program, options: &Options) -> Report {
+        let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| verify(program, &self.kernel, options))) else {
+            return Report { answer: Answer::unloaded("the verifier panicked"), log: String::new() };
+        };
+        let (insns, states) = (outcome.stats.insns, outcome.stats.states);
+        let answer = match outcome.result {
+            Ok(_) => Answer { verdict: Verdict::Accept, insns, states, message: String::new() },
+            Err(rejection) if !rejection.is_verdict() => Answer::unloaded(last_line(&rejection.message())),
+            Err(rejection) => {
+                Answer { verdict: Verdict::Reject, insns, states, message: last_line(&rejection.message()) }
+            }
+        };
+        Report { answer, log: outcome.log }
+    }
+}
+
+/// The options with neither optimisation.
+pub fn unoptimised() -> Options {
+    let mut options = Options::default();
+    (options.skip_settled_backtracking, options.reset_id_map_by_length) = (false, false);
+    options
+}
+
+/// The gravest way in which our answer departs from a kernel's. Graver ones sort first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Difference {
+    /// We accept what the kernel rejects.
+    FalseAccept,
+    /// We reject what the kernel accepts.
+    FalseReject,
+    /// We give no verdict.
+    NoVerdict,
+    /// The counts of instructions or states differ.
+    Counts,
+    /// The last line of the error differs.
+    Message,
+}
+
+impl Difference {
+    /// How `ours` departs from `theirs`, if it does. Where the kernel is silent, so may we be or not.
+    pub fn between(theirs: &Answer, ours: &Answer) -> Option<Self> {
+        match (theirs.verdict, ours.verdict) {
+            (Verdict::Unloaded, _) => None,
+            (_, Verdict::Unloaded) => Some(Self::NoVerdict),
+            (Verdict::Reject, Verdict::Accept) => Some(Self::FalseAccept),
+            (Verdict::Accept, Verdict::Reject) => Some(Self::FalseReject),
+            _ if (theirs.insns, theirs.states) != (ours.insns, ours.states) => Some(Self::Counts),
+            _ => (!theirs.message.is_empty() && theirs.message != ours.message).then_some(Self::Message),
+        }
+    }
+}

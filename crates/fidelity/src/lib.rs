@@ -1,0 +1,14 @@
+//! Compares the verifier with real kernels in virtual machines. `docs/testing.md` is the manual.
+
+pub mod cases;
+pub mod differential;
+pub mod guest;
+pub mod judge;
+pub mod logs;
+mod mutate;
+mod probe;
+pub mod shrink;
+pub mod stress;
+
+/// Any failure of the tool itself. It is only ever shown to a person.
+pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;

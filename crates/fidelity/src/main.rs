@@ -1,0 +1,149 @@
+//! The command line of the tool that compares the verifier with real kernels.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::{fs, io};
+
+use bpfv_fidelity::cases::{self, Suite};
+use bpfv_fidelity::differential::{Run, Source};
+use bpfv_fidelity::guest::{Guest, replay};
+use bpfv_fidelity::{Result, shrink};
+use bpfv_testkit::Linux;
+use bpfv_verifier::Options;
+use clap::{Parser, Subcommand};
+
+/// Compares bpfv's verifier with real kernels in virtual machines.
+#[derive(Parser)]
+struct Arguments {
+    /// The program that runs `VERSION COMMAND...` in a reference kernel's guest.
+    #[arg(long, global = true, default_value = "../shared/kernel/vm")]
+    vm: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Writes the guests' answers into case files.
+    Bless {
+        #[arg(default_value = cases::FOLDER)]
+        paths: Vec<PathBuf>,
+    },
+    /// Checks that the guests give the answers in case files.
+    Confirm {
+        #[arg(default_value = cases::FOLDER)]
+        paths: Vec<PathBuf>,
+        #[arg(long, value_delimiter = ',', default_values_t = Linux::ALL)]
+        kernel: Vec<Linux>,
+    },
+    /// Checks that our verifier gives the answers in case files.
+    Check {
+        #[arg(default_value = cases::FOLDER)]
+        paths: Vec<PathBuf>,
+        #[arg(long, value_delimiter = ',', default_values_t = Linux::ALL)]
+        kernel: Vec<Linux>,
+    },
+    /// Shows where our level-2 log first departs from the guest's, for each case.
+    Logs {
+        #[arg(default_value = cases::FOLDER)]
+        paths: Vec<PathBuf>,
+        #[arg(long, default_value = "6.12")]
+        kernel: Linux,
+    },
+    /// Compares our answers with the guests' on random programs, and shrinks what differs.
+    Differ {
+        #[arg(long, value_delimiter = ',', default_value = "6.12")]
+        kernel: Vec<Linux>,
+        /// How many programs to make for each kernel.
+        #[arg(long, default_value_t = 5000)]
+        count: u64,
+        /// The first program's seed.
+        #[arg(long, default_value_t = 0)]
+        seed: u64,
+        /// Mutates the programs of the objects in this folder, instead of generating programs.
+        #[arg(long, value_name = "FOLDER")]
+        mutate: Option<PathBuf>,
+        /// Makes single calls and context accesses from every kind of program, instead.
+        #[arg(long, conflicts_with = "mutate")]
+        probe: bool,
+        /// How many differences to shrink and explain.
+        #[arg(long, default_value_t = 8)]
+        explain: usize,
+        /// Where the guests' answers are cached and the differences are written.
+        #[arg(long, default_value = "target/fidelity")]
+        out: PathBuf,
+    },
+    /// Makes a batch of system calls. It refuses to run anywhere but in a guest.
+    #[command(hide = true)]
+    Replay { seconds: u32, batch: PathBuf },
+    /// Shrinks programs. It refuses to run anywhere but in a guest.
+    #[command(hide = true)]
+    Shrink { kernel: Linux, sources: PathBuf },
+}
+
+/// How many seconds a guest may spend on one random program.
+const PATIENCE: u32 = 10;
+
+fn main() -> ExitCode {
+    match run(Arguments::parse()) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("fidelity: {error}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// Whether all that was compared agreed.
+fn run(Arguments { vm, command }: Arguments) -> Result<bool> {
+    let guest = |linux| Guest { launcher: Some(vm.clone()), linux, patience: 0 };
+    match command {
+        Command::Bless { paths } => {
+            let suite = Suite::read(&paths)?;
+            let answers = Linux::ALL.into_iter().map(|linux| Ok((linux, suite.ask(&guest(linux))?)));
+            let answers = answers.collect::<Result<Vec<_>>>()?;
+            suite.record(&answers).map(|()| true)
+        }
+        Command::Confirm { paths, kernel } => {
+            let suite = Suite::read(&paths)?;
+            each(kernel, |linux| Ok(report(&suite, linux, &suite.confirm(&guest(linux))?)))
+        }
+        Command::Check { paths, kernel } => {
+            let suite = Suite::read(&paths)?;
+            each(kernel, |linux| Ok(report(&suite, linux, &suite.check(linux, &Options::default()))))
+        }
+        Command::Logs { paths, kernel } => {
+            let suite = Suite::read(&paths)?;
+            Ok(report(&suite, kernel, &suite.compare_logs(&guest(kernel))?))
+        }
+        Command::Differ { kernel, count, seed, mutate, probe, explain, out } => each(kernel, |linux| {
+            let (guest, seeds) =
+                (Guest { patience: PATIENCE, ..guest(linux) }, seed..seed.saturating_add(count));
+            let source = mutate
+                .clone()
+                .map_or(if probe { Source::Probes } else { Source::Generated }, Source::Mutated);
+            let tally = Run { guest, seeds, source, explain, folder: out.clone() }.execute()?;
+            println!("{linux}: {tally}");
+            Ok(tally.is_clean())
+        }),
+        Command::Replay { seconds, batch } => {
+            replay(&fs::read(batch)?, seconds, &mut io::stdout()).map(|()| true)
+        }
+        Command::Shrink { kernel, sources } => {
+            print!("{}", shrink::here(kernel, &fs::read_to_string(sources)?)?);
+            Ok(true)
+        }
+    }
+}
+
+/// Whether `agrees` holds for every kernel. One that does not is no reason to stop.
+fn each(kernels: Vec<Linux>, agrees: impl Fn(Linux) -> Result<bool>) -> Result<bool> {
+    kernels.into_iter().try_fold(true, |all, linux| Ok(agrees(linux)? && all))
+}
+
+fn report(suite: &Suite, linux: Linux, complaints: &[String]) -> bool {
+    complaints.iter().for_each(|complaint| println!("{complaint}"));
+    println!("{linux}: {} of {} cases differ", complaints.len(), suite.cases().count());
+    complaints.is_empty()
+}

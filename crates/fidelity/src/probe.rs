@@ -1,0 +1,160 @@
+//! Programs that probe the verifier's tables: one context access, or one call of any helper or kernel
+//! function, from any kind of program.
+//!
+//! Five random arguments almost never fit a prototype, so they are drawn again, guided by our verifier's
+//! complaints, until they do. Half of the programs then get one wrong argument or program type.
+
+use bpfv_btf::Kind;
+use bpfv_isa::helper;
+use bpfv_testkit::{Linux, Verdict};
+use fastrand::Rng;
+
+use crate::judge::Judge;
+
+/// The kinds of program, the declarations, the arguments and the uses of a result, between blank lines.
+const PARTS: &str = include_str!("probe.txt");
+
+/// How many times something is drawn again.
+const ATTEMPTS: usize = 150;
+
+/// What probes are made of.
+pub struct Probes {
+    kinds: Vec<&'static str>,
+    declarations: &'static str,
+    arguments: Vec<&'static str>,
+    uses: Vec<&'static str>,
+    kfuncs: Vec<String>,
+}
+
+struct Call<'a> {
+    kind: &'a str,
+    callee: &'a str,
+    arguments: [&'a str; 5],
+    usage: &'a str,
+}
+
+impl Probes {
+    /// The parts that `judge`'s kernel has the types for.
+    pub fn new(judge: &Judge) -> Self {
+        let mut parts = PARTS.split("\n\n");
+        let mut next = || parts.next().unwrap_or_default();
+        let (kinds, declarations, arguments, uses) = (next(), next(), next(), next());
+        let usable = |part: &'static str, prefix: &str| {
+            let builds = |line: &&str| {
+                judge
+                    .build(&format!("{declarations}\n{prefix}{}\nout: callback: exit", expand(line, 0)))
+                    .is_ok()
+            };
+            part.lines().filter(|line| !line.starts_with("//")).filter(builds).collect()
+        };
+        // Only the newest kernel's types mark which functions are exported.
+        let newest = Linux::V6_18.types();
+        let tags =
+            newest.vmlinux().own_types().filter(|ty| ty.kind() == Kind::DeclTag && ty.name() == "bpf_kfunc");
+        let names = tags.map(|tag| tag.target().name());
+        let kfuncs = names
+            .filter(|name| judge.kernel.types().find(name, Kind::Func).is_some())
+            .map(str::to_owned)
+            .collect();
+        Self {
+            kinds: usable(kinds, "type "),
+            declarations,
+            arguments: usable(arguments, ""),
+            uses: usable(uses, ""),
+            kfuncs,
+        }
+    }
+
+    /// The text of a probe.
+    pub fn probe(&self, judge: &Judge, seed: u64) -> String {
+        let rng = &mut Rng::with_seed(seed.wrapping_mul(0x2545_f491_4f6c_dd1d));
+        let callee = match rng.u8(..10) {
+            0..3 => return self.context_access(rng),
+            3..6 => &self.kfuncs[rng.usize(..self.kfuncs.len())],
+            _ => helper::name(rng.i32(1..helper::COUNT)).unwrap_or_default(),
+        };
+        let arguments = std::array::from_fn(|_| self.argument(rng));
+        let mut call = Call { kind: pick(&self.kinds, rng), callee, arguments, usage: "" };
+        for _ in 0..ATTEMPTS {
+            let Ok(program) = judge.build(&self.text(&call)) else { break };
+            let answer = judge.answer(&program);
+            if answer.verdict != Verdict::Reject || answer.message.starts_with("Unreleased reference") {
+                break;
+            }
+            self.draw_again(&mut call, blamed_argument(&answer.message), rng);
+        }
+        if rng.bool() {
+            self.draw_again(&mut call, None, rng);
+        }
+        self.text(&Call { usage: pick(&self.uses, rng), ..call })
+    }
+
+    /// The first two arguments of the list, a small number and the context, fit most often.
+    fn argument(&self, rng: &mut Rng) -> &'static str {
+        pick(if rng.u8(..3) == 0 { &self.arguments[..2] } else { &self.arguments }, rng)
+    }
+
+    fn draw_again<'a>(&'a self, call: &mut Call<'a>, blamed: Option<usize>, rng: &mut Rng) {
+        match blamed.filter(|_| rng.u8(..8) != 0) {
+            Some(index) => call.arguments[index] = self.argument(rng),
+            None if rng.bool() => call.kind = pick(&self.kinds, rng),
+            None => call.arguments[rng.usize(..5).min(rng.usize(..5))] = self.argument(rng),
+        }
+    }
+
+    fn text(&self, Call { kind, callee, arguments, usage }: &Call<'_>) -> String {
+        let mut body = String::from("global int main(void):; r9 = r1");
+        for (argument, slot) in arguments.iter().zip(1..) {
+            body += &format!("; {}; *(u64 *)(r10 - {}) = r0", expand(argument, slot), 8 * slot);
+        }
+        for slot in 1..=5 {
+            body += &format!("; r{slot} = *(u64 *)(r10 - {})", 8 * slot);
+        }
+        body += &format!("; call {callee}; {usage}; out:; {LEAVE}");
+        if body.contains("func[callback]") {
+            body += "; static int callback(void):; r0 = 0; exit";
+        }
+        self.with_header(kind, &body)
+    }
+
+    fn context_access(&self, rng: &mut Rng) -> String {
+        let bytes = 1 << rng.u8(..4);
+        let reach = [24, 64, 256][rng.usize(..3)];
+        let at = format!("{} *)(r1 + {})", bytes * 8, rng.i32(0..reach) / bytes * bytes);
+        let access = match rng.u8(..8) {
+            0 | 1 => format!("r2 = 0; *(u{at} = r2"),
+            2 if bytes < 8 => format!("r0 = *(s{at}"),
+            _ => format!("r0 = *(u{at}; {}", pick(&self.uses, rng)),
+        };
+        self.with_header(pick(&self.kinds, rng), &format!("{access}; out:; {LEAVE}"))
+    }
+
+    fn with_header(&self, kind: &str, body: &str) -> String {
+        let result = if kind.contains("recvmsg") || kind.contains("getpeername") { "1" } else { "0" };
+        format!(
+            "type {}\n{}\n{}\n",
+            expand(kind, 0),
+            self.declarations,
+            body.replace("RESULT", result).replace("; ", "\n")
+        )
+    }
+}
+
+const LEAVE: &str = "r0 = RESULT; exit";
+
+fn pick<'a>(choices: &[&'a str], rng: &mut Rng) -> &'a str {
+    choices[rng.usize(..choices.len())]
+}
+
+/// Gives each statement a line, and the argument in `slot` 64 bytes of stack of its own.
+fn expand(part: &str, slot: usize) -> String {
+    part.replace("OWN", &(64 + 64 * slot).to_string()).replace("; ", "\n")
+}
+
+/// Which argument a message is about, from 0.
+fn blamed_argument(message: &str) -> Option<usize> {
+    let digit_after =
+        |marker| message.split(marker).skip(1).find_map(|rest: &str| rest.get(..1)?.parse::<usize>().ok());
+    let from_zero = ["arg#", "args#", "arg #", "trusted arg"].into_iter().find_map(digit_after);
+    from_zero.or_else(|| digit_after("R")?.checked_sub(1)).filter(|&index| index < 5)
+}
