@@ -113,6 +113,9 @@ impl Run {
             }
             let answers = guest.ask(batch.iter().map(|(_, _, program, _)| program))?;
             for ((seed, text, program, ours), theirs) in batch.into_iter().zip(answers) {
+                if theirs.is_none() {
+                    println!("seed {seed}: the guest crashed or ran out of time; bpfv says {ours}");
+                }
                 if let Some((difference, theirs)) = tally.count(theirs, &ours) {
                     findings.push(Finding { difference, seed, text, program, theirs, ours });
                 }
@@ -133,7 +136,8 @@ impl Run {
         fs::write(folder.join("all.tsv"), findings.iter().map(row).collect::<String>())?;
 
         let mut seen = BTreeSet::new();
-        let (mut findings, repeats): (Vec<_>, Vec<_>) = findings.into_iter().partition(|it| seen.insert(it.sort()));
+        let (mut findings, repeats): (Vec<_>, Vec<_>) =
+            findings.into_iter().partition(|it| seen.insert(it.sort()));
         findings.extend(repeats);
         findings.truncate(self.explain);
         if !matches!(self.source, Source::Mutated(_)) {

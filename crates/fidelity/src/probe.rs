@@ -4,9 +4,12 @@
 //! Five random arguments almost never fit a prototype, so they are drawn again, guided by our verifier's
 //! complaints, until they do. Half of the programs then get one wrong argument or program type.
 
+use std::cmp::Ordering;
+
 use bpfv_btf::Kind;
-use bpfv_isa::helper;
-use bpfv_testkit::{Linux, Verdict};
+use bpfv_isa::{InsnIdx, helper};
+use bpfv_testkit::Linux;
+use bpfv_verifier::{Options, verify};
 use fastrand::Rng;
 
 use crate::judge::Judge;
@@ -15,7 +18,7 @@ use crate::judge::Judge;
 const PARTS: &str = include_str!("probe.txt");
 
 /// How many times something is drawn again.
-const ATTEMPTS: usize = 150;
+const ATTEMPTS: usize = 80;
 
 /// What probes are made of.
 pub struct Probes {
@@ -26,6 +29,18 @@ pub struct Probes {
     kfuncs: Vec<String>,
 }
 
+/// How far a call got. Later is further.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Progress {
+    /// The program failed before the call, or may not make it at all.
+    Refused,
+    /// This argument, from 0, does not fit.
+    Argument(usize),
+    Other,
+    Passed,
+}
+
+#[derive(Clone, Copy)]
 struct Call<'a> {
     kind: &'a str,
     callee: &'a str,
@@ -69,24 +84,52 @@ impl Probes {
     pub fn probe(&self, judge: &Judge, seed: u64) -> String {
         let rng = &mut Rng::with_seed(seed.wrapping_mul(0x2545_f491_4f6c_dd1d));
         let callee = match rng.u8(..10) {
-            0..3 => return self.context_access(rng),
-            3..6 => &self.kfuncs[rng.usize(..self.kfuncs.len())],
+            0..2 => return self.context_access(rng),
+            2..5 => &self.kfuncs[rng.usize(..self.kfuncs.len())],
             _ => helper::name(rng.i32(1..helper::COUNT)).unwrap_or_default(),
         };
-        let arguments = std::array::from_fn(|_| self.argument(rng));
-        let mut call = Call { kind: pick(&self.kinds, rng), callee, arguments, usage: "" };
+        let mut call =
+            Call { kind: pick(&self.kinds, rng), callee, arguments: [self.arguments[0]; 5], usage: "" };
+        let mut progress = self.progress(judge, &call);
         for _ in 0..ATTEMPTS {
-            let Ok(program) = judge.build(&self.text(&call)) else { break };
-            let answer = judge.answer(&program);
-            if answer.verdict != Verdict::Reject || answer.message.starts_with("Unreleased reference") {
-                break;
+            let mut changed = call;
+            match progress {
+                Progress::Passed => break,
+                Progress::Refused => changed.kind = pick(&self.kinds, rng),
+                // The fault may be in the argument before, as when a size does not fit its buffer.
+                Progress::Argument(index) => {
+                    changed.arguments[index.saturating_sub(usize::from(rng.u8(..8) == 0))] =
+                        self.argument(rng);
+                }
+                Progress::Other => self.change_anything(&mut changed, rng),
             }
-            self.draw_again(&mut call, blamed_argument(&answer.message), rng);
+            let next = self.progress(judge, &changed);
+            if next >= progress || progress == Progress::Other && next > Progress::Refused {
+                (call, progress) = (changed, next);
+            }
         }
         if rng.bool() {
-            self.draw_again(&mut call, None, rng);
+            self.change_anything(&mut call, rng);
         }
         self.text(&Call { usage: pick(&self.uses, rng), ..call })
+    }
+
+    fn progress(&self, judge: &Judge, call: &Call<'_>) -> Progress {
+        let Ok(program) = judge.build(&self.text(call)) else { return Progress::Refused };
+        let Err(rejection) = verify(&program, &judge.kernel, &Options::default()).result else {
+            return Progress::Passed;
+        };
+        let (message, last_call) =
+            (rejection.message(), program.insns.iter().rposition(|insn| insn.is_call()));
+        let is_unavailable =
+            ["cannot use helper", "unknown func", "is not allowed"].iter().any(|it| message.contains(it));
+        match rejection.insn().map(InsnIdx::index).cmp(&last_call) {
+            Ordering::Greater => Progress::Passed,
+            Ordering::Equal if !is_unavailable => {
+                blamed_argument(&message).map_or(Progress::Other, Progress::Argument)
+            }
+            _ => Progress::Refused,
+        }
     }
 
     /// The first two arguments of the list, a small number and the context, fit most often.
@@ -94,11 +137,11 @@ impl Probes {
         pick(if rng.u8(..3) == 0 { &self.arguments[..2] } else { &self.arguments }, rng)
     }
 
-    fn draw_again<'a>(&'a self, call: &mut Call<'a>, blamed: Option<usize>, rng: &mut Rng) {
-        match blamed.filter(|_| rng.u8(..8) != 0) {
-            Some(index) => call.arguments[index] = self.argument(rng),
-            None if rng.bool() => call.kind = pick(&self.kinds, rng),
-            None => call.arguments[rng.usize(..5).min(rng.usize(..5))] = self.argument(rng),
+    fn change_anything<'a>(&'a self, call: &mut Call<'a>, rng: &mut Rng) {
+        if rng.u8(..4) == 0 {
+            call.kind = pick(&self.kinds, rng);
+        } else {
+            call.arguments[rng.usize(..5).min(rng.usize(..5))] = self.argument(rng);
         }
     }
 
