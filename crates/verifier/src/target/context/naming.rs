@@ -19,7 +19,12 @@ pub fn is_context(pointer: Type<'_>, program_type: ProgramType) -> bool {
         return false;
     };
     let name = pointee.name();
-    name == declared || is_projection(declared, name)
+    name == declared || is_projection(declared, name) || is_registers_struct(name, program_type)
+}
+
+/// Quirk: a struct with the name of a kprobe's context typedef passes for it. Programs rely on that.
+pub fn is_registers_struct(name: &str, program_type: ProgramType) -> bool {
+    program_type == ProgramType::Kprobe && name == REGISTERS_TYPEDEF
 }
 
 /// Whether `view` is what programs see of the kernel's struct `real`.

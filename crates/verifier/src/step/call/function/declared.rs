@@ -1,5 +1,6 @@
 //! Compares a call with a function's declared types, in kernels that read no signature from them.
 
+use bpfv_abi::ProgramType;
 use bpfv_btf::Type;
 use bpfv_isa::Reg;
 
@@ -23,9 +24,12 @@ impl Machine<'_> {
         if self.calls.rules.kernel_structs_name_contexts {
             return naming::is_context(pointer, program_type);
         }
-        // Quirk: where the context has no struct, any struct without a name matches it.
-        pointee.is_composite()
-            && pointee.name() == ProgramKind::of(program_type).structs.0.unwrap_or_default()
+        let is_named_so = |name| match ProgramKind::of(program_type).structs.0 {
+            Some(declared) => name == declared || naming::is_registers_struct(name, program_type),
+            // Quirk: where the context is `void *`, any struct without a name matches it.
+            None => name.is_empty() && program_type != ProgramType::Tracepoint,
+        };
+        pointee.is_composite() && is_named_so(pointee.name())
     }
 
     /// The size of what a declared pointer points to.

@@ -152,9 +152,18 @@ impl Machine<'_> {
             });
         }
         match self.dynptr_slots(reg) {
-            Ok(slots) if self.value_in(slots).is_some_and(|value| value.ref_id.is_some()) => Ok(()),
+            Ok(slots) if self.seems_referenced(slots) => Ok(()),
             found => Err(following(found.err().flatten(), unreferenced)),
         }
+    }
+
+    /// Quirk: where a dynptr's reference is kept as its id, any id will do, even one that was left
+    /// behind by a write. The check that the dynptr is initialised then fails instead.
+    fn seems_referenced(&self, slots: Slots) -> bool {
+        if self.calls.rules.tracks_dynptrs {
+            return self.value_in(slots).is_some_and(|value| value.ref_id.is_some());
+        }
+        self.slot(slots.frame, slots.first).value.has_id()
     }
 
     /// Gives up the record that a dynptr holds, and with it the dynptr, its clones and its slices.
