@@ -74,11 +74,11 @@ impl Machine<'_> {
         }
     }
 
-    /// Records which of a call's arguments are typed pointers, for the engines.
-    #[inline]
-    fn note_typed_arguments(&mut self, count: usize) {
-        let typed = Reg::ARGS.iter().take(count).filter(|&&reg| self.reg(reg).kind() == Kind::Btf);
-        self.facts[self.at.index()].btf_arguments |= typed.fold(0, |mask, reg| mask | 1 << reg.number());
+    /// Records for the engines that an argument of this call is a typed pointer, if it is one.
+    fn note_if_typed(&mut self, reg: Reg) {
+        if self.reg(reg).kind() == Kind::Btf {
+            self.facts[self.at.index()].btf_arguments |= 1 << reg.number();
+        }
     }
 
     /// Whether the program, or the callback that this path is in, is one that may sleep.

@@ -13,6 +13,7 @@ use bpfv_btf::{Btf, Kind, Type, TypeId};
 use self::fields::{FieldKind, Flaw, Record, Search};
 use self::kinds::{Holds, KeyType, MapKind};
 use self::objects::Objects;
+use crate::fault::Rejection;
 use crate::target::{Kernel, Source, TypeRef};
 
 /// The largest struct that a `uptr` can point to: one page.
@@ -22,7 +23,7 @@ const MAX_UPTR_SIZE: u32 = 4096;
 pub struct ObjectCache<'a> {
     btf: Option<&'a Btf>,
     kernel: &'a Kernel,
-    objects: OnceCell<Objects>,
+    objects: OnceCell<(Objects, Option<Rejection>)>,
 }
 
 impl<'a> ObjectCache<'a> {
@@ -36,13 +37,19 @@ impl<'a> ObjectCache<'a> {
     }
 
     /// Why the kernel would not have loaded the BTF. Objects must not be allocated from it then.
-    pub fn refusal(&self) -> Option<crate::fault::Rejection> {
-        Objects::survey(self.btf?, self.kernel).err()
+    pub fn refusal(&self) -> Option<Rejection> {
+        self.survey().1.clone()
     }
 
     fn get(&self) -> &Objects {
-        self.objects.get_or_init(|| {
-            self.btf.and_then(|btf| Objects::survey(btf, self.kernel).ok()).unwrap_or_default()
+        &self.survey().0
+    }
+
+    fn survey(&self) -> &(Objects, Option<Rejection>) {
+        self.objects.get_or_init(|| match self.btf.map(|btf| Objects::survey(btf, self.kernel)) {
+            Some(Ok(objects)) => (objects, None),
+            Some(Err(refusal)) => (Objects::default(), Some(refusal)),
+            None => (Objects::default(), None),
         })
     }
 }

@@ -5,6 +5,7 @@ use bpfv_isa::Reg;
 
 use super::HelperCall;
 use super::accepted::{accepted_types, as_seen_by};
+use crate::domain::Tnum;
 use crate::fault::{CallFault, Expected, ResourceFault, Result};
 use crate::machine::Machine;
 use crate::program::SubprogIdx;
@@ -18,10 +19,29 @@ use crate::target::{Known, TypeRef};
 
 impl<'a> Machine<'a> {
     #[inline]
-    pub(super) fn check_helper_argument(&mut self, call: &mut HelperCall<'a>, reg: Reg, arg: Arg) -> Result {
-        self.read(reg)?;
+    pub(super) fn check_helper_argument(&mut self, call: &mut HelperCall<'a>, reg: Reg, arg: &Arg) -> Result {
+        let handle = self.read(reg)?;
+        let value = &self.values[handle];
+        let is_whole = || value.off == 0 && value.bounds.bits == Tnum::ZERO;
+        // Nearly every argument is one of these, which pass the general checks by construction.
+        let is_ordinary = match (arg.kind, value.kind()) {
+            (ArgKind::Anything, kind) if kind != Kind::Btf => return Ok(()),
+            _ if !value.ty.flags.is_empty() || value.ref_id.is_some() => false,
+            (ArgKind::Size { .. }, Kind::Scalar) => true,
+            (ArgKind::Map, Kind::Map) | (ArgKind::Context, Kind::Context) => is_whole(),
+            (ArgKind::Key | ArgKind::Buffer(_), Kind::Stack | Kind::MapValue) => true,
+            _ => false,
+        };
+        let kind = if is_ordinary { arg.kind } else { self.check_any_argument(call, reg, *arg)? };
+        self.use_argument(call, reg, kind)
+    }
+
+    /// The general checks of an argument's type and reference. Gives what it is to be used as.
+    #[inline(never)]
+    fn check_any_argument(&mut self, call: &mut HelperCall<'a>, reg: Reg, arg: Arg) -> Result<ArgKind> {
+        self.note_if_typed(reg);
         if arg.kind == ArgKind::Anything {
-            return Ok(());
+            return Ok(arg.kind);
         }
         let value = self.reg(reg);
         if value.ty.is_packet() && !self.may_pass_packet(false, call.proto.takes_packet) {
@@ -55,7 +75,7 @@ impl<'a> Machine<'a> {
             }
             call.reference = reference;
         }
-        if is_null { Ok(()) } else { self.use_argument(call, reg, arg.kind) }
+        Ok(if is_null { ArgKind::Anything } else { arg.kind })
     }
 
     /// What a "value" is depends on the map: a socket, or something to test a Bloom filter with.
@@ -129,10 +149,9 @@ impl<'a> Machine<'a> {
     /// Does what the argument's kind calls for, once its type is known to be right.
     #[inline]
     fn use_argument(&mut self, call: &mut HelperCall<'a>, reg: Reg, kind: ArgKind) -> Result {
-        let value = self.reg(reg);
         match kind {
             ArgKind::Map => {
-                let given = map_instance(value);
+                let given = map_instance(self.reg(reg));
                 if let (Some((_, first)), Some((_, second))) = (call.map, given)
                     && call.map != given
                 {
@@ -150,7 +169,7 @@ impl<'a> Machine<'a> {
             ArgKind::Size { may_be_zero } => {
                 let buffer = call.proto.args[reg.index() - 2].kind;
                 let usage = if let ArgKind::Buffer(usage) = buffer { usage } else { Usage::In };
-                call.length = value.bounds.umax() as u32;
+                call.length = self.reg(reg).bounds.umax() as u32;
                 call.fill = self.check_sized_buffer(reg, usage, may_be_zero)?.or(call.fill);
             }
             ArgKind::Anything | ArgKind::Scalar | ArgKind::Context | ArgKind::Buffer(_) | ArgKind::Stack => {}
@@ -159,6 +178,7 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    #[inline(never)]
     fn use_rare_argument(&mut self, call: &mut HelperCall<'a>, reg: Reg, kind: ArgKind) -> Result {
         let value = self.reg(reg);
         match kind {

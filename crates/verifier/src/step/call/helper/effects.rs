@@ -21,7 +21,6 @@ impl Machine<'_> {
         if let Some((map, _)) = call.map {
             self.use_map(call.helper, map)?;
         }
-        self.note_typed_arguments(call.proto.args.len());
         if let Some(fill) = call.fill {
             self.store_unknown(fill.reg, fill.size)?;
         }

@@ -52,7 +52,7 @@ impl HelperCall<'_> {
 impl<'a> Machine<'a> {
     pub(super) fn call_helper(&mut self, id: i32) -> Result<Flow> {
         let mut call = self.begin_helper_call(id)?;
-        for (reg, &arg) in Reg::ARGS.into_iter().zip(call.proto.args) {
+        for (&reg, arg) in Reg::ARGS.iter().zip(call.proto.args) {
             self.check_helper_argument(&mut call, reg, arg)?;
         }
         self.apply_arguments(&call)?;

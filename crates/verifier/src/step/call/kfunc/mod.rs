@@ -48,7 +48,11 @@ struct KfuncCall {
 
 impl Machine<'_> {
     pub(super) fn kfunc_runs_under_lock(&mut self, id: u32, module: i16) -> bool {
-        module == 0 && self.kfunc_offers(id, module).any(|offer| offer.runs_under_lock())
+        match self.kfunc(id, module) {
+            Ok(kfunc) => kfunc.offer.runs_under_lock(),
+            // The kernel asks this before it asks whether the program may call the kfunc at all.
+            Err(_) => self.kfunc_offers(id, module).any(|offer| offer.runs_under_lock()),
+        }
     }
 
     pub(super) fn call_kfunc(&mut self, id: u32, module: i16) -> Result<Flow> {
@@ -71,7 +75,7 @@ impl Machine<'_> {
         } else {
             self.check_declared_kfunc_arguments(&kfunc, &mut call)?;
         }
-        self.note_typed_arguments(kfunc.parameters.len());
+        Reg::ARGS[..kfunc.parameters.len()].iter().for_each(|&reg| self.note_if_typed(reg));
         self.apply_kfunc(&kfunc, &call)?;
 
         // Quirk: a kfunc's arguments are clobbered without being marked written, and are then read.

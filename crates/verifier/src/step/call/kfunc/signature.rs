@@ -19,7 +19,7 @@ pub(super) struct Kfunc<'a> {
     pub name: &'a str,
     pub id: u32,
     pub special: Special,
-    flags: Flags,
+    pub offer: &'static Offer,
     source: Source,
     pub parameters: Vec<Parameter<'a>>,
     /// Without modifiers.
@@ -29,7 +29,7 @@ pub(super) struct Kfunc<'a> {
 impl Kfunc<'_> {
     /// Whether it has any of these flags.
     pub fn is(&self, flags: Flags) -> bool {
-        self.flags.intersects(flags)
+        self.offer.flags.intersects(flags)
     }
 
     /// A reference to a type in its prototype.
@@ -128,7 +128,7 @@ impl<'a> Machine<'a> {
             name,
             id,
             special: offer.special,
-            flags: offer.flags,
+            offer,
             source: if module == 0 { Source::Vmlinux } else { Source::Module(module as u16) },
             parameters: parameters.collect(),
             result: prototype.target().skip_modifiers(),
