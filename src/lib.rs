@@ -26,6 +26,8 @@
 
 #[cfg(all(feature = "aya", target_os = "linux"))]
 pub mod aya;
+#[cfg(feature = "engines")]
+pub mod classic;
 mod error;
 mod kernel;
 mod report;

@@ -1,7 +1,10 @@
 //! The `bpfv` command, run as a user runs it, from the root of the repository.
 
 mod compare;
+mod dump;
+mod filter;
 mod habits;
+mod seccomp;
 mod verify;
 
 use std::process::{Command, Output};

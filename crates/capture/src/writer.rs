@@ -19,8 +19,7 @@ impl<W: Write> Writer<W> {
     }
 
     /// Describes a link type unless that was done before, and returns its interface id.
-    /// Only a capture that may stay empty needs this call. A pcap file takes one link type.
-    pub fn declare(&mut self, link_type: LinkType) -> io::Result<u32> {
+    fn declare(&mut self, link_type: LinkType) -> io::Result<u32> {
         if let Some(id) = self.links.iter().position(|&known| known == link_type) {
             return Ok(id as u32);
         }
@@ -48,7 +47,7 @@ impl<W: Write> Writer<W> {
         Ok(self.links.len() as u32 - 1)
     }
 
-    /// Appends a packet.
+    /// Appends a packet. A pcap file takes only one link type.
     pub fn write(&mut self, packet: &Packet<'_>) -> io::Result<()> {
         let longest = match self.format {
             Format::Pcap => pcap::USUAL_SNAP_LEN as usize,
@@ -74,10 +73,15 @@ impl<W: Write> Writer<W> {
         }
     }
 
-    /// Flushes and returns the sink. A capture with no link type so far is an empty Ethernet capture.
-    pub fn finish(mut self) -> io::Result<W> {
+    /// Flushes and returns the sink. A capture with no packets is an Ethernet capture.
+    pub fn finish(self) -> io::Result<W> {
+        self.finish_as(LinkType::ETHERNET)
+    }
+
+    /// The same, with the link type that a capture with no packets gets.
+    pub fn finish_as(mut self, link_type: LinkType) -> io::Result<W> {
         if self.links.is_empty() {
-            self.declare(LinkType::ETHERNET)?;
+            self.declare(link_type)?;
         }
         self.sink.flush()?;
         Ok(self.sink)

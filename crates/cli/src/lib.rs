@@ -7,8 +7,13 @@ pub mod input;
 pub mod output;
 pub mod status;
 
+mod classic;
 mod compare;
+mod dump;
+mod engine;
+mod filter;
 mod manual;
+mod seccomp;
 mod verify;
 
 use std::process::ExitCode;
@@ -38,6 +43,9 @@ Exit status:
 enum Command {
     Verify(verify::Args),
     Compare(compare::Args),
+    Dump(dump::Args),
+    Filter(filter::Args),
+    Seccomp(seccomp::Args),
 
     Completions(manual::CompletionsArgs),
     Man(manual::ManArgs),
@@ -48,6 +56,9 @@ impl Command {
         match self {
             Command::Verify(args) => verify::run(&args),
             Command::Compare(args) => compare::run(&args),
+            Command::Dump(args) => dump::run(&args),
+            Command::Filter(args) => filter::run(&args),
+            Command::Seccomp(args) => seccomp::run(&args),
 
             Command::Completions(args) => manual::completions(&args),
             Command::Man(args) => manual::man(&args),

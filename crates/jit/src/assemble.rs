@@ -12,7 +12,7 @@ use dynasmrt::{DynamicLabel, DynasmApi, DynasmLabelApi, VecAssembler};
 use crate::frame::{Frame, Register};
 use crate::ir::{Address, Function, Inst, Label, Var, VarSet};
 use crate::optimize::{liveness, optimize};
-use crate::{MachineCode, arch, lower};
+use crate::{MachineCode, MachineFunction, arch, lower};
 
 const FUNCTION_ALIGNMENT: usize = 64;
 /// Processors fetch and cache decoded instructions in lines of this size.
@@ -41,7 +41,10 @@ pub(crate) fn assemble(code: &Code, entries: *const Entry, optimizing: bool) -> 
         let layout = Emitter::new(&mut asm, &plan, &callees, Some(&draft)).function();
         origins.push((start, None));
         origins.extend(layout.origins);
-        functions.push(start..asm.offset().0);
+        functions.push(MachineFunction {
+            first_insn: plan.function.steps[0].origin,
+            bytes: start..asm.offset().0,
+        });
     }
     let bytes = asm
         .finalize()

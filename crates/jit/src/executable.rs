@@ -30,8 +30,9 @@ impl Compiled {
         }
         for function in &machine.functions {
             // SAFETY: a function starts at this offset, and takes and returns what an entry does.
-            let call =
-                unsafe { mem::transmute::<*const u8, EntryFn>(pages.ptr(AssemblyOffset(function.start))) };
+            let call = unsafe {
+                mem::transmute::<*const u8, EntryFn>(pages.ptr(AssemblyOffset(function.bytes.start)))
+            };
             entries.push(Entry { call, data: ptr::null() });
         }
         Ok(Self { entries, _pages: pages })

@@ -104,9 +104,19 @@ fn no_backend(code: &Code) -> Error {
 pub struct MachineCode {
     /// The instructions of all functions.
     pub bytes: Vec<u8>,
-    /// Each function's part of them. Padding lies between.
-    pub functions: Vec<Range<usize>>,
+    /// The functions, in the program's order.
+    pub functions: Vec<MachineFunction>,
     /// Ascending offsets, each with the BPF instruction that the code from there on stands for.
     /// A prologue and the way out of a stopped run stand for none.
     pub origins: Vec<(usize, Option<InsnIdx>)>,
+}
+
+/// One function of a [`MachineCode`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct MachineFunction {
+    /// The BPF instruction that it starts with.
+    pub first_insn: InsnIdx,
+    /// Its part of the machine code. Padding lies between functions.
+    pub bytes: Range<usize>,
 }

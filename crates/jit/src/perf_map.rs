@@ -7,14 +7,14 @@ use std::os::unix::fs::OpenOptionsExt;
 use bpfv_runtime::Error;
 use bpfv_runtime::code::Code;
 
-use crate::MachineCode;
+use crate::{MachineCode, MachineFunction};
 
 /// Adds a line for each function of `machine`, which is mapped at `base`.
 pub(crate) fn append(code: &Code, machine: &MachineCode, base: usize) -> Result<(), Error> {
     let program: String = code.name().chars().map(|c| if c.is_control() { '_' } else { c }).collect();
     let mut lines = String::new();
-    for (function, bytes) in code.functions().iter().zip(&machine.functions) {
-        let suffix = match code.origins()[function.ops.start].0 {
+    for MachineFunction { first_insn, bytes } in &machine.functions {
+        let suffix = match first_insn.0 {
             0 => String::new(),
             first => format!("+{first}"),
         };
