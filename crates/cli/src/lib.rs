@@ -3,6 +3,7 @@
 //! Each subcommand is a module with an `Args` and a `run`. What they share is in [`input`] (opening
 //! an object for a kernel), [`output`] (standard output, files and colour) and [`status`].
 
+pub mod flamegraph;
 pub mod input;
 pub mod output;
 pub mod status;
@@ -14,10 +15,13 @@ mod engine;
 mod filter;
 mod manual;
 mod seccomp;
+mod trace;
 mod verify;
 
 use std::process::ExitCode;
 
+#[cfg(has_tracer)]
+pub use bpfv_trace::session::agent;
 use clap::{Parser, Subcommand};
 
 use status::Status;
@@ -47,6 +51,7 @@ enum Command {
     Filter(filter::Args),
     Seccomp(seccomp::Args),
 
+    Trace(trace::Args),
     Completions(manual::CompletionsArgs),
     Man(manual::ManArgs),
 }
@@ -60,6 +65,7 @@ impl Command {
             Command::Filter(args) => filter::run(&args),
             Command::Seccomp(args) => seccomp::run(&args),
 
+            Command::Trace(args) => trace::run(&args),
             Command::Completions(args) => manual::completions(&args),
             Command::Man(args) => manual::man(&args),
         }

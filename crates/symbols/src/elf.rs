@@ -114,6 +114,11 @@ impl Elf {
         self.file().section_by_name(name).is_some()
     }
 
+    /// Whether it imports or exports a symbol of this name.
+    pub fn mentions(&self, name: &str) -> bool {
+        self.file().dynamic_symbols().any(|symbol| symbol.name() == Ok(name))
+    }
+
     /// Its functions, by address. Of several names for one address, the plainest comes first.
     pub fn functions(&self) -> Vec<Symbol<'_>> {
         let mut functions = Vec::new();

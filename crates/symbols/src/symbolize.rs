@@ -1,10 +1,14 @@
 //! From addresses to functions, files and lines.
 
-use crate::elf::{self, Reader};
+use std::ops::Range;
+use std::sync::Arc;
+
+use gimli::{EndianArcSlice, LittleEndian, SectionId};
+
 use crate::{Elf, Symbol, demangle};
 
 /// One function of a stack trace. An inlined function has a frame of its own.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct Frame {
     /// Its demangled name, or else where the address is.
@@ -23,27 +27,35 @@ impl Frame {
 }
 
 /// Looks up addresses in one file.
-pub struct Symbolizer<'a> {
-    symbols: Vec<Symbol<'a>>,
-    lines: Option<addr2line::Context<Reader<'a>>>,
+pub struct Symbolizer {
+    /// Each function's addresses and its symbol's name, in order.
+    symbols: Vec<(Range<u64>, String)>,
+    lines: Option<addr2line::Context<EndianArcSlice<LittleEndian>>>,
 }
 
-impl Elf {
-    /// Runs `action` with a symbolizer for this file.
-    pub fn symbolize<T>(&self, action: impl FnOnce(&Symbolizer<'_>) -> T) -> T {
-        let sections = self.dwarf_sections();
-        let mut symbols = self.functions();
-        symbols.dedup_by_key(|symbol| symbol.address);
-        action(&Symbolizer { symbols, lines: addr2line::Context::from_dwarf(elf::dwarf(&sections)).ok() })
+impl Symbolizer {
+    /// Copies what it needs from `elf`.
+    pub fn new(elf: &Elf) -> Self {
+        let mut functions = elf.functions();
+        functions.dedup_by_key(|symbol| symbol.address);
+        let extent = |symbol: &Symbol<'_>| symbol.address..symbol.address.saturating_add(symbol.size.max(1));
+        let section = |id| match id {
+            SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro => Arc::default(),
+            _ => Arc::from(elf.section(id.name())),
+        };
+        let dwarf =
+            gimli::Dwarf::load(|id| Ok::<_, gimli::Error>(EndianArcSlice::new(section(id), LittleEndian)));
+        Self {
+            symbols: functions.iter().map(|symbol| (extent(symbol), symbol.name.to_owned())).collect(),
+            lines: dwarf.and_then(addr2line::Context::from_dwarf).ok(),
+        }
     }
-}
 
-impl Symbolizer<'_> {
-    /// The function that holds `address`.
-    pub fn symbol(&self, address: u64) -> Option<Symbol<'_>> {
-        let symbol =
-            *self.symbols[..self.symbols.partition_point(|symbol| symbol.address <= address)].last()?;
-        (address - symbol.address < symbol.size.max(1)).then_some(symbol)
+    /// The start and the symbol of the function that holds `address`.
+    pub fn symbol(&self, address: u64) -> Option<(u64, &str)> {
+        let (extent, name) =
+            self.symbols[..self.symbols.partition_point(|it| it.0.start <= address)].last()?;
+        extent.contains(&address).then_some((extent.start, name))
     }
 
     /// The frames of the instruction at `address`, innermost first; none if nothing is known about it.
@@ -60,9 +72,9 @@ impl Symbolizer<'_> {
             });
         }
         // The symbol has the name that globs match, and the scope that DWARF leaves out for a static function.
-        if let Some(symbol) = self.symbol(address) {
+        if let Some((_, name)) = self.symbol(address) {
             let outermost = frames.pop().unwrap_or_else(|| Frame::named(String::new()));
-            let name = symbol.name.strip_suffix(".cold").unwrap_or(symbol.name);
+            let name = name.strip_suffix(".cold").unwrap_or(name);
             frames.push(Frame { function: demangle(name).into_owned(), ..outermost });
         }
         frames

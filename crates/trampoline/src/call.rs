@@ -66,6 +66,12 @@ impl Moment<'_> {
         hook.handler.call(&Call { moment: self, hook })
     }
 
+    /// The innermost recorded call around this one.
+    #[inline]
+    pub fn below(&self) -> RecordRef {
+        self.record.map_or_else(|| self.section.thread.shadow.below(self.section, self.frame), Record::parent)
+    }
+
     #[inline]
     fn stack_word(&self, index: usize) -> u64 {
         // SAFETY: callers stay below a target's `stack_words`, which its maker vouched for.
@@ -120,6 +126,26 @@ impl Call<'_> {
             true => unsafe { Record::at(frame.keep) }.caller_address.get(),
             false => frame.return_address,
         }
+    }
+
+    /// The function of the innermost call around this one that has an exit hook or a span.
+    #[inline]
+    pub fn enclosing_function(&self) -> Option<usize> {
+        Some(self.moment.below()?.site.get()?.extent.start)
+    }
+
+    /// Whether the caller named this function in its instruction, as a library does for its own
+    /// private calls, rather than go through a pointer or the linker's table.
+    #[inline]
+    pub fn is_direct(&self) -> bool {
+        // SAFETY: a return address follows a call, in code that is mapped.
+        unsafe { arch::called_before(self.return_address()) == Some(self.function()) }
+    }
+
+    /// Where the stack arguments begin.
+    #[inline]
+    pub fn stack_arguments(&self) -> usize {
+        self.moment.frame.caller_stack()
     }
 
     /// Part of an argument, as it was on entry; zero for a location that does not exist or was not asked for.

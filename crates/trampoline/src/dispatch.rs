@@ -9,7 +9,7 @@ use crate::arch::{Frame, Vectors};
 use crate::call::Moment;
 use crate::record::Record;
 use crate::site::{Site, Table};
-use crate::thread::{MISSED, Section, Thread};
+use crate::thread::{Section, Thread, missed_calls};
 use crate::{Kind, metadata};
 
 /// What the trampoline does next, unless it is given a record to call the body with.
@@ -80,7 +80,7 @@ fn record_call(table: &Table, moment: &Moment<'_>) -> usize {
     }
     let has_exits = !table.of_kind(Kind::Exit).is_empty();
     let Some(record) = thread.shadow.push(moment.frame, parent, moment.site, table.newest_link) else {
-        MISSED.fetch_add(has_exits.into(), Ordering::Relaxed);
+        missed_calls().fetch_add(has_exits.into(), Ordering::Relaxed);
         table
             .of_kind(Kind::Span)
             .iter()

@@ -48,10 +48,12 @@ pub(crate) enum Room {
 }
 
 impl Image {
-    /// Describes `module`, whose code symbols cover `extents` in memory, and keeps it loaded.
+    /// Describes `module`, whose code symbols cover `extents` in memory.
     /// Extents outside its code are left out.
-    pub fn new(module: Module, extents: impl IntoIterator<Item = Range<usize>>) -> Arc<Self> {
-        module.pin();
+    ///
+    /// # Safety
+    /// The extents are true, and no module that is loaded now is ever unloaded: see [`Module::pin`].
+    pub unsafe fn new(module: Module, extents: impl IntoIterator<Item = Range<usize>>) -> Arc<Self> {
         let in_code = |extent: &Range<usize>| {
             extent.start < extent.end
                 && module.is_code(extent.start)
@@ -71,7 +73,7 @@ impl Image {
     /// The function that starts at `address`.
     ///
     /// # Safety
-    /// The image's extents are true, and `address` is the entry of a function that follows the
+    /// `address` is the entry of a function that follows the
     /// platform's calling convention as to its stack and return address. If it is given exit hooks,
     /// it must not return twice, as `setjmp` and `vfork` do.
     pub unsafe fn function(self: &Arc<Self>, address: usize) -> Option<Function> {
@@ -127,8 +129,7 @@ impl Function {
         let segment = image.module.segment_range(extent.start).ok_or(Unsuitable::TooShort)?;
         let previous_end = self.index.checked_sub(1).map_or(0, |index| image.extents[index].end);
         let next_start = image.extents.get(self.index + 1).map_or(usize::MAX, |next| next.start);
-        // The bytes after the function may be borrowed, up to the next one's padding.
-        let end = next_start.saturating_sub(INDEX_LEN).max(extent.end).min(next_start).min(segment.end);
+        let end = next_start.min(segment.end);
         let bytes = |range| image.module.bytes(range).unwrap_or_default();
 
         let start = extent.start + if bytes(extent.start..end).starts_with(&LANDING_PAD) { 4 } else { 0 };
@@ -140,6 +141,10 @@ impl Function {
             Some((len, false)) => (len, Room::Nops),
             None => (arch::movable_length(code, size)?, Room::Instructions),
         };
+        // The bytes after the function may be borrowed, up to the next one's padding.
+        if start + len > extent.end.max(next_start.saturating_sub(INDEX_LEN)) {
+            return Err(Unsuitable::TooShort);
+        }
         if room == Room::Instructions && self.is_landed_in(start + len - extent.start) {
             return Err(Unsuitable::BranchIntoEntry);
         }

@@ -53,13 +53,12 @@ fn exported(name: &CStr, modules: &[Module]) -> Option<Function> {
     const RTLD_DL_SYMENT: i32 = 1;
     // SAFETY: the names are C strings, and the loader fills in `symbol` when it succeeds.
     let (address, size) = unsafe {
-        let libc = libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        let address = libc::dlsym(libc, name.as_ptr());
+        let address = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
         let mut symbol: *mut c_void = ptr::null_mut();
         libc::dladdr1(address, &mut std::mem::zeroed(), &mut symbol, RTLD_DL_SYMENT);
         (address as usize, symbol.cast::<libc::Elf64_Sym>().as_ref()?.st_size as usize)
     };
     let module = modules.iter().find(|module| module.is_code(address))?;
-    // SAFETY: it is an exported function, and gets only an entry hook.
+    // SAFETY: it is an exported function of a library that is never unloaded, and gets only an entry hook.
     unsafe { Image::new(module.clone(), std::iter::once(address..address + size)).function(address) }
 }

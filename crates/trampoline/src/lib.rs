@@ -40,5 +40,6 @@ pub use jumps::watch_jumps;
 pub use link::{Kind, Link, Lookup, Options, Target, prepare};
 pub use memory::read_memory;
 pub use module::Module;
+pub use patch::is_single_threaded;
 pub use stack::{Depot, Source, StackId};
-pub use thread::{ThreadId, Untraced, missed_calls};
+pub use thread::{ThreadId, Untraced, count_missed_calls_in, missed_calls};

@@ -93,7 +93,8 @@ impl Module {
     }
 
     /// Keeps the module loaded for good, since patches and stubs refer to it.
-    pub(crate) fn pin(&self) {
+    /// This would run its constructors if they have not run yet; a module loaded at start needs no pin.
+    pub fn pin(&self) {
         let Ok(path) = std::ffi::CString::new(self.path.as_os_str().as_bytes()) else { return };
         // SAFETY: with RTLD_NOLOAD nothing is loaded; the handle is never used.
         unsafe {
@@ -118,7 +119,7 @@ impl Module {
     pub(crate) fn bytes(&self, range: Range<usize>) -> Option<&[u8]> {
         let segment = self.segment(range.start)?;
         let readable = range.end <= segment.range.end && segment.flags & libc::PF_R != 0;
-        // SAFETY: the range is inside a readable segment of a module that an `Image` has pinned.
+        // SAFETY: the range is inside a readable segment of a module that an `Image` was promised stays loaded.
         readable.then(|| unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) })
     }
 

@@ -11,15 +11,22 @@ use crate::shadow::ShadowStack;
 use crate::stack::Unwinder;
 use crate::{arch, patch};
 
-/// Counted by the assembly when a call arrives while its thread is inside a handler.
-pub(crate) static MISSED: AtomicU64 = AtomicU64::new(0);
+static MISSED_HERE: AtomicU64 = AtomicU64::new(0);
+/// What the assembly counts in when a call arrives while its thread is inside a handler.
+pub(crate) static MISSED: AtomicPtr<AtomicU64> = AtomicPtr::new((&raw const MISSED_HERE).cast_mut());
 /// Every thread's state, newest first. A state is never freed, but passes on when its thread has died.
 static THREADS: AtomicPtr<Thread> = AtomicPtr::new(ptr::null_mut());
 static THREAD_COUNT: AtomicU32 = AtomicU32::new(0);
 
 /// How many calls ran without their hooks: they came from a handler, or from a signal that interrupted one.
-pub fn missed_calls() -> u64 {
-    MISSED.load(Ordering::Relaxed)
+pub fn missed_calls() -> &'static AtomicU64 {
+    // SAFETY: the pointer always comes from a `&'static`.
+    unsafe { &*MISSED.load(Ordering::Relaxed) }
+}
+
+/// Moves the count of missed calls, for example to memory that outlives the process.
+pub fn count_missed_calls_in(counter: &'static AtomicU64) {
+    MISSED.store(ptr::from_ref(counter).cast_mut(), Ordering::Relaxed);
 }
 
 /// The thread-local variables, which the assembly defines and reads too.

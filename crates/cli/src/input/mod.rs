@@ -61,7 +61,7 @@ pub enum LoaderChoice {
     Aya,
 }
 
-fn parse_capacity(text: &str) -> Result<(String, u32), &'static str> {
+pub(crate) fn parse_capacity(text: &str) -> Result<(String, u32), &'static str> {
     let parse = || {
         let (place, count) = text.split_once('=')?;
         Some((place.trim().strip_suffix(".max_entries")?.to_owned(), count.trim().parse().ok()?))

@@ -7,6 +7,7 @@ mod protect;
 
 pub(crate) use arena::Arena;
 pub(crate) use batch::Batch;
+pub use pause::is_single_threaded;
 
 /// Makes every other thread pass a memory barrier and fetch its instructions anew. Returns false on a
 /// kernel that cannot; there, the change of protection that ends each patch interrupts them instead.

@@ -27,7 +27,7 @@ struct Paused {
 }
 
 /// Whether the process is known to have no other thread.
-pub(super) fn is_single_threaded() -> bool {
+pub fn is_single_threaded() -> bool {
     // SAFETY: the name is a C string. Since glibc 2.32 it names a byte that lives as long as the process.
     static FLAG: LazyLock<usize> = LazyLock::new(|| unsafe {
         libc::dlsym(libc::RTLD_DEFAULT, c"__libc_single_threaded".as_ptr()) as usize

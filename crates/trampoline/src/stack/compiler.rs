@@ -4,7 +4,7 @@
 //! entry is followed only while it returns into such a function, and the trace is given only if
 //! that leads to the bottom: a frame of other code in between would hide its caller.
 
-use crate::record::{Record, RecordRef};
+use crate::record::RecordRef;
 use crate::{Call, arch, read_memory};
 
 const PAGE: usize = 4096;
@@ -49,13 +49,7 @@ pub(super) fn trace(call: &Call<'_>, frames: &mut [u64]) -> Option<usize> {
 
 /// The innermost recorded call that is not this one, nor one that tail-called it.
 fn recorded_callers(call: &Call<'_>) -> RecordRef {
-    let moment = call.moment;
-    let own = |record: &'static Record| record.first_of_tail_calls().parent();
-    match moment.record {
-        Some(record) => own(record),
-        None if moment.frame.return_address == arch::exit_point() => {
-            own(moment.section.thread.shadow.below(moment.section, moment.frame)?)
-        }
-        None => moment.section.thread.shadow.below(moment.section, moment.frame),
-    }
+    let below = call.moment.below()?;
+    let is_tail_call = call.moment.frame.return_address == arch::exit_point();
+    if is_tail_call { below.first_of_tail_calls().parent() } else { Some(below) }
 }

@@ -13,7 +13,7 @@ pub struct Depot<'a> {
     dropped: &'a AtomicU64,
     /// Open addressing. A slot holds half of a trace's hash above its id.
     slots: &'a [AtomicU64],
-    /// Each trace is its length and then its frames. Its id is where the frames begin.
+    /// Each trace is a weight, its length and then its frames. Its id is where the frames begin.
     traces: &'a [AtomicU64],
 }
 
@@ -40,6 +40,32 @@ impl<'a> Depot<'a> {
     /// The frames of a stored trace.
     pub fn frames(&self, id: StackId) -> Option<Vec<u64>> {
         Some(self.stored(id)?.iter().map(|frame| frame.load(Ordering::Relaxed)).collect())
+    }
+
+    /// Adds to a stored trace's weight: a count, a time or a size, as the caller likes.
+    #[inline]
+    pub fn add_weight(&self, id: StackId, weight: u64) {
+        if let Some(total) = self.weight(id) {
+            total.fetch_add(weight, Ordering::Relaxed);
+        }
+    }
+
+    /// Every stored trace that has a weight.
+    pub fn weights(&self) -> impl Iterator<Item = (StackId, u64)> {
+        let mut start = 0;
+        let ids = std::iter::from_fn(move || {
+            let id =
+                StackId(Some(start).filter(|&start| start < self.used.load(Ordering::Relaxed))? as u32 + 2);
+            start += self.stored(id)?.len() as u64 + 2;
+            Some(id)
+        });
+        ids.filter_map(|id| Some((id, self.weight(id)?.load(Ordering::Relaxed))))
+            .filter(|&(_, weight)| weight != 0)
+    }
+
+    #[inline]
+    fn weight(&self, id: StackId) -> Option<&'a AtomicU64> {
+        self.traces.get((id.0 as usize).checked_sub(2)?)
     }
 
     /// How many traces found no room.
@@ -85,12 +111,12 @@ impl<'a> Depot<'a> {
     #[cold]
     fn append(&self, frames: &[u64]) -> Option<StackId> {
         let reserve = |used: u64| {
-            Some(used.checked_add(frames.len() as u64 + 1)?).filter(|&end| end <= self.traces.len() as u64)
+            Some(used.checked_add(frames.len() as u64 + 2)?).filter(|&end| end <= self.traces.len() as u64)
         };
         let start = self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, reserve).ok()? as usize;
-        let words = std::iter::once(frames.len() as u64).chain(frames.iter().copied());
+        let words = [0, frames.len() as u64].into_iter().chain(frames.iter().copied());
         self.traces[start..].iter().zip(words).for_each(|(place, word)| place.store(word, Ordering::Relaxed));
-        Some(StackId(start as u32 + 1))
+        Some(StackId(start as u32 + 2))
     }
 }
 
@@ -139,12 +165,21 @@ mod tests {
     }
 
     #[test]
+    fn weights_add_up_by_trace() {
+        let words = words(1024);
+        let depot = Depot::new(&words).unwrap();
+        let [a, _, c] = [&[1, 2][..], &[3], &[4, 5, 6]].map(|trace| depot.store(trace).unwrap());
+        [(a, 1), (c, 5), (a, 2)].into_iter().for_each(|(id, weight)| depot.add_weight(id, weight));
+        assert_eq!(depot.weights().collect::<Vec<_>>(), [(a, 3), (c, 5)]);
+    }
+
+    #[test]
     fn a_full_depot_counts_what_it_drops_and_keeps_the_rest() {
         let words = words(256);
         let depot = Depot::new(&words).unwrap();
         let ids: Vec<_> = (0..100).map(|n| depot.store(&[n; 20])).collect();
-        assert_eq!(ids.iter().flatten().count(), 11);
-        assert_eq!(depot.dropped(), 89);
+        assert_eq!(ids.iter().flatten().count(), 10);
+        assert_eq!(depot.dropped(), 90);
         assert_eq!(depot.store(&[0; 20]), ids[0]);
     }
 

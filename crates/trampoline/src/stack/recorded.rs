@@ -38,10 +38,7 @@ fn returns_into(address: usize, record: &Record) -> bool {
 /// Fills `frames` with return addresses, and returns how many.
 pub(super) fn trace(moment: &Moment<'_>, frames: &mut [u64]) -> Option<usize> {
     let (thread, frame) = (moment.section.thread, moment.frame);
-    let below = match moment.record {
-        Some(own) => own.parent(),
-        None => jumps::are_watched().then(|| thread.shadow.below(moment.section, frame))?,
-    }?;
+    let below = moment.below()?;
     if !jumps::are_watched() || !thread.shadow.is_complete() {
         return None;
     }

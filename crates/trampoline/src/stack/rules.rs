@@ -98,7 +98,6 @@ static MODULES: OnceLock<(Vec<Module>, Option<FindObject>)> = OnceLock::new();
 pub(crate) fn remember_modules() {
     MODULES.get_or_init(|| {
         let modules = Module::all();
-        modules.iter().for_each(Module::pin);
         // SAFETY: the name is a C string, and this is that function's type.
         let find = unsafe {
             std::mem::transmute::<*mut c_void, Option<FindObject>>(libc::dlsym(

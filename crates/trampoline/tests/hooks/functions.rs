@@ -76,7 +76,8 @@ unsafe extern "C" {
 
 /// An image of `extents` in this program.
 pub fn image(extents: impl IntoIterator<Item = std::ops::Range<usize>>) -> Arc<Image> {
-    Image::new(Module::all().swap_remove(0), extents)
+    // SAFETY: callers pass true extents, and the tests unload nothing.
+    unsafe { Image::new(Module::all().swap_remove(0), extents) }
 }
 
 /// One function of each shape, which no other test uses.

@@ -1,5 +1,7 @@
 //! What links do: their kinds, their order, their lookups, and all-or-nothing attaching.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use bpfv_trampoline::{Error, Kind, Link, Location, Lookup, Options, Unsuitable, Untraced, missed_calls};
 
 use crate::functions::{Log, Set, Shape};
@@ -139,12 +141,12 @@ fn a_call_from_a_handler_is_missed_and_counted() {
         &set.targets(&[Shape::Padded]),
         Options::default(),
     );
-    let before = missed_calls();
+    let before = missed_calls().load(Relaxed);
     assert_eq!(add(1, 2), 3);
     let untraced = Untraced::begin();
     assert_eq!(add(1, 2), 3);
     drop(untraced);
-    assert_eq!((log.take(), missed_calls() - before), (vec![10], 1));
+    assert_eq!((log.take(), missed_calls().load(Relaxed) - before), (vec![10], 1));
 }
 
 #[test]

@@ -66,3 +66,15 @@ pub unsafe fn write_switch(address: usize, switch: Switch) {
     // SAFETY: the address is aligned and writable.
     unsafe { AtomicU32::from_ptr(address as *mut u32) }.store(u32::from_le_bytes(switch), Ordering::Release);
 }
+
+/// The target of the instruction that ends at `return_address`, if that is a direct call.
+///
+/// # Safety
+/// The instruction before `return_address` is readable.
+#[inline]
+pub unsafe fn called_before(return_address: usize) -> Option<usize> {
+    let at = return_address - SWITCH_LEN;
+    // SAFETY: the caller's promise.
+    let insn = unsafe { (at as *const u32).read() };
+    (insn >> 26 == 0x25).then(|| at.wrapping_add_signed(((insn << 6) as i32 >> 4) as isize))
+}

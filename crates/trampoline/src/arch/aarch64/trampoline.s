@@ -166,7 +166,7 @@ bpfv_is_nested:
     and x0, x0, 1
     cbz x0, 3f
 1:  adrp x1, {missed}
-    add x1, x1, :lo12:{missed}
+    ldr x1, [x1, :lo12:{missed}]
 2:  ldxr x2, [x1]
     add x2, x2, 1
     stxr w3, x2, [x1]

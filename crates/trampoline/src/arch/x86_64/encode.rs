@@ -89,3 +89,14 @@ pub unsafe fn write_switch(address: usize, switch: Switch) {
         std::arch::asm!("mov [{}], {}", in(reg) word, in(reg) u64::from_le_bytes(bytes), options(nostack));
     }
 }
+
+/// The target of the instruction that ends at `return_address`, if that is a direct call.
+///
+/// # Safety
+/// The five bytes before `return_address` are readable.
+#[inline]
+pub unsafe fn called_before(return_address: usize) -> Option<usize> {
+    // SAFETY: the caller's promise.
+    let [opcode, distance @ ..] = unsafe { ((return_address - SWITCH_LEN) as *const Switch).read() };
+    (opcode == 0xe8).then(|| return_address.wrapping_add_signed(i32::from_le_bytes(distance) as isize))
+}

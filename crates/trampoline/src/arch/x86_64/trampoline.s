@@ -236,7 +236,8 @@ bpfv_is_nested:
     test byte ptr [rsi + 8], 1
     jnz 1f
     ret
-1:  lock inc qword ptr [rip + {missed}]
+1:  mov rcx, [rip + {missed}]
+    lock inc qword ptr [rcx]
 2:  stc
     ret
     .cfi_endproc

@@ -1,0 +1,27 @@
+//! BPF programs, a profiler and a leak finder on the functions of user processes.
+//!
+//! A [`Process`] finds the running process's functions. [`Programs`] and [`Profiler`] attach to them.
+//! A [`session`] does the same inside a command that it starts, and keeps every result in memory that
+//! it shares with the command, so that a crash loses nothing.
+//!
+//! `unsafe` is confined to `shared`, `program::{probe, helpers}`, `session::{agent, signals}`, and
+//! the few places that vouch for a function to the trampoline.
+#![cfg(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))]
+
+mod error;
+mod leaks;
+mod process;
+mod profile;
+mod program;
+mod seats;
+pub mod session;
+mod shared;
+mod stacks;
+
+pub use bpfv_symbols::Frame;
+pub use error::Error;
+pub use leaks::{DoubleFree, Leak};
+pub use process::{Metadata, Process, Selection, Skipped};
+pub use profile::{FunctionTime, Profiler};
+pub use program::{Attachment, Programs};
+pub use stacks::{StackSource, Symbols};

@@ -1,0 +1,235 @@
+//! The profile's counters: a sheet for each thread, which only that thread writes.
+//!
+//! At each event, the time since the last one goes to the function on top of the sheet's stack. A
+//! function's total grows when its outermost call ends, so recursion is not counted twice.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bpfv_trampoline::{Call, Handler, StackId, ThreadId, ticks};
+
+use crate::Error;
+use crate::seats::Seats;
+use crate::shared::{Block, Memory};
+use crate::stacks::Collector;
+
+/// Calls deeper than this are counted, and their time goes to the deepest one that fits.
+const MAX_DEPTH: usize = 1 << 16;
+/// The call tree stops growing at this depth.
+const MAX_TREE_DEPTH: usize = 512;
+/// The address space for all sheets, and the fewest and the most that there are.
+const BUDGET_WORDS: usize = 1 << 28;
+const SHEETS: std::ops::RangeInclusive<usize> = 64..=1024;
+const HEADER_WORDS: usize = 8;
+
+pub(crate) struct Ledger {
+    functions: usize,
+    seats: Seats,
+    sheets: Block,
+    /// The calls of threads that came too late for a sheet.
+    untimed_calls: Block,
+    /// Its depot holds the call tree: a node is the trace `[parent, function]`, weighed by self time.
+    tree: Option<Arc<Collector>>,
+}
+
+/// One function's counts, in ticks.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Totals {
+    pub calls: u64,
+    pub own: u64,
+    pub total: u64,
+}
+
+struct Sheet<'a> {
+    /// The pid and the tid.
+    owner: &'a AtomicU64,
+    last_event: &'a AtomicU64,
+    depth: &'a AtomicU64,
+    /// For each open call: its node above its function, and when it began.
+    stack: &'a [[AtomicU64; 2]],
+    /// For each function: its calls, own time, total time and open calls.
+    counters: &'a [[AtomicU64; 4]],
+}
+
+#[inline]
+fn add(counter: &AtomicU64, amount: u64) -> u64 {
+    let sum = counter.load(Relaxed).wrapping_add(amount);
+    counter.store(sum, Relaxed);
+    sum
+}
+
+impl Sheet<'_> {
+    /// The innermost call that fits on the stack: its function and its node.
+    #[inline]
+    fn top(&self) -> Option<(usize, u32)> {
+        let [entry, _] = &self.stack[(self.depth.load(Relaxed) as usize).min(MAX_DEPTH).checked_sub(1)?];
+        let entry = entry.load(Relaxed);
+        Some((entry as u32 as usize, (entry >> 32) as u32))
+    }
+
+    #[inline]
+    fn pop(&self) {
+        let Some(depth) = self.depth.load(Relaxed).checked_sub(1) else { return };
+        self.depth.store(depth, Relaxed);
+        if let Some([entry, began]) = self.stack.get(depth as usize)
+            && let Some([_, _, total, open]) = self.counters.get(entry.load(Relaxed) as u32 as usize)
+            && add(open, u64::MAX) == 0
+        {
+            add(total, self.last_event.load(Relaxed).saturating_sub(began.load(Relaxed)));
+        }
+    }
+}
+
+impl Ledger {
+    pub fn new(memory: &mut Memory, functions: usize, tree: Option<Arc<Collector>>) -> Result<Self, Error> {
+        let sheets = (BUDGET_WORDS / Self::sheet_words(functions)).clamp(*SHEETS.start(), *SHEETS.end());
+        let (seats, untimed_calls) = (Seats::new(memory)?, memory.block(functions)?);
+        Ok(Self {
+            functions,
+            seats,
+            untimed_calls,
+            sheets: memory.block(sheets * Self::sheet_words(functions))?,
+            tree,
+        })
+    }
+
+    #[inline]
+    fn sheet_words(functions: usize) -> usize {
+        HEADER_WORDS + 2 * MAX_DEPTH + 4 * functions
+    }
+
+    #[inline]
+    fn sheet(&self, seat: usize) -> Option<Sheet<'_>> {
+        let len = Self::sheet_words(self.functions);
+        let (header, rest) =
+            self.sheets.get(seat * len..(seat + 1) * len)?.split_first_chunk::<HEADER_WORDS>()?;
+        let (stack, counters) = rest.split_at(2 * MAX_DEPTH);
+        let [owner, last_event, depth, ..] = header;
+        Some(Sheet { owner, last_event, depth, stack: stack.as_chunks().0, counters: counters.as_chunks().0 })
+    }
+
+    #[inline]
+    fn sheet_of(&self, thread: ThreadId) -> Option<Sheet<'_>> {
+        let sheet = self.sheet(self.seats.of(thread) as usize)?;
+        let owner = u64::from(thread.pid) << 32 | u64::from(thread.tid);
+        if sheet.owner.load(Relaxed) != owner {
+            (0..sheet.depth.load(Relaxed)).for_each(|_| sheet.pop());
+            sheet.owner.store(owner, Relaxed);
+            sheet.last_event.store(ticks(), Relaxed);
+        }
+        Some(sheet)
+    }
+
+    /// Gives the time since the last event to the innermost call.
+    #[inline]
+    fn charge(&self, sheet: &Sheet<'_>) {
+        let (before, now) = (sheet.last_event.load(Relaxed), ticks());
+        // The counters of two processors may differ a little.
+        let elapsed = now.saturating_sub(before);
+        sheet.last_event.store(before + elapsed, Relaxed);
+        if let Some((function, node)) = sheet.top()
+            && let Some([_, own, ..]) = sheet.counters.get(function)
+        {
+            add(own, elapsed);
+            if let Some(tree) = &self.tree {
+                tree.depot().add_weight(StackId(node), elapsed);
+            }
+        }
+    }
+
+    #[inline]
+    fn push(&self, sheet: &Sheet<'_>, function: u64, calls: u64) {
+        let Some([count, _, _, open]) = sheet.counters.get(function as usize) else { return };
+        add(count, calls);
+        let depth = sheet.depth.load(Relaxed) as usize;
+        if let Some([entry, began]) = sheet.stack.get(depth) {
+            let node = self.tree.as_ref().map_or(0, |tree| {
+                let parent = sheet.top().map_or(0, |(_, node)| node);
+                let child = (depth < MAX_TREE_DEPTH).then(|| tree.depot().store(&[parent.into(), function]));
+                child.flatten().map_or(parent, |child| child.0)
+            });
+            entry.store(u64::from(node) << 32 | function, Relaxed);
+            began.store(sheet.last_event.load(Relaxed), Relaxed);
+            add(open, 1);
+        }
+        add(sheet.depth, 1);
+    }
+
+    fn used_sheets(&self) -> impl Iterator<Item = Sheet<'_>> {
+        (0..self.seats.taken()).map_while(|seat| self.sheet(seat))
+    }
+
+    /// For each sheet of the process `pid`, its innermost open call's function and node, and the time
+    /// that it has not been given yet. The other processes' calls end with their last event.
+    pub(super) fn unfinished(&self, pid: u32, now: u64) -> Vec<Option<(usize, u32, u64)>> {
+        let of = |sheet: Sheet<'_>| {
+            let (function, node) =
+                sheet.top().filter(|_| sheet.owner.load(Relaxed) >> 32 == u64::from(pid))?;
+            Some((function, node, now.saturating_sub(sheet.last_event.load(Relaxed))))
+        };
+        self.used_sheets().map(of).collect()
+    }
+
+    /// Each function's counts, as if the open calls of the process `pid` ended `now`.
+    pub(super) fn totals(&self, pid: u32, now: u64) -> Vec<Totals> {
+        let untimed = |calls: &AtomicU64| Totals { calls: calls.load(Relaxed), ..Totals::default() };
+        let mut totals: Vec<_> = self.untimed_calls.iter().take(self.functions).map(untimed).collect();
+        for (sheet, unfinished) in self.used_sheets().zip(self.unfinished(pid, now)) {
+            for (sum, [calls, own, total, _]) in totals.iter_mut().zip(sheet.counters) {
+                for (sum, counter) in [(&mut sum.calls, calls), (&mut sum.own, own), (&mut sum.total, total)]
+                {
+                    *sum = sum.saturating_add(counter.load(Relaxed));
+                }
+            }
+            let (innermost, _, pending) = unfinished.unwrap_or_default();
+            let end = sheet.last_event.load(Relaxed).saturating_add(pending);
+            let mut seen = std::collections::HashSet::new();
+            for [entry, began] in sheet.stack.iter().take(sheet.depth.load(Relaxed) as usize) {
+                let function = entry.load(Relaxed) as u32 as usize;
+                if let Some(sum) = totals.get_mut(function).filter(|_| seen.insert(function)) {
+                    sum.total = sum.total.saturating_add(end.saturating_sub(began.load(Relaxed)));
+                    sum.own = sum.own.saturating_add(if function == innermost { pending } else { 0 });
+                }
+            }
+        }
+        totals
+    }
+
+    /// How many calls were counted and not timed.
+    pub fn untimed_calls(&self) -> u64 {
+        self.untimed_calls.iter().map(|calls| calls.load(Relaxed)).fold(0, u64::saturating_add)
+    }
+
+    pub(super) fn tree(&self) -> Option<&Collector> {
+        self.tree.as_deref()
+    }
+}
+
+impl Handler for Ledger {
+    fn call(&self, call: &Call<'_>) -> u64 {
+        match self.sheet_of(call.thread()) {
+            Some(sheet) => {
+                self.charge(&sheet);
+                if call.is_return() { sheet.pop() } else { self.push(&sheet, call.cookie(), 1) }
+            }
+            None => drop(
+                self.untimed_calls[call.cookie() as usize].fetch_add((!call.is_return()).into(), Relaxed),
+            ),
+        }
+        0
+    }
+
+    fn suspend(&self, thread: ThreadId, _: u64) {
+        if let Some(sheet) = self.sheet_of(thread) {
+            self.charge(&sheet);
+            sheet.pop();
+        }
+    }
+
+    /// The time since the jump is not charged yet, so it goes to the calls that it led to.
+    fn resume(&self, thread: ThreadId, function: u64) {
+        if let Some(sheet) = self.sheet_of(thread) {
+            self.push(&sheet, function, 0);
+        }
+    }
+}

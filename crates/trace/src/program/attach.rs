@@ -1,0 +1,161 @@
+//! Attaching one program: verify it against the first function, compare the others, and link.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bpfv_isa::{InsnIdx, opcode};
+use bpfv_loader::{Entry, LinkOptions};
+use bpfv_symbols::Types;
+use bpfv_trampoline::{Kind, Link, Target};
+use bpfv_verifier::{PointerKind, Verified};
+
+use super::layout::{Layout, Prototype, Read};
+use super::probe::{Attached, Context, Probe};
+use super::section::Section;
+use super::{Attachment, Programs};
+use crate::process::{self, Found};
+use crate::{Error, Metadata, Process, Selection};
+
+/// The slots of its context that a program loads from.
+fn slots_read(verified: &Verified) -> BTreeSet<usize> {
+    let insns = (0..).map(InsnIdx).zip(&verified.program().insns);
+    let loads = insns.filter(|&(index, _)| verified.facts(index).pointer() == Some(PointerKind::Context));
+    loads.map(|(_, insn)| insn.off as usize / 8).collect()
+}
+
+/// What a program needs of its context, given the layout that it was verified against.
+pub(super) fn context(verified: &Verified, layout: &Layout) -> Context {
+    let (read, count) = (slots_read(verified), layout.arguments.len());
+    // A helper can be handed the context's address, and read any of it.
+    let calls = verified.program().insns.iter().any(|insn| insn.code == opcode::JMP | opcode::CALL);
+    Context::Arguments {
+        slots: if calls { count } else { read.range(..count).last().map_or(0, |last| last + 1) },
+        result: (calls || read.contains(&count)).then_some(count),
+    }
+}
+
+/// What a program reads, and the function that it was verified against.
+struct Expectation<'a> {
+    program: &'a str,
+    reads: Vec<Read>,
+    first: String,
+    prototype: &'a Prototype<'a>,
+}
+
+impl Expectation<'_> {
+    /// Why the program cannot read this function as it does the first.
+    fn mismatch(&self, prototype: &Prototype<'_>, layout: &Layout) -> Option<String> {
+        let Self { program, first, .. } = self;
+        self.reads.iter().find_map(|&read| {
+            let (name, expected, found) =
+                (self.prototype.name(read), self.prototype.describe(read), prototype.describe(read));
+            let slot =
+                if let Read::Slot(slot) = read { layout.arguments.get(slot) } else { Some(&layout.result) };
+            if found != expected {
+                Some(format!("{program} reads {name}, which is {expected} in {first} but {found} here"))
+            } else if found != "missing" && slot.is_none_or(|slot| !slot.is_known()) {
+                Some(format!("{program} reads {name}, and the calling convention does not say where that is"))
+            } else {
+                None
+            }
+        })
+    }
+}
+
+impl Programs {
+    /// The types of each file that has one of `found`.
+    fn read_types(&self, process: &Process, found: &[Found<'_>], section: &Section) -> Vec<Option<Types>> {
+        let own_types = self.prepared.linker().object().btf().into_iter().flat_map(|btf| btf.own_types());
+        let named =
+            own_types.filter(|ty| ty.is_composite() || ty.is_enum() || ty.kind() == bpfv_btf::Kind::Typedef);
+        let names: Vec<_> = named.map(|ty| bpfv_btf::essential_name(ty.name())).collect();
+        let of_file = |(index, file): (usize, &process::File)| {
+            let symbols: Vec<_> =
+                found.iter().filter(|found| found.file == index).map(|found| found.symbol).collect();
+            let wanted = if section.is_uprobe { &[][..] } else { &symbols };
+            symbols.first().and_then(|_| file.elf.types(wanted, &names))
+        };
+        process.files().iter().enumerate().map(of_file).collect()
+    }
+
+    pub(super) fn attach_entry(
+        &self,
+        process: &Process,
+        entry: &Entry,
+        section: &Section,
+        selection: &Selection,
+    ) -> Result<Attachment, Error> {
+        let patterns =
+            if selection.patterns.is_empty() { section.patterns(entry)? } else { selection.patterns.clone() };
+        let (found, mut skipped) = process.find(&patterns, section.kind, selection.skip_unsuitable)?;
+        let types = self.read_types(process, &found, section);
+        let prototype_of = |found: &Found<'_>| Prototype::new(types[found.file].as_ref(), &found.symbol);
+        let first = found.iter().find(|found| prototype_of(found).is_typed()).unwrap_or(&found[0]);
+        let first_prototype = prototype_of(first);
+        let (btf, func) =
+            first_prototype.declare(&first.name(), types[first.file].as_ref()).map_err(Error::object)?;
+        let target = bpfv_loader::Target::User { btf, func };
+        let options = LinkOptions { hook: Some(section.hook.clone()), attach: None, target };
+        let verified = self.verify(entry, &options, &format!("{} on {}", entry.name, first.name()))?;
+
+        let first_layout = first_prototype.layout();
+        let read = |slot| if slot < first_layout.arguments.len() { Read::Slot(slot) } else { Read::Result };
+        let reads: Vec<_> = if section.is_uprobe {
+            Vec::new()
+        } else {
+            slots_read(&verified).into_iter().map(read).collect()
+        };
+        let untyped = (!reads.is_empty() && !first_prototype.is_typed()).then(|| first.name());
+        let expectation =
+            Expectation { program: &entry.name, reads, first: first.name(), prototype: &first_prototype };
+
+        let (mut kept, mut targets, mut functions) = (Vec::new(), Vec::new(), Vec::new());
+        for found in &found {
+            let prototype = prototype_of(found);
+            let layout = prototype.layout();
+            match expectation.mismatch(&prototype, &layout) {
+                _ if found.symbol.is_clone()
+                    && !expectation.reads.is_empty()
+                    && selection.skip_unsuitable =>
+                {
+                    skipped.push(found.skipped("the compiler has changed its arguments"));
+                }
+                Some(why) if selection.skip_mismatched => skipped.push(found.skipped(why)),
+                Some(why) => {
+                    return Err(Error::Mismatch(format!("cannot attach to {}: {why}", found.name())));
+                }
+                None => {
+                    let target = Target::new(found.function.clone(), functions.len() as u64);
+                    // SAFETY: the function's prototype says that its callers pass those words.
+                    targets.push(unsafe { target.with_stack_words(layout.stack_words()) });
+                    functions.push(Attached {
+                        layout,
+                        cookie: found.cookie,
+                        has_result: section.kind != Kind::Entry,
+                    });
+                    kept.push(found.clone());
+                }
+            }
+        }
+        if let (true, Some(last)) = (kept.is_empty(), skipped.last()) {
+            return Err(Error::Mismatch(format!("cannot attach to {}: {}", last.function, last.reason)));
+        }
+
+        let context = if section.is_uprobe { Context::Registers } else { context(&verified, &first_layout) };
+        // SAFETY: the program was verified against that layout, or as a uprobe, and is loaded into this runtime.
+        let probe = Arc::new(unsafe {
+            Probe::new(self.machine.load(&verified)?, context, functions, self.machine.surroundings.clone())
+        });
+        let link = match &targets[..] {
+            [only] if !section.is_multi && selection.metadata == Metadata::Auto => {
+                if section.kind == Kind::Exit {
+                    bpfv_trampoline::watch_jumps().map_err(Error::system)?;
+                }
+                Link::dedicated(section.kind, probe, only.clone())
+                    .map_err(|error| process::explain(error, &kept))?
+            }
+            _ => process::link(section.kind, probe, (&kept, &targets), selection, &mut skipped)?,
+        };
+        Ok(Attachment { link, skipped, untyped })
+    }
+}

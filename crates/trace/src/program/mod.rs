@@ -1,0 +1,167 @@
+//! The programs of a BPF object, on the functions of the running process.
+
+mod attach;
+mod helpers;
+mod layout;
+mod machine;
+mod probe;
+mod section;
+
+use std::sync::Arc;
+
+use bpfv_abi::Slot;
+use bpfv_driver::{Prepared, Verdict, Verification};
+use bpfv_loader::{Entry, LinkOptions, Object, Settings};
+use bpfv_runtime::Runtime;
+use bpfv_trampoline::{Link, Untraced};
+use bpfv_verifier::Verified;
+
+use crate::shared::Memory;
+use crate::stacks::Collector;
+use crate::{Error, Process, Selection, Skipped, StackSource};
+pub(crate) use machine::{CPUS, Machine, Setup, Surroundings};
+pub(crate) use probe::Probe;
+use section::Section;
+
+/// A BPF object whose maps exist, and whose programs can be attached to this process.
+pub struct Programs {
+    prepared: Prepared,
+    pub(crate) machine: Machine,
+}
+
+/// One program on its functions. Dropping it detaches the program, even while other threads run them.
+#[must_use = "dropping an attachment detaches the program"]
+pub struct Attachment {
+    link: Link,
+    skipped: Vec<Skipped>,
+    /// The function that the program was verified against, if it reads arguments and that has no prototype.
+    pub(crate) untyped: Option<String>,
+}
+
+impl Attachment {
+    /// How many functions the program is attached to.
+    pub fn functions(&self) -> usize {
+        self.link.attached()
+    }
+
+    /// The functions that matched and were left out.
+    pub fn skipped(&self) -> &[Skipped] {
+        &self.skipped
+    }
+}
+
+impl Programs {
+    /// Reads an object and creates its maps.
+    pub fn new(object: impl Into<Vec<u8>>) -> Result<Self, Error> {
+        let mut memory = Memory::private();
+        let stacks = Collector::new(&mut memory, StackSource::Auto)?.into();
+        let setup = Setup { memory, stacks, is_initialised: false, weighs_stacks: false };
+        Self::open("object", object.into(), &Settings::default(), setup)
+    }
+
+    pub(crate) fn open(
+        file_name: &str,
+        object: Vec<u8>,
+        settings: &Settings,
+        setup: Setup,
+    ) -> Result<Self, Error> {
+        let object = Object::parse(file_name, object, None).map_err(Error::object)?;
+        let prepared = Prepared::new(object.into(), &machine::kernel(), settings).map_err(Error::object)?;
+        let linker = prepared.linker();
+        let machine = Machine::new(Arc::clone(linker.maps()), linker.object().btf().cloned(), setup, false)?;
+        Ok(Self { prepared, machine })
+    }
+
+    /// The maps, and what the programs print or send.
+    pub fn runtime(&self) -> &Runtime {
+        &self.machine.runtime
+    }
+
+    /// The names of the programs that can be attached: `fentry`, `fexit`, `fmod_ret`, `uprobe` and
+    /// `uretprobe` programs and their multi forms, other than those that are there to be tail-called.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let is_tail_called = |entry: &Entry| self.tail_calls().any(|(_, _, name)| name == entry.name);
+        self.entries()
+            .filter(move |entry| Section::of(entry).is_some() && !is_tail_called(entry))
+            .map(|entry| &*entry.name)
+    }
+
+    /// Verifies the program `name` against the first selected function and attaches it to all of them, or to none.
+    ///
+    /// # Safety
+    /// If it is an `fmod_ret` program, the functions' callers can take whatever it returns in their place.
+    pub unsafe fn attach(
+        &self,
+        process: &Process,
+        name: &str,
+        selection: &Selection,
+    ) -> Result<Attachment, Error> {
+        let _untraced = Untraced::begin();
+        let entry = self.entry(name)?;
+        let section = Section::of(entry);
+        let section = section.ok_or_else(|| {
+            Error::Object(format!("{name}: a '{}' program cannot trace a function", entry.section))
+        })?;
+        self.fill_program_arrays()?;
+        self.attach_entry(process, entry, &section, selection)
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.prepared.linker().object().programs().iter()
+    }
+
+    /// The programs that are neither attachable nor tail-called.
+    pub(crate) fn others(&self) -> impl Iterator<Item = &Entry> {
+        self.entries().filter(|entry| {
+            Section::of(entry).is_none() && self.tail_calls().all(|(_, _, name)| name != entry.name)
+        })
+    }
+
+    fn entry(&self, name: &str) -> Result<&Entry, Error> {
+        let hint = || bpfv_loader::did_you_mean(name, self.names());
+        self.entries()
+            .find(|entry| entry.name == name)
+            .ok_or_else(|| Error::Object(format!("there is no program '{name}'{}", hint())))
+    }
+
+    /// Each program that the object puts in a program array: the array's name, the key and the program's name.
+    fn tail_calls(&self) -> impl Iterator<Item = (&str, u32, &str)> {
+        self.prepared.linker().maps().iter().flat_map(|map| {
+            map.slots.iter().filter_map(|(key, slot)| {
+                if let Slot::Program(name) = slot { Some((&*map.name, *key, &**name)) } else { None }
+            })
+        })
+    }
+
+    fn fill_program_arrays(&self) -> Result<(), Error> {
+        for (array, key, name) in self.tail_calls() {
+            let Some(array) = self
+                .runtime()
+                .map(array)
+                .filter(|array| array.programs().iter().all(|(used, _)| *used != key))
+            else {
+                continue;
+            };
+            let verified = self.verify(self.entry(name)?, &LinkOptions::default(), name)?;
+            array.set_program(key, &self.machine.load(&verified)?).map_err(Error::object)?;
+        }
+        Ok(())
+    }
+
+    fn verify(&self, entry: &Entry, options: &LinkOptions, subject: &str) -> Result<Verified, Error> {
+        let linked = self
+            .prepared
+            .linker()
+            .link(entry, options)
+            .map_err(|error| Error::Object(format!("{}: {error}", entry.name)))?;
+        let (report, verified) = self.prepared.verify(&linked, &Verification::default());
+        verified.ok_or_else(|| match report.failure {
+            Some(failure) if failure.verdict == Verdict::Reject => {
+                Error::Rejected(failure.render(subject, false))
+            }
+            failure => {
+                Error::Object(format!("{}: {}", entry.name, failure.map(|it| it.message).unwrap_or_default()))
+            }
+        })
+    }
+}

@@ -1,0 +1,103 @@
+//! A verified program as a link's handler: it builds the context and runs the program.
+
+use std::sync::Arc;
+
+use bpfv_runtime::Instance;
+use bpfv_trampoline::{Call, Handler};
+
+use super::layout::{Layout, MAX_SLOTS};
+use super::{CPUS, Surroundings};
+
+/// What a program's context holds.
+pub(super) enum Context {
+    /// The first `slots` arguments, and the result in the slot `result`.
+    Arguments { slots: usize, result: Option<usize> },
+    /// The registers, as for a uprobe.
+    Registers,
+}
+
+/// One of a probe's functions. The link's cookie is its position.
+pub(super) struct Attached {
+    pub layout: Layout,
+    pub cookie: u64,
+    /// Whether the program is of a kind that may ask for the result.
+    pub has_result: bool,
+}
+
+pub(crate) struct Probe {
+    instance: Instance,
+    context: Context,
+    functions: Vec<Attached>,
+    surroundings: Arc<Surroundings>,
+}
+
+/// What the tracing helpers are given.
+pub(super) struct Invocation<'a> {
+    pub call: &'a Call<'a>,
+    probe: &'a Probe,
+}
+
+impl<'a> Invocation<'a> {
+    pub fn function(&self) -> &'a Attached {
+        &self.probe.functions[self.call.cookie() as usize]
+    }
+
+    pub fn surroundings(&self) -> &'a Surroundings {
+        &self.probe.surroundings
+    }
+}
+
+impl Probe {
+    /// # Safety
+    /// The program was verified for a context of this kind, with at most [`MAX_SLOTS`] arguments, and
+    /// was loaded into a runtime with [`CPUS`] CPUs.
+    pub(super) unsafe fn new(
+        instance: Instance,
+        context: Context,
+        functions: Vec<Attached>,
+        surroundings: Arc<Surroundings>,
+    ) -> Self {
+        Self { instance, context, functions, surroundings }
+    }
+
+    #[inline]
+    fn run(&self, call: &Call<'_>, context: &mut [u64]) -> u64 {
+        let mut invocation = Invocation { call, probe: self };
+        let cpu = self.surroundings.seats.of(call.thread()) % CPUS;
+        // SAFETY: `new` was promised that the context and the CPU suit the program.
+        let result =
+            unsafe { self.instance.enter(context.as_mut_ptr().cast(), cpu, (&raw mut invocation).cast()) };
+        result.unwrap_or_else(|_| self.surroundings.count_fault())
+    }
+
+    #[cold]
+    fn weigh_stack(&self, call: &Call<'_>) {
+        let stacks = &self.surroundings.stacks;
+        stacks.store(call).into_iter().for_each(|stack| stacks.depot().add_weight(stack, 1));
+    }
+}
+
+impl Handler for Probe {
+    #[inline]
+    fn call(&self, call: &Call<'_>) -> u64 {
+        if self.surroundings.weighs_stacks {
+            self.weigh_stack(call);
+        }
+        let Context::Arguments { slots, result } = self.context else {
+            return self.run(call, &mut call.kernel_registers());
+        };
+        let mut context = [0; MAX_SLOTS + 1];
+        if slots > 0 || result.is_some() {
+            let layout = &self.functions[call.cookie() as usize].layout;
+            context
+                .iter_mut()
+                .zip(&layout.arguments)
+                .take(slots)
+                .for_each(|(word, slot)| *word = slot.argument(call));
+            if let Some(word) = result.and_then(|slot| context.get_mut(slot)) {
+                *word = layout.result.result(call);
+            }
+        }
+        self.run(call, &mut context)
+    }
+}

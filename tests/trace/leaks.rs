@@ -1,0 +1,107 @@
+//! `--leaks` on a program with planted leaks.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::tools::{compile, frames, line_of, qemu, source, tool, trace};
+
+/// Bytes, blocks, and the line of the program that allocated them.
+type Leak = (u64, u64, usize);
+
+fn leaky() -> Option<String> {
+    compile("leaky", "leaky.cpp", &["-w"])
+}
+
+fn own_line(stack: &Value) -> usize {
+    let own = stack
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|frame| frame["file"].as_str().is_some_and(|file| file.ends_with("leaky.cpp")));
+    own.map_or(0, |frame| frame["line"].as_u64().unwrap() as usize)
+}
+
+fn leaks(rows: &[Value]) -> Vec<Leak> {
+    rows.iter()
+        .filter_map(|row| Some((row["bytes"].as_u64()?, row["blocks"].as_u64()?, own_line(&row["stack"]))))
+        .collect()
+}
+
+/// The program's own account, largest first.
+fn planted() -> Vec<Leak> {
+    let text = std::fs::read_to_string(source("programs/leaky.cpp")).unwrap();
+    let leak = |(line, number): (&str, usize)| {
+        let (bytes, blocks) = line.split_once("// leaks ")?.1.split_once(' ')?;
+        Some((bytes.parse().ok()?, blocks.parse().ok()?, number))
+    };
+    let mut leaks: Vec<_> = text.lines().zip(1..).filter_map(leak).collect();
+    leaks.sort_unstable_by(|a, b| b.cmp(a));
+    leaks
+}
+
+/// QEMU has a thread of its own, so the runtime's buffers are not freed for the report.
+fn without_runtime(mut leaks: Vec<Leak>) -> Vec<Leak> {
+    leaks.retain(|leak| qemu().is_none() || planted().iter().any(|planted| planted.2 == leak.2));
+    leaks
+}
+
+#[test]
+fn every_source_finds_what_was_planted() {
+    let Some(program) = leaky() else { return };
+    for (options, source) in [(&["--leaks"][..], "unwinder"), (&["--leaks", "-f", "*"], "shadow stack")] {
+        let ran = trace(options, &[&program]);
+        assert_eq!(
+            (ran.status, &*ran.stdout, without_runtime(leaks(&ran.rows))),
+            (0, "done\n", planted()),
+            "{ran:?}"
+        );
+        assert_eq!(ran.rows[0]["sources"][0], source);
+    }
+}
+
+#[test]
+fn valgrind_finds_the_same() {
+    let Some(program) = leaky().filter(|_| qemu().is_none()) else { return };
+    let Some(output) =
+        tool(Command::new("valgrind").args(["--leak-check=full", "--show-leak-kinds=all", &program]))
+    else {
+        return;
+    };
+    let report = String::from_utf8(output.stderr).unwrap().replace(',', "");
+    let record = |text: &str| {
+        let heading: Vec<_> = text.lines().find(|line| line.contains("in loss record"))?.split(' ').collect();
+        let line = text.split_once("(leaky.cpp:")?.1.split_once(')')?.0;
+        Some((heading[1].parse().ok()?, heading[4].parse().ok()?, line.parse().ok()?))
+    };
+    let mut theirs: Vec<Leak> = report.split("== \n").filter_map(record).collect();
+    theirs.sort_unstable_by(|a, b| b.cmp(a));
+    assert_eq!(leaks(&trace(&["--leaks"], &[&program]).rows), theirs, "{report}");
+}
+
+#[test]
+fn a_double_free_has_its_three_stacks() {
+    let Some(program) = leaky() else { return };
+    let ran = trace(&["--leaks"], &[&program, "twice"]);
+    let reports: Vec<_> = ran.rows.iter().filter_map(|row| row.get("double_free")).collect();
+    assert!(reports.len() == 1 && reports[0]["bytes"] == 24, "{ran:?}");
+    for (field, function, comment) in [
+        ("allocated", "malloc", "allocated"),
+        ("first_free", "free", "first free"),
+        ("second_free", "free", "second free"),
+    ] {
+        let stack = frames(&reports[0][field]);
+        assert_eq!(
+            (stack[0].0, stack[1]),
+            (function, ("twice()", line_of("leaky.cpp", &format!("// {comment}"))))
+        );
+    }
+    assert_eq!((ran.status, without_runtime(leaks(&ran.rows))), (0, planted()));
+}
+
+#[test]
+fn a_full_table_is_reported() {
+    let Some(program) = leaky() else { return };
+    let ran = trace(&["--leaks", "--max-blocks", "4"], &[&program]);
+    assert!(ran.status == 0 && ran.stderr.contains("allocations were not tracked"), "{ran:?}");
+}

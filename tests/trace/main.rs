@@ -1,0 +1,10 @@
+//! `bpfv trace` on programs that the tests compile, and the library on the test program itself.
+//!
+//! Under QEMU, set `BPFV_TRACE_QEMU` to the emulator's command; the cross compilers are then used.
+#![cfg(has_tracer)]
+
+mod behaviour;
+mod leaks;
+mod objects;
+mod refusals;
+mod tools;
