@@ -260,16 +260,12 @@ impl<'a> Type<'a> {
 
     /// The values of an enum of either width.
     pub fn enumerators(self) -> impl DoubleEndedIterator<Item = Enumerator<'a>> + ExactSizeIterator + Clone {
-        self.entries(self.is_enum()).map(move |index| {
-            let at = self.kind.trailing_words(index);
-            let low = self.trailing(at + 1);
-            let value = match self.kind {
-                Kind::Enum64 => u64::from(self.trailing(at + 2)) << 32 | u64::from(low),
-                _ if self.kind_flag() => i64::from(low as i32) as u64,
-                _ => u64::from(low),
-            };
-            Enumerator { name: self.btf.name(self.trailing(at)), value }
-        })
+        self.entries(self.is_enum()).map(move |index| self.enumerator_at(index))
+    }
+
+    /// The enum's value at this position.
+    pub fn enumerator(self, index: usize) -> Option<Enumerator<'a>> {
+        self.entries(self.is_enum()).contains(&index).then(|| self.enumerator_at(index))
     }
 
     /// The variables of a data section.
@@ -304,6 +300,17 @@ impl<'a> Type<'a> {
     #[inline]
     fn trailing(self, index: usize) -> u32 {
         word(self.record, RECORD_WORDS + index)
+    }
+
+    fn enumerator_at(self, index: usize) -> Enumerator<'a> {
+        let at = self.kind.trailing_words(index);
+        let low = self.trailing(at + 1);
+        let value = match self.kind {
+            Kind::Enum64 => u64::from(self.trailing(at + 2)) << 32 | u64::from(low),
+            _ if self.kind_flag() => i64::from(low as i32) as u64,
+            _ => u64::from(low),
+        };
+        Enumerator { name: self.btf.name(self.trailing(at)), value }
     }
 
     #[inline]

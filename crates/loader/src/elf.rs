@@ -31,7 +31,8 @@ pub enum SymbolKind {
 }
 
 pub struct Symbol {
-    name: usize,
+    /// Where its name lies in the file.
+    name: Range<usize>,
     pub kind: SymbolKind,
     pub section: SectionIdx,
     pub value: u64,
@@ -54,7 +55,6 @@ pub struct Elf {
     data: Vec<u8>,
     pub sections: Vec<Section>,
     pub symbols: Vec<Symbol>,
-    symbol_names: Range<usize>,
 }
 
 /// Checks the first 20 bytes, which tell a BPF object from any other file.
@@ -128,10 +128,13 @@ impl Elf {
 
         let table = headers.iter().find(|header| header.sh_type(LE) == elf::SHT_SYMTAB);
         let table = table.ok_or(Error::NotBpf("the object has no symbols: strip it with -g at most"))?;
-        let symbols =
-            table.data_as_array(LE, &*data)?.iter().map(|raw| read_symbol(raw, sections.len())).collect();
-        let symbol_names = contents(table.sh_link(LE) as usize)?;
-        Ok(Elf { data, sections, symbols, symbol_names })
+        let symbols = read_symbols(
+            table.data_as_array(LE, &*data)?,
+            &data,
+            contents(table.sh_link(LE) as usize)?,
+            sections.len(),
+        )?;
+        Ok(Elf { data, sections, symbols })
     }
 
     /// A section's bytes; none for one that is all zero, such as `.bss`.
@@ -159,7 +162,7 @@ impl Elf {
     pub fn name(&self, symbol: &Symbol) -> &str {
         match symbol.kind {
             SymbolKind::Section => &self.sections[symbol.section].name,
-            _ => string_at(&self.data[self.symbol_names.clone()], symbol.name).unwrap_or_default(),
+            _ => str::from_utf8(&self.data[symbol.name.clone()]).unwrap_or_default(),
         }
     }
 
@@ -208,7 +211,28 @@ fn data_width(relocation_type: u32) -> Option<usize> {
     }
 }
 
-fn read_symbol(raw: &elf::Sym64<LE>, sections: usize) -> Symbol {
+fn read_symbols(
+    table: &[elf::Sym64<LE>],
+    data: &[u8],
+    names: Range<usize>,
+    sections: usize,
+) -> Result<Vec<Symbol>, Error> {
+    limits::check("symbols", table.len(), limits::SYMBOLS)?;
+    let (mut symbols, mut name_bytes) = (Vec::with_capacity(table.len()), 0);
+    for raw in table {
+        let start = names.start.saturating_add(raw.st_name(LE) as usize);
+        let name = data.get(start..names.end).and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
+        let len =
+            name.ok_or_else(|| malformed!("symbol {} has an unreadable name", symbols.len()))?.count_bytes();
+        name_bytes += len;
+        limits::check("bytes in a name", len, limits::NAME_LEN)?;
+        limits::check("bytes in the names of all symbols", name_bytes, limits::SYMBOL_NAMES)?;
+        symbols.push(read_symbol(raw, start..start + len, sections));
+    }
+    Ok(symbols)
+}
+
+fn read_symbol(raw: &elf::Sym64<LE>, name: Range<usize>, sections: usize) -> Symbol {
     let kind = match raw.st_type() {
         elf::STT_FUNC => SymbolKind::Function,
         elf::STT_SECTION => SymbolKind::Section,
@@ -217,7 +241,7 @@ fn read_symbol(raw: &elf::Sym64<LE>, sections: usize) -> Symbol {
     };
     let section = usize::from(raw.st_shndx(LE).0);
     Symbol {
-        name: raw.st_name(LE) as usize,
+        name,
         kind,
         section: if section < sections { section } else { 0 },
         value: raw.st_value(LE),

@@ -1,6 +1,6 @@
 //! Completes the compiler's BTF with what only the ELF file knows, as each loader does.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use bpfv_btf::{Btf, Kind, Linkage, SectionVar, Type, TypeId};
 
@@ -36,19 +36,25 @@ pub fn place_variables(btf: &mut Btf, elf: &Elf, loader: Loader) {
 /// Makes static the global functions that the loader wants verified along with their callers.
 pub fn demote_functions(btf: &mut Btf, elf: &Elf, loader: Loader) {
     let hidden = elf.symbols.iter().filter(|it| it.kind == SymbolKind::Function && it.hidden && !it.local);
-    let names: Vec<&str> = match loader {
+    let names: HashSet<&str> = match loader {
         Loader::Libbpf => hidden
             .filter(|it| loader::is_text(&elf.sections[it.section].name))
             .map(|it| elf.name(it))
             .collect(),
-        Loader::Aya => vec!["memcpy", "memmove", "memset", "memcmp"],
-        Loader::Go => Vec::new(),
+        Loader::Aya => ["memcpy", "memmove", "memset", "memcmp"].into(),
+        Loader::Go => HashSet::new(),
     };
-    for name in names {
-        let is_global = |ty: &Type| ty.kind() == Kind::Func && ty.linkage() == Some(Linkage::Global);
-        let function = btf.find_all(name).find(is_global).map(Type::id);
-        if let Some(function) = function {
-            btf.set_linkage(function, Linkage::Static);
-        }
-    }
+    let is_demoted = |ty: &Type| {
+        ty.kind() == Kind::Func && ty.linkage() == Some(Linkage::Global) && names.contains(ty.name())
+    };
+    let demoted: Vec<TypeId> = btf.own_types().filter(is_demoted).map(Type::id).collect();
+    demoted.into_iter().for_each(|function| btf.set_linkage(function, Linkage::Static));
+}
+
+/// The types of an object's data sections, by name.
+pub type DataSections<'a> = HashMap<&'a str, Type<'a>>;
+
+pub fn data_sections(btf: Option<&Btf>) -> DataSections<'_> {
+    let sections = btf.into_iter().flat_map(Btf::own_types).filter(|ty| ty.kind() == Kind::Datasec);
+    sections.map(|ty| (ty.name(), ty)).collect()
 }

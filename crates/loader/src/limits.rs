@@ -4,6 +4,14 @@ use crate::Error;
 
 /// The size of an object file, in bytes.
 pub const FILE_SIZE: usize = 128 << 20;
+/// The symbols in one object.
+pub const SYMBOLS: usize = 1 << 20;
+/// The bytes of all those symbols' names.
+pub const SYMBOL_NAMES: usize = 64 << 20;
+/// The attributes of one map.
+pub const MAP_ATTRIBUTES: usize = 64;
+/// The CO-RE relocations of one linked program.
+pub const CO_RE_RELOCATIONS: usize = 65_536;
 /// The functions in one object, programs included.
 pub const FUNCTIONS: usize = 65_536;
 /// The programs in one object.

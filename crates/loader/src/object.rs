@@ -63,10 +63,11 @@ impl Object {
             fixup::demote_functions(btf, &elf, loader);
             externs = Externs::collect(btf, &elf, loader)?;
         }
+        let layouts = fixup::data_sections(btf.as_ref());
         Ok(Object {
             programs: find_programs(&elf, &code, loader)?,
-            maps: Maps::collect(file_name, &elf, btf.as_ref(), &externs, loader)?,
-            struct_ops: struct_ops::bindings(&elf, btf.as_ref(), &code)?,
+            maps: Maps::collect(file_name, &elf, &layouts, &externs, loader)?,
+            struct_ops: struct_ops::bindings(&elf, &layouts, &code)?,
             gpl_compatible: is_gpl_compatible(&elf, loader),
             btf: btf.map(Arc::new),
             elf,

@@ -1,11 +1,12 @@
 //! Which member of which table of operations each `struct_ops` program fills.
 
-use bpfv_btf::{Btf, Kind, TypeId};
+use bpfv_btf::TypeId;
 
 use crate::Error;
 use crate::code::{Code, FunctionIdx};
 use crate::elf::Elf;
 use crate::error::malformed;
+use crate::fixup::DataSections;
 
 /// A table in the object points to a function.
 pub struct Binding {
@@ -20,14 +21,15 @@ fn is_table_section(name: &str) -> bool {
     matches!(name.trim_start_matches('?'), ".struct_ops" | ".struct_ops.link")
 }
 
-pub fn bindings(elf: &Elf, btf: Option<&Btf>, code: &Code) -> Result<Vec<Binding>, Error> {
+pub fn bindings(elf: &Elf, layouts: &DataSections, code: &Code) -> Result<Vec<Binding>, Error> {
     let mut bindings = Vec::new();
     for (index, section) in elf.sections_where(is_table_section) {
-        let tables = btf.and_then(|btf| btf.find(&section.name, Kind::Datasec));
+        let tables = layouts.get(&*section.name);
         let tables = tables
             .ok_or_else(|| Error::Incomplete(format!("'{}' needs BTF: compile with -g", section.name)))?;
-        let vars: Vec<_> = tables.section_vars().collect();
-        for relocation in elf.relocations(index)? {
+        let relocations = elf.relocations(index)?;
+        let vars: Vec<_> = tables.section_vars().take_while(|_| !relocations.is_empty()).collect();
+        for relocation in relocations {
             let binding = || {
                 let var =
                     vars[..vars.partition_point(|var| u64::from(var.offset) <= relocation.offset)].last()?;

@@ -62,6 +62,11 @@ pub fn parse(text: &str) -> anyhow::Result<Vec<Row>> {
             "line {line} has more cells than the heading"
         );
         let cells = columns.map(|column| column.map(|column| record.get(column).unwrap_or_default()));
+        let is_total =
+            cells[1] == Some("") && cells[0].is_some_and(|first| first.to_lowercase().starts_with("total"));
+        if is_total {
+            continue;
+        }
         rows.push(row(cells).with_context(|| format!("line {line}"))?);
     }
     Ok(rows)
@@ -112,7 +117,7 @@ mod tests {
         let plain = parse("file_name,prog_name,verdict,total_insns\na.o,f,success,1234567\n").unwrap();
         assert_eq!((plain[0].insns, plain[0].states), (Some(1_234_567), None));
         for saved in [
-            "sep=;\nResults;;;\n\nFile;Program;Verdict;Insns;\na.o;f;Success;1.234.567,00;\n;;;;\n",
+            "sep=;\nResults;;;\n\nFile;Program;Verdict;Insns;\na.o;f;Success;1.234.567,00;\n;;;;\nTotal;;;1.234.567\n",
             "\"prog_name\",\"file_name\",\"total_insns\",\"verdict\"\n\"f\",\"a.o\",\"1,234,567\",\"success\"",
             "file_name\tprog_name\tverdict\ttotal_insns\n a.o \t'f\tsuccess\t1 234 567\n",
         ] {

@@ -1,5 +1,7 @@
 //! CO-RE's three measures of likeness between a type of the object and a type of the target.
 
+use std::collections::HashSet;
+
 use bpfv_btf::{Kind, Type, essential_name};
 
 use super::Budget;
@@ -102,8 +104,7 @@ impl Matcher {
             Kind::Void => Ok(true),
             Kind::Int => Ok(local.size() == target.size() && signed(local) == signed(target)),
             Kind::Enum | Kind::Enum64 => {
-                let theirs: std::collections::HashSet<_> =
-                    target.enumerators().map(|it| essential_name(it.name)).collect();
+                let theirs: HashSet<_> = target.enumerators().map(|it| essential_name(it.name)).collect();
                 Ok(local.size() == target.size()
                     && local.enumerators().all(|it| theirs.contains(essential_name(it.name))))
             }
@@ -122,6 +123,9 @@ impl Matcher {
     }
 
     fn members_match(&mut self, local: Type, target: Type, depth: usize) -> Result<bool, Error> {
+        if local.members().len() > target.members().len() {
+            return Ok(false);
+        }
         'members: for ours in local.members() {
             for theirs in target.members().filter(|theirs| same_name(ours.name(), theirs.name())) {
                 if self.matches(ours.ty(), theirs.ty(), false, depth + 1)? {
@@ -130,7 +134,7 @@ impl Matcher {
             }
             return Ok(false);
         }
-        Ok(local.members().len() <= target.members().len())
+        Ok(true)
     }
 }
 

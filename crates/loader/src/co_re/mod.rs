@@ -18,7 +18,7 @@ pub use field::find_member;
 use question::{Answer, Question};
 
 use crate::error::malformed;
-use crate::{Error, Loader, Poison};
+use crate::{Error, Loader, Poison, limits};
 
 /// `struct bpf_core_relo`.
 #[derive(Clone, Copy)]
@@ -39,6 +39,7 @@ pub fn relocate(
     targets: &[&Btf],
     loader: Loader,
 ) -> Result<Vec<Poison>, Error> {
+    limits::check("CO-RE relocations in a program", relocations.len(), limits::CO_RE_RELOCATIONS)?;
     let mut by_root: BTreeMap<TypeId, Vec<&Relocation>> = BTreeMap::new();
     for relocation in relocations {
         by_root.entry(relocation.root).or_default().push(relocation);
@@ -136,7 +137,7 @@ impl Budget {
     }
 
     fn step(&mut self, depth: usize) -> Result<(), Error> {
-        crate::limits::check("levels of nested types", depth, crate::limits::TYPE_NESTING)?;
+        limits::check("levels of nested types", depth, limits::TYPE_NESTING)?;
         let exhausted = Error::Limit { what: "types in one CO-RE relocation", limit: Budget::STEPS as usize };
         self.0 = self.0.checked_sub(1).ok_or(exhausted)?;
         Ok(())

@@ -62,7 +62,7 @@ impl<'a> Question<'a> {
         use FieldFact::*;
         let access = root.btf().string(relocation.access).unwrap_or_default();
         let invalid = || malformed!("a CO-RE relocation leads nowhere in '{}'", root.name());
-        let enumerator = || Some(root.skip_modifiers().enumerators().nth(access.parse().ok()?)?.name);
+        let enumerator = || Some(root.skip_modifiers().enumerator(access.parse().ok()?)?.name);
         let about = match relocation.kind {
             kind @ 0..=5 => {
                 let fact = [Offset, Size, Exists, Signed, LeftShift, RightShift][kind as usize];

@@ -4,9 +4,9 @@ use bpfv_abi::{MapDef, MapFlags, MapIdx, MapType, Slot};
 use bpfv_btf::{Member, Type};
 
 use super::{Maps, known_type};
-use crate::Error;
 use crate::elf::{Elf, SectionIdx};
 use crate::error::malformed;
+use crate::{Error, limits};
 
 const POINTER_SIZE: u64 = 8;
 
@@ -40,11 +40,7 @@ pub fn read(maps: &mut Maps, elf: &Elf, section: SectionIdx, definitions: Type) 
             }
         };
         maps.defs[map.index()].slots.push((((relocation.offset - start) / POINTER_SIZE) as u32, slot));
-        crate::limits::check(
-            "values in a map",
-            maps.defs[map.index()].slots.len(),
-            crate::limits::FUNCTIONS,
-        )?;
+        limits::check("values in a map", maps.defs[map.index()].slots.len(), limits::FUNCTIONS)?;
     }
     Ok(())
 }
@@ -55,7 +51,7 @@ fn attribute_struct(ty: Type) -> Type {
         ty.members().len() == 1 && ty.members().all(|it| it.ty().skip_modifiers().is_composite())
     };
     let mut ty = ty.skip_modifiers();
-    for _ in 0..crate::limits::TYPE_NESTING {
+    for _ in 0..limits::TYPE_NESTING {
         match ty.member(0) {
             Some(only) if wrapped(&ty) => ty = only.ty().skip_modifiers(),
             _ => break,
@@ -68,6 +64,7 @@ fn definition(name: &str, attributes: Type, may_nest: bool) -> Result<MapDef, Er
     if !attributes.is_composite() {
         return Err(malformed!("map '{name}' is not defined by a struct"));
     }
+    limits::check("attributes of a map", attributes.members().len(), limits::MAP_ATTRIBUTES)?;
     let mut def = MapDef::new(name, MapType::Unspec, 0, 0, 0);
     for member in attributes.members() {
         apply(&mut def, member, may_nest)?;

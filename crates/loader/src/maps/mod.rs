@@ -6,13 +6,14 @@ mod defaults;
 use std::collections::HashMap;
 
 use bpfv_abi::{MAX_NAME_LEN, MapDef, MapFlags, MapIdx, MapType};
-use bpfv_btf::{Btf, Kind, Linkage, Type};
+use bpfv_btf::{Linkage, Type};
 
 pub use defaults::complete;
 
 use crate::elf::{Elf, SectionIdx};
 use crate::error::malformed;
 use crate::externs::Externs;
+use crate::fixup::DataSections;
 use crate::{Error, Loader, limits};
 
 /// Where the compiler puts the variables that live in an arena.
@@ -41,19 +42,20 @@ impl Maps {
     pub fn collect(
         file: &str,
         elf: &Elf,
-        btf: Option<&Btf>,
+        layouts: &DataSections,
         externs: &Externs,
         loader: Loader,
     ) -> Result<Maps, Error> {
         let mut maps = Maps::default();
         if let Some((section, _)) = elf.sections_where(|name| name == ".maps").next() {
-            let definitions = btf.and_then(|btf| btf.find(".maps", Kind::Datasec));
+            let definitions = layouts.get(".maps").copied();
             let needs_btf = || Error::Incomplete("the maps in '.maps' need BTF: compile with -g".into());
             btf_defined::read(&mut maps, elf, section, definitions.ok_or_else(needs_btf)?)?;
         }
         maps.read_legacy(elf)?;
 
-        let variables = |name: &str, size: u32| variables_map(file, name, size, btf, loader);
+        let variables =
+            |name: &str, size: u32| variables_map(file, name, size, layouts.get(name).copied(), loader);
         for (index, section) in elf.sections_where(is_data_section) {
             let size =
                 u32::try_from(section.size).map_err(|_| malformed!("'{}' is over 4 GiB", section.name))?;
@@ -110,11 +112,11 @@ fn known_type(number: u32) -> MapType {
 }
 
 /// The array of one value that holds a section's variables.
-fn variables_map(file: &str, section: &str, size: u32, btf: Option<&Btf>, loader: Loader) -> MapDef {
+fn variables_map(file: &str, section: &str, size: u32, layout: Option<Type>, loader: Loader) -> MapDef {
     let mut def = MapDef::new(section, MapType::Array, 4, size, 1);
     def.frozen = section.starts_with(".rodata") || section == ".kconfig";
     def.flags.set(MapFlags::RDONLY_PROG, def.frozen);
-    let layout = btf.filter(|_| loader != Loader::Aya).and_then(|btf| btf.find(section, Kind::Datasec));
+    let layout = layout.filter(|_| loader != Loader::Aya);
     def.btf_value = layout.map(Type::id).unwrap_or_default();
     match loader {
         Loader::Libbpf => {

@@ -4,6 +4,7 @@ mod bad_input;
 mod calls;
 mod co_re;
 mod kernel;
+mod limits;
 mod maps;
 
 use std::sync::Arc;
