@@ -177,6 +177,8 @@ pub(crate) enum FinishFault {
     SignedArenaLoad,
     #[error("invalid kernel function call not eliminated in verifier pass")]
     MissingKfunc,
+    #[error("the address of a function is taken, but the function is never called back")]
+    UnusedCallback,
     #[error("a program that overrides results cannot use a map of programs")]
     OverrideWithTailCalls,
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use bpfv_abi::{AttachType, ProgramType};
-use bpfv_btf::TypeId;
 use bpfv_isa::{Insn, InsnIdx};
 
+use super::is_throw;
 use crate::fault::{FinishFault, Result};
 use crate::machine::Machine;
 use crate::program::{SubprogIdx, blame};
@@ -105,7 +105,7 @@ impl Walk<'_, '_> {
             let insn = self.machine.program.insns[at.index()];
             if insn.is_subprog_call() || insn.is_func_address() {
                 self.follow(at, insn, chain)?;
-            } else if chain.in_callback && self.is_throw(insn) {
+            } else if chain.in_callback && is_throw(self.machine, insn) {
                 return Err(blame(at, FinishFault::ThrowInCallback { at, subprog: index.0 }));
             }
         }
@@ -163,10 +163,5 @@ impl Walk<'_, '_> {
             return Err(blame(at, FinishFault::CallChainTooDeep { frames: chain.frames }));
         }
         if self.passed.insert((callee, chain)) { self.visit(callee, chain) } else { Ok(()) }
-    }
-
-    fn is_throw(&self, insn: Insn) -> bool {
-        let name = || self.machine.kernel.vmlinux().ty(TypeId(insn.imm as u32)).name();
-        insn.is_kfunc_call() && insn.off == 0 && name() == "bpf_throw"
     }
 }

@@ -89,7 +89,7 @@ fn check_lines(input: Input<'_>, subprogs: &Subprogs) -> Result<(), RecordFault>
     if program.line_info.is_empty() {
         return Ok(());
     }
-    let strings = types(input)?.as_bytes().len();
+    let strings = types(input)?.string_bytes();
     let mut starts = subprogs.iter().map(|(index, subprog)| (index.0, subprog.start.0));
     let (mut next_function, mut previous) = (starts.next(), 0);
     for (index, line) in program.line_info.iter().enumerate() {

@@ -71,6 +71,8 @@ pub(crate) struct Analysis<'a> {
     pub flow: Option<Flow>,
     /// Every call, and every load of a function's address, in order.
     pub calls: Vec<InsnIdx>,
+    /// Every jump, in order.
+    pub jumps: Vec<InsnIdx>,
     symbols: Vec<(InsnIdx, Symbol)>,
 }
 
@@ -132,5 +134,16 @@ pub(crate) fn analyse<'a>(program: &'a Program, kernel: &'a Kernel) -> Result<An
     }
     let types = Types::new(program, kernel);
     let has_arena = maps.arena().is_some();
-    Ok(Analysis { hook, has_arena, types, flags, subprogs, maps, flow, calls: survey.calls, symbols })
+    Ok(Analysis {
+        hook,
+        has_arena,
+        types,
+        flags,
+        subprogs,
+        maps,
+        flow,
+        calls: survey.calls,
+        jumps: survey.jumps,
+        symbols,
+    })
 }

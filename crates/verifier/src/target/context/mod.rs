@@ -206,6 +206,11 @@ impl ProgramKind {
         }
     }
 
+    /// Whether the kernel rewrites accesses to its context, because it really passes another struct.
+    pub fn converts_context(&self) -> bool {
+        self.structs.1.is_some() && self.structs.0 != self.structs.1
+    }
+
     /// Whether it may use `LD_ABS` and `LD_IND`.
     pub fn has_packet_loads(&self) -> bool {
         matches!(self.program_type, ProgramType::SocketFilter | ProgramType::SchedCls | ProgramType::SchedAct)

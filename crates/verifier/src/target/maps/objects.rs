@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use bpfv_btf::{Btf, Kind, Type, TypeId};
+use bpfv_btf::{Btf, Kind, Linkage, Type, TypeId};
 
 use super::fields::{Field, FieldKind, Flaw, Record, Search, tagged_pointer};
 use crate::fault::{Fault, Rejection};
@@ -90,11 +90,21 @@ impl Objects {
     }
 }
 
-/// Checks the special fields of an object's structs, as the kernel does when it loads its BTF.
+/// Checks an object's functions and the special fields of its structs, as the kernel does when it loads its BTF.
 ///
 /// # Errors
 /// If the kernel would refuse the BTF. Loaders then carry on without it, or give up.
 pub fn check_btf(btf: &Btf, kernel: &Kernel) -> Result<(), Rejection> {
+    let is_defined = |ty: &Type<'_>| ty.kind() == Kind::Func && ty.linkage() != Some(Linkage::Extern);
+    let lacks_name =
+        |func: &Type<'_>| func.target().params().any(|it| !it.ty().is_void() && it.name().is_empty());
+    if let Some(func) = btf.own_types().filter(is_defined).find(lacks_name) {
+        return Err(Fault::Unloadable(format!(
+            "the kernel refuses {}(): a parameter has no name",
+            func.name()
+        ))
+        .into());
+    }
     Objects::survey(btf, kernel).map(drop)
 }
 

@@ -1,0 +1,68 @@
+//! What removing dead code does to the address of a function that no path has entered.
+
+use bpfv_isa::InsnIdx;
+
+use super::is_throw;
+use crate::fault::{FinishFault, Result};
+use crate::machine::Machine;
+use crate::program::blame;
+
+/// Quirk: the kernel removes such a function and leaves its address, which then points at whatever
+/// has moved into its place. Compiling fails unless another function starts there.
+pub(super) fn check_addresses(machine: &Machine<'_>) -> Result {
+    let subprogs = &machine.analysis.subprogs;
+    let is_live = |at: InsnIdx| machine.facts.get(at.index()).is_some_and(|facts| facts.reached);
+    let live_calls = || {
+        let sites = machine.analysis.calls.iter().filter(|&&at| is_live(at));
+        sites.map(|&at| (at, machine.program.insns[at.index()]))
+    };
+    let addresses = live_calls().filter(|(_, insn)| insn.is_func_address());
+    let mut dangling =
+        addresses.map(|(at, insn)| (at, at.target(insn.imm))).filter(|site| !is_live(site.1)).peekable();
+    if dangling.peek().is_none() {
+        return Ok(());
+    }
+    // A program of one function is compiled whole, with no look at addresses. Throwing adds a function.
+    let has_functions = subprogs.iter().skip(1).any(|(_, subprog)| is_live(subprog.start));
+    if !has_functions && !live_calls().any(|(_, insn)| is_throw(machine, insn)) {
+        return Ok(());
+    }
+    let runs = dead_runs(machine);
+    let starts_function = |at| is_live(at) && subprogs[subprogs.containing(at)].start == at;
+    match dangling.find(|&(_, target)| !starts_function(successor(&runs, target))) {
+        Some((at, _)) => Err(blame(at, FinishFault::UnusedCallback)),
+        None => Ok(()),
+    }
+}
+
+/// The start and the length of each run of dead instructions.
+fn dead_runs(machine: &Machine<'_>) -> Vec<(u32, u32)> {
+    let mut end = 0;
+    let runs = machine.facts.chunk_by(|a, b| a.reached == b.reached).filter_map(|run| {
+        let (start, len) = (end, run.len() as u32);
+        end += len;
+        (!run[0].reached).then_some((start, len))
+    });
+    runs.collect()
+}
+
+/// The instruction that takes the place of a dead one, as the runs are removed in order.
+fn successor(runs: &[(u32, u32)], InsnIdx(mut at): InsnIdx) -> InsnIdx {
+    while let Some(&(_, len)) =
+        runs[..runs.partition_point(|run| run.0 <= at)].last().filter(|run| at < run.0 + run.1)
+    {
+        at += len;
+    }
+    InsnIdx(at)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dead_target_slides_by_each_run_that_it_lands_in() {
+        let runs = [(4, 3), (8, 2), (20, 1)];
+        assert_eq!([4, 5, 6, 12].map(|at| successor(&runs, InsnIdx(at)).0), [7, 10, 11, 12]);
+    }
+}
