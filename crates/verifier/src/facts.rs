@@ -3,6 +3,7 @@
 //! Ranges are not among these facts. Pruning ignores imprecise scalars, so a run can leave the
 //! ranges that were explored.
 
+use std::num::NonZeroU16;
 use std::sync::Arc;
 
 use bpfv_abi::{MapIdx, Program};
@@ -144,6 +145,7 @@ pub struct Subprog {
 pub struct Verified {
     pub(crate) program: Program,
     pub(crate) release: Release,
+    pub(crate) cpus: NonZeroU16,
     pub(crate) kernel_types: Arc<KernelTypes>,
     pub(crate) subprogs: Vec<Subprog>,
     pub(crate) facts: Vec<InsnFacts>,
@@ -158,6 +160,11 @@ impl Verified {
     /// The release whose rules accepted it.
     pub fn release(&self) -> Release {
         self.release
+    }
+
+    /// The number of CPUs that it was verified for. It relies on a CPU's number being less.
+    pub fn cpus(&self) -> NonZeroU16 {
+        self.cpus
     }
 
     /// The types that its kfunc calls refer to.

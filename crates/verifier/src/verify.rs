@@ -72,6 +72,7 @@ pub fn verify(program: &Program, kernel: &Kernel, options: &Options) -> Outcome 
     let result = checked.map(|()| Verified {
         program: program.clone(),
         release: kernel.release(),
+        cpus: kernel.cpus(),
         kernel_types: kernel.types().clone(),
         subprogs: subprogs
             .map(|((_, code), used)| Subprog { start: code.start, stack_depth: used.stack_depth })
@@ -83,6 +84,6 @@ pub fn verify(program: &Program, kernel: &Kernel, options: &Options) -> Outcome 
 
 fn refused_before_exploration(rejection: Rejection, options: &Options) -> Outcome {
     let stats = Stats::default();
-    let log = options.log_level.map(|level| Log::new(level).finish(Some(&rejection), &stats, 0));
+    let log = options.log_level.map(|level| Log::new(level).finish(Some(&rejection), &[0], &stats, 0));
     Outcome { result: Err(rejection), stats, log: log.unwrap_or_default() }
 }

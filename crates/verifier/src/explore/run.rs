@@ -10,29 +10,28 @@ use crate::target::limits;
 use super::Note;
 
 impl Machine<'_> {
-    /// Explores the main function, and then each global function on its own.
+    /// Explores the main function, and each global function on its own.
     pub fn explore_program(&mut self) -> Result {
         self.log_preamble();
-        self.explore_function(SubprogIdx::MAIN)?;
         let functions = &self.analysis.subprogs;
+        let is_global =
+            |&function: &SubprogIdx| function != SubprogIdx::MAIN && functions[function].is_global;
+        let mut waiting: Vec<SubprogIdx> =
+            functions.iter().map(|(index, _)| index).filter(is_global).collect();
+        if self.rules.verifies_global_functions_first {
+            waiting.drain(..).try_for_each(|function| self.explore_function(function))?;
+        }
+        self.explore_function(SubprogIdx::MAIN)?;
         if let Some(handler) = functions.exception_callback {
             self.subprogs[handler.index()].called = true;
         }
-        let mut waiting: Vec<SubprogIdx> = functions
-            .iter()
-            .skip(1)
-            .filter(|(_, function)| function.is_global)
-            .map(|(index, _)| index)
-            .collect();
         // One global function may be the only caller of another, so go round until none is newly called.
         loop {
             let mut uncalled = Vec::new();
             for &function in &waiting {
-                if self.subprogs[function.index()].called || self.rules.verifies_uncalled_functions {
-                    self.explore_function(function)?;
-                    self.log_function_is_safe(function);
-                } else {
-                    uncalled.push(function);
+                match self.subprogs[function.index()].called {
+                    true => self.explore_function(function)?,
+                    false => uncalled.push(function),
                 }
             }
             if uncalled.len() == waiting.len() {
@@ -56,6 +55,7 @@ impl Machine<'_> {
             .map_err(|rejection| rejection.at(self.at))?;
         if let Some(log) = &mut self.log {
             log.drop_safe_paths(0);
+            self.log_function_is_safe(function);
         }
         Ok(())
     }

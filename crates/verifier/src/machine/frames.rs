@@ -69,6 +69,7 @@ impl Machine<'_> {
         self.report_reads();
         self.update_live_stack();
         let (callee, is_callback) = (self.state.top_index(), self.state.top.role == Role::Callback);
+        let described = self.is_logging().then(|| self.describe_frame(None, callee));
         let result = take(&self.state, callee, Reg::R0);
         let Some(caller) = self.state.callers.last_mut() else { return };
         if !is_callback {
@@ -83,11 +84,11 @@ impl Machine<'_> {
                 resources.held.extend(before_call);
             }
         }
-        if self.log.is_some() {
-            self.log_return(resume);
-        }
         if let Some(caller) = self.state.callers.pop() {
             self.state.top = caller;
+        }
+        if let Some(callee) = described {
+            self.log_return(&callee, resume);
         }
         self.state.trail.settled = 0;
     }

@@ -82,10 +82,18 @@ impl Log {
         true
     }
 
-    pub fn finish(mut self, rejection: Option<&Rejection>, stats: &Stats, longest_read_walk: u32) -> String {
+    pub fn finish(
+        mut self,
+        rejection: Option<&Rejection>,
+        stack_depths: &[u32],
+        stats: &Stats,
+        longest_read_walk: u32,
+    ) -> String {
         if let Some(rejection) = rejection {
             self.add(format_args!("{rejection}\n"));
         }
+        let depths: Vec<String> = stack_depths.iter().map(u32::to_string).collect();
+        self.add(format_args!("stack depth {}\n", depths.join("+")));
         let Stats { insns, states, peak_states, max_states_per_insn } = stats;
         self.add(format_args!(
             "processed {insns} insns (limit {}) max_states_per_insn {max_states_per_insn} total_states {states} \

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use super::value::ValueText;
 use crate::machine::Machine;
 use crate::state::{
-    Byte, Cell, CellSet, CheckpointId, Frame, FrameIdx, Role, SlotIdx, State, Target, ValueId, regs_in,
+    Byte, Cell, CellSet, CheckpointId, Frame, FrameIdx, Id, Role, SlotIdx, State, Target, ValueId, regs_in,
 };
 
 struct FrameText<'a, 'p> {
@@ -87,9 +87,11 @@ impl<'p> FrameText<'_, 'p> {
                 format!("{}{}", tags.split('r').next().unwrap_or_default(), self.value(cell))
             }
             (Byte::Spill, _) => self.value(cell).brief(),
-            (Byte::Dynptr, Target::Dynptr { kind, .. }) if compact => {
-                let ids =
-                    [("id", value.id), ("ref_id", value.ref_id)].into_iter().filter(|(_, id)| id.is_some());
+            (Byte::Dynptr, Target::Dynptr { kind, first }) if compact => {
+                // A kernel quirk: its `dynptr_id` shares memory with the mark of the first slot.
+                let ids = [("id", value.id), ("ref_id", value.ref_id), ("dynptr_id", Id(first.into()))]
+                    .into_iter()
+                    .filter(|(_, id)| id.is_some());
                 format!(
                     "dynptr_{kind}({})",
                     ids.map(|(name, id)| format!("{name}={id}")).collect::<Vec<_>>().join(",")

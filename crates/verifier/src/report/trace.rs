@@ -146,19 +146,17 @@ impl Machine<'_> {
     /// Logs both frames of a call that was just entered.
     pub fn log_call(&mut self) {
         if self.log.is_some() {
-            let (caller, callee) = self.describe_innermost_frames();
+            let top = self.state.top_index();
+            let [caller, callee] =
+                [FrameIdx(top.0.saturating_sub(1)), top].map(|frame| self.describe_frame(None, frame));
             self.note(format_args!("caller:\n{caller}\ncallee:\n{callee}\n"));
         }
     }
 
-    pub fn log_return(&mut self, resume: InsnIdx) {
-        let (caller, callee) = self.describe_innermost_frames();
+    /// Logs a return to what is now the running frame, from a frame that was described as `callee`.
+    pub fn log_return(&mut self, callee: &str, resume: InsnIdx) {
+        let caller = self.describe_frame(None, self.state.top_index());
         self.note(format_args!("returning from callee:\n{callee}\nto caller at {resume}:\n{caller}\n"));
-    }
-
-    fn describe_innermost_frames(&self) -> (String, String) {
-        let callee = self.state.top_index();
-        (self.describe_frame(None, FrameIdx(callee.0.saturating_sub(1))), self.describe_frame(None, callee))
     }
 
     /// All of a frame of a checkpoint, or of the current state.
@@ -166,16 +164,30 @@ impl Machine<'_> {
         self.describe_cells(checkpoint, frame, CellSet::ALL)
     }
 
+    /// Logs what was found out before exploration.
     pub fn log_preamble(&mut self) {
-        if self.logs_details() {
-            for (index, function) in self.analysis.subprogs.iter() {
-                self.note(format_args!("func#{} @{}\n", index.0, function.start));
-            }
+        if !self.logs_details() {
+            return;
+        }
+        for (index, function) in self.analysis.subprogs.iter() {
+            self.note(format_args!("func#{index} @{}\n", function.start));
+        }
+        let Some(flow) = &self.analysis.flow else { return };
+        self.note(format_args!("Live regs before insn:\n"));
+        for (at, _) in bpfv_isa::decode_all(&self.program.insns) {
+            let component = Some(flow.component(at)).filter(|&component| component != 0);
+            let component = component.map(|component| component.to_string()).unwrap_or_default();
+            let live: String = ('0'..='9')
+                .zip(0..)
+                .map(|(digit, reg)| if flow.live_before(at) >> reg & 1 == 1 { digit } else { '.' })
+                .collect();
+            let insn = self.print_insn(at);
+            self.note(format_args!("{component:>3} {at:3}: {live} {insn}\n"));
         }
     }
 
     pub fn log_function_is_safe(&mut self, function: SubprogIdx) {
-        if self.log.is_some() {
+        if function != SubprogIdx::MAIN {
             let name =
                 self.program.function_name(self.analysis.subprogs[function].start.0).unwrap_or_default();
             let name = if self.rules.compact_log { format!(" ('{name}')") } else { String::new() };
@@ -196,7 +208,11 @@ impl Machine<'_> {
     }
 
     pub fn finish_log(&mut self, rejection: Option<&Rejection>) -> String {
-        let (stats, walk) = (self.search.stats(), self.search.longest_read_walk);
-        self.log.take().map(|log| log.finish(rejection, &stats, walk)).unwrap_or_default()
+        let Some(log) = self.log.take() else { return String::new() };
+        let depths = match rejection {
+            None => crate::finish::reported_depths(self),
+            Some(_) => self.subprogs.iter().map(|function| function.stack_depth).collect(),
+        };
+        log.finish(rejection, &depths, &self.search.stats(), self.search.longest_read_walk)
     }
 }

@@ -61,7 +61,10 @@ impl ValueText<'_, '_> {
     }
 
     fn map(&self) -> Option<&bpfv_abi::MapDef> {
-        self.value.map().filter(|_| !self.value.is_scalar()).map(|map| self.machine.analysis.maps.def(map))
+        self.value
+            .map()
+            .filter(|_| matches!(self.value.kind(), Kind::Map | Kind::MapKey | Kind::MapValue))
+            .map(|map| self.machine.analysis.maps.def(map))
     }
 
     fn attributes(&self) -> Vec<String> {

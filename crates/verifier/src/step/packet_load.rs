@@ -41,6 +41,6 @@ impl Machine<'_> {
         }
         self.fork(self.at.next())?;
         self.set_handle(Reg::R0, ValueId::ZERO);
-        self.return_from_function().map(Flow::Return)
+        self.return_from_function().map(Flow::Jump)
     }
 }

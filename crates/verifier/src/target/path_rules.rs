@@ -69,8 +69,8 @@ rules! {
 
         // Pruning.
 
-        /// A global function is verified even if no path calls it.
-        verifies_uncalled_functions: ONLY_6_1,
+        /// A global function is verified before the main one, and even if no path calls it.
+        verifies_global_functions_first: ONLY_6_1,
         /// Liveness comes from data flow over the program, not from marks along parent states.
         static_liveness: SINCE_6_18,
         /// Loops converge by strongly connected components, not by loop entries.

@@ -51,10 +51,20 @@ impl Machine<'_> {
                     Some(linked) => {
                         refine_listed(state, &mut self.values, operand, linked, &self.scalar_rules)
                     }
-                    None => state.rewrite(&mut self.values, ValueId::is_linked_scalar, |values, copy| {
-                        (values[copy].id == values[known].id).then_some(known)
-                    }),
+                    None => refine_all(state, &self.values, known),
                 }
+            }
+        }
+    }
+}
+
+/// A kernel quirk: this older search passes over spills of fewer than eight bytes.
+fn refine_all(state: &mut State, values: &Pool, known: ValueId) {
+    for frame in state.frames_mut() {
+        for cell in frame.select(CellSet::ALL, ValueId::is_linked_scalar).iter() {
+            let is_narrow = matches!(cell, Cell::Slot(slot) if frame.slot(slot).bytes.spilled_len() < 8);
+            if !is_narrow && values[frame.get(cell)].id == values[known].id {
+                frame.set(cell, known);
             }
         }
     }

@@ -215,7 +215,9 @@ impl Machine<'_> {
             let stays_zero = writes_zero && bytes.matching(Byte::Zero).contains(byte);
             kept_a_zero |= stays_zero;
             let bytes = bytes.with(byte, if stays_zero { Byte::Zero } else { Byte::Misc });
-            self.state.frame_mut(span.frame).set_slot(index, Slot { bytes, value: ValueId::NOT_INIT });
+            // Where writes do not destroy a dynptr, what is left of one keeps its id.
+            let value = if bytes.matching(Byte::Dynptr).is_empty() { ValueId::NOT_INIT } else { value };
+            self.state.frame_mut(span.frame).set_slot(index, Slot { bytes, value });
         }
         source.filter(|_| kept_a_zero).map_or(Ok(()), |source| self.mark_precise(source))
     }
