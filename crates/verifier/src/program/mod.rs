@@ -13,6 +13,8 @@ mod references;
 mod signature;
 mod subprogs;
 mod survey;
+#[cfg(test)]
+mod tests;
 
 use bpfv_abi::Program;
 use bpfv_isa::{Insn, InsnIdx};
@@ -26,9 +28,9 @@ pub(crate) use self::subprogs::{Subprog, SubprogIdx, Subprogs};
 use self::survey::Survey;
 use crate::fault::Rejection;
 use crate::target::attach::Hook;
-use crate::target::maps::MapInfo;
 use crate::target::types::Types;
-use crate::target::{Kernel, MapRef, ProgramRules};
+use crate::target::types::members::Members;
+use crate::target::{Kernel, ProgramRules};
 
 bitflags::bitflags! {
     /// What the passes have found out about one instruction.
@@ -62,6 +64,7 @@ pub(crate) fn blame(at: InsnIdx, fault: impl Into<Rejection>) -> Rejection {
 pub(crate) struct Analysis<'a> {
     pub hook: Hook<'a>,
     pub types: Types<'a>,
+    pub members: Members,
     /// One entry for each instruction slot.
     pub flags: Vec<InsnFlags>,
     pub subprogs: Subprogs,
@@ -76,12 +79,7 @@ pub(crate) struct Analysis<'a> {
     symbols: Vec<(InsnIdx, Symbol)>,
 }
 
-impl<'a> Analysis<'a> {
-    #[inline]
-    pub fn map(&self, map: MapRef) -> &MapInfo<'a> {
-        self.maps.get(map)
-    }
-
+impl Analysis<'_> {
     /// The kernel symbol whose address an instruction loads.
     pub fn symbol(&self, at: InsnIdx) -> Option<Symbol> {
         self.symbols.binary_search_by_key(&at, |symbol| symbol.0).ok().map(|index| self.symbols[index].1)
@@ -137,6 +135,7 @@ pub(crate) fn analyse<'a>(program: &'a Program, kernel: &'a Kernel) -> Result<An
     Ok(Analysis {
         hook,
         has_arena,
+        members: Members::default(),
         types,
         flags,
         subprogs,

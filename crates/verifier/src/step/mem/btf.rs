@@ -1,36 +1,27 @@
 //! Accesses to objects that BTF describes, and how far the pointers in them can be trusted.
 
-use bpfv_btf::Member;
 use bpfv_isa::Reg;
 
 use super::Access;
 use crate::fault::{AccessFault, MemoryFault, Result, WriteFault};
 use crate::machine::Machine;
-use crate::state::{Flags, Id, Kind, Target, Type, Value, ValueId};
+use crate::state::{Flags, Kind, Value, ValueId};
+use crate::target::TypeRef;
 use crate::target::maps::kinds::MapKind;
-use crate::target::types::trust::{Promise, promise};
-use crate::target::types::walk::{Landing, Space, Walk};
+use crate::target::types::members::{Pointer, Query};
+use crate::target::types::trust::Promise;
 use crate::target::types::writes::Writer;
-use crate::target::{Source, TypeRef};
 
 /// The qualifiers that say where a pointer came from and take nothing away from it.
 const HARMLESS: Flags = Flags::TRUSTED.union(Flags::ALLOC).union(Flags::NON_OWNING);
 
-/// A pointer that lies in an object.
-struct Found<'a> {
-    ty: Type,
-    target: Target,
-    /// The member that holds it, if it points to a struct.
-    member: Option<Member<'a>>,
-}
-
-impl<'a> Machine<'a> {
+impl Machine<'_> {
     pub(crate) fn access_btf(&mut self, access: &Access) -> Result<ValueId> {
         let found =
             self.inspect_object(access.base, access.off, access.size.bytes() as u32, access.is_store())?;
-        let Some(Found { mut ty, target, member }) = found else { return Ok(ValueId::UNKNOWN) };
-        if let (Some(member), Target::Btf(pointee)) = (member, target) {
-            ty.flags = self.inherit_trust(self.reg(access.base), ty.flags, member, pointee);
+        let Some(Pointer { mut ty, target, promise }) = found else { return Ok(ValueId::UNKNOWN) };
+        if ty.kind == Kind::Btf {
+            ty.flags = self.inherit_trust(self.reg(access.base), ty.flags, promise);
         }
         Ok(self.loaded_pointer(access, ty, target))
     }
@@ -62,7 +53,7 @@ impl<'a> Machine<'a> {
         value.ref_id.is_some() || (HARMLESS.contains(value.ty.flags) && (by_kind || value.ty.has(HARMLESS)))
     }
 
-    fn inspect_object(&self, reg: Reg, off: i32, size: u32, write: bool) -> Result<Option<Found<'a>>> {
+    fn inspect_object(&self, reg: Reg, off: i32, size: u32, write: bool) -> Result<Option<Pointer>> {
         let (pointer, rules) = (self.reg(reg), self.kernel.program_rules());
         let object = pointer.btf_type().ok_or(MemoryFault::InvalidDereference { reg, ty: pointer.ty })?;
         self.check_reachable(reg, object, off)?;
@@ -123,39 +114,12 @@ impl<'a> Machine<'a> {
         Err(fault.into())
     }
 
-    /// The pointer that an access lands on, with the qualifiers of its declaration; `None` for a scalar.
-    fn find_member(
-        &self,
-        object: TypeRef,
-        off: i32,
-        size: u32,
-        allocated: bool,
-    ) -> Result<Option<Found<'a>>> {
-        let rules = self.kernel.program_rules();
-        let mut walk = Walk::new(self.analysis.types, object, off, size, allocated);
-        Ok(match walk.land()? {
-            // The program can store anything in its own objects, so their pointers are only numbers.
-            Landing::Object { pointee, member, space } if !allocated => {
-                let mut flags = match space {
-                    Some(Space::User) => Flags::USER,
-                    Some(Space::Percpu) => Flags::PERCPU,
-                    Some(Space::Rcu) if rules.tracks_trust => Flags::RCU,
-                    _ => Flags::empty(),
-                };
-                flags.set(Flags::UNTRUSTED, walk.ambiguous);
-                let target = Target::Btf(TypeRef::of(object.source, pointee));
-                Some(Found { ty: Kind::Btf.with(flags), target, member: Some(member) })
-            }
-            Landing::Memory if rules.loads_untrusted_memory && object.source != Source::Target => {
-                let ty = Kind::Mem.with(Flags::RDONLY | Flags::UNTRUSTED);
-                Some(Found { ty, target: Target::Mem { size: 0, dynptr: Id::NONE }, member: None })
-            }
-            _ => None,
-        })
+    fn find_member(&self, object: TypeRef, off: i32, size: u32, allocated: bool) -> Result<Option<Pointer>> {
+        Ok(self.analysis.members.find(self.analysis.types, Query { object, off, size, allocated })?)
     }
 
     /// The qualifiers of a pointer that is loaded through `holder`, given those of its declaration.
-    fn inherit_trust(&self, holder: &Value, declared: Flags, member: Member<'_>, pointee: TypeRef) -> Flags {
+    fn inherit_trust(&self, holder: &Value, declared: Flags, promise: Option<Promise>) -> Flags {
         if !self.kernel.program_rules().tracks_trust {
             return declared | holder.ty.flags & Flags::UNTRUSTED;
         }
@@ -165,9 +129,7 @@ impl<'a> Machine<'a> {
         if !self.is_trusted(holder) && !holder.ty.has(Flags::RCU) {
             return declared - Flags::RCU;
         }
-        let types = self.analysis.types;
-        let owner = holder.btf_type().map_or("", |owner| types.name(owner));
-        match promise(owner, || (member.name(), types.name(pointee)), self.kernel.release()) {
+        match promise {
             Some(Promise::Trusted) => declared | Flags::TRUSTED,
             Some(Promise::TrustedOrNull) => declared | Flags::TRUSTED | Flags::MAYBE_NULL,
             _ if !self.in_rcu_section() => Flags::UNTRUSTED,

@@ -107,3 +107,51 @@ fn extra_fits(map: &MapDef) -> bool {
 pub fn arena_size(map: &MapDef) -> u64 {
     u64::from(map.max_entries) * u64::from(PAGE_SIZE)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::target::agreement::kernels;
+
+    /// The reason that each kernel gives, oldest first; empty if it creates the map.
+    fn refusals(map: MapDef) -> Vec<String> {
+        let reason = |kernel| check_maps(std::slice::from_ref(&map), None, &kernel).err();
+        kernels()
+            .map(|kernel| reason(kernel).map(|refusal| refusal.to_string()).unwrap_or_default())
+            .collect()
+    }
+
+    #[test]
+    fn a_definition_has_to_fit_its_type() {
+        let new = |map_type, key, value, entries| MapDef::new("m", map_type, key, value, entries);
+        let nested = |inner| MapDef { inner: Some(Box::new(inner)), ..new(MapType::ArrayOfMaps, 4, 4, 1) };
+        let storage = MapDef { flags: MapFlags::NO_PREALLOC, ..new(MapType::SkStorage, 4, 8, 0) };
+        for (map, reason) in [
+            (new(MapType::Hash, 3, 5, 1), ""),
+            (new(MapType::Ringbuf, 0, 0, 8192), ""),
+            (nested(new(MapType::Hash, 4, 4, 1)), ""),
+            (new(MapType::Array, 8, 8, 1), "keys of 8 bytes"),
+            (new(MapType::Hash, 4, 4, 0), "max_entries 0"),
+            (new(MapType::PercpuArray, 4, 32769, 1), "values of 32769 bytes"),
+            (new(MapType::StackTrace, 4, 128 * 8, 1), "values of 1024 bytes"),
+            (new(MapType::Ringbuf, 0, 0, 12288), "max_entries 12288"),
+            (new(MapType::LpmTrie, 8, 4, 1), "map_flags 0x0"),
+            (new(MapType::ArrayOfMaps, 4, 4, 1), "no inner map"),
+            (nested(new(MapType::ProgArray, 4, 4, 1)), "cannot be an inner map"),
+            (storage, "needs BTF"),
+        ] {
+            for found in refusals(map) {
+                assert!(
+                    found.contains(reason) && found.is_empty() == reason.is_empty(),
+                    "{found:?} for {reason:?}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn an_older_kernel_says_which_type_it_lacks() {
+        let arena = MapDef { flags: MapFlags::MMAPABLE, ..MapDef::new("heap", MapType::Arena, 0, 0, 1) };
+        assert_eq!(refusals(arena), ["map heap cannot be created: Linux 6.1 has no arena maps", "", ""]);
+    }
+}

@@ -66,7 +66,7 @@ const DESTRUCTIBLE: &[(&str, Releases)] = &[
 const MAX_NESTING: u32 = 32;
 
 /// How many members one search looks at. Only types that were made to stall it have more.
-const MAX_VISITS: u32 = 1 << 20;
+const MAX_VISITS: u32 = 1 << 18;
 
 impl FieldKind {
     /// The kernel's name for it.

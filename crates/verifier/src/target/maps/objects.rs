@@ -1,6 +1,6 @@
 //! The structs that a program can allocate, and what the kernel demands of them when it loads BTF.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use bpfv_btf::{Btf, Kind, Linkage, Type, TypeId};
 
@@ -14,7 +14,7 @@ const MAX_OWNERSHIP_DEPTH: u8 = 8;
 /// The special fields of each of a program's structs that has any.
 #[derive(Debug, Default)]
 pub struct Objects {
-    records: HashMap<TypeId, Record>,
+    records: BTreeMap<TypeId, Record>,
 }
 
 impl Objects {
@@ -45,7 +45,7 @@ impl Objects {
                 found.push(ty.id());
             }
         }
-        let mut depths = HashMap::new();
+        let mut depths = BTreeMap::new();
         for id in found {
             let record = &objects.records[&id];
             objects.check_elements(record, kernel).map_err(|reason| refuse(id, reason.to_owned()))?;
@@ -76,7 +76,7 @@ impl Objects {
     }
 
     /// The longest chain of ownership from a struct, unless that is more than `room`.
-    fn depth(&self, id: TypeId, room: u8, known: &mut HashMap<TypeId, u8>) -> Option<u8> {
+    fn depth(&self, id: TypeId, room: u8, known: &mut BTreeMap<TypeId, u8>) -> Option<u8> {
         let Some(record) = self.record(id) else { return Some(0) };
         if let Some(&depth) = known.get(&id) {
             return (depth <= room).then_some(depth);
@@ -127,4 +127,50 @@ fn is_marker(ty: Type<'_>, kernel: &Kernel) -> bool {
 fn owned_type(field: &Field) -> Option<TypeId> {
     let pointee = field.pointee.filter(|_| field.kind != FieldKind::KptrUnref)?;
     (pointee.source == Source::Program).then_some(pointee.id)
+}
+
+#[cfg(test)]
+mod tests {
+    use bpfv_btf::BtfBuilder;
+
+    use super::*;
+    use crate::target::agreement::kernels;
+
+    /// Whether each kernel loads the types, oldest first.
+    fn loads(builder: &BtfBuilder) -> Vec<bool> {
+        let btf = builder.build().unwrap();
+        kernels().map(|kernel| check_btf(&btf, &kernel).is_ok()).collect()
+    }
+
+    #[test]
+    fn a_function_names_its_parameters() {
+        for (name, accepted) in [("ctx", true), ("", false)] {
+            let mut builder = BtfBuilder::new();
+            let int = builder.int("int", 4, true);
+            let prototype = builder.prototype(int, &[(name, int)]);
+            builder.function("f", prototype, Linkage::Static);
+            assert_eq!(loads(&builder), [accepted; 3]);
+        }
+    }
+
+    #[test]
+    fn only_6_12_refuses_an_object_that_owns_its_own_kind() {
+        let mut builder = BtfBuilder::new();
+        let node = TypeId(builder.next_id().0 + 2);
+        let tagged = builder.type_tag("kptr", node);
+        let next = builder.pointer(tagged);
+        builder.structure("own_node", 8, &[("next", next, 0)]);
+        assert_eq!(loads(&builder), [true, false, true]);
+    }
+
+    #[test]
+    fn types_that_double_at_each_level_are_given_up_on() {
+        let mut builder = BtfBuilder::new();
+        let int = builder.int("int", 4, true);
+        let lock = builder.structure("bpf_spin_lock", 4, &[("val", int, 0)]);
+        let empty = builder.structure("empty", 0, &[]);
+        let wide = (0..30).fold(empty, |half, _| builder.structure("", 0, &[("a", half, 0), ("b", half, 0)]));
+        builder.structure("value", 4, &[("wide", wide, 0), ("lock", lock, 0)]);
+        assert!(check_btf(&builder.build().unwrap(), &kernels().last().unwrap()).is_err());
+    }
 }

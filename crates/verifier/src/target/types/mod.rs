@@ -1,5 +1,6 @@
 //! The types that pointers can point to: the kernel's, the program's own, and a traced process's.
 
+pub mod members;
 pub mod trust;
 pub mod walk;
 pub mod writes;

@@ -1,0 +1,89 @@
+//! The pointers that lie in objects, remembered so that each path does not walk the same struct again.
+
+use std::cell::{Cell, OnceCell};
+
+use super::Types;
+use super::trust::{Promise, promise};
+use super::walk::{Landing, Space, Walk};
+use crate::fault::WalkFault;
+use crate::state::{Flags, Id, Kind, Target, Type};
+use crate::target::{Source, TypeRef};
+
+const REMEMBERED: usize = 64;
+
+/// Some bytes of an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Query {
+    pub object: TypeRef,
+    pub off: i32,
+    pub size: u32,
+    /// Whether the object came from `bpf_obj_new`.
+    pub allocated: bool,
+}
+
+/// A pointer that lies in an object, with the qualifiers of its declaration.
+#[derive(Clone, Copy, Debug)]
+pub struct Pointer {
+    pub ty: Type,
+    pub target: Target,
+    /// What holds for it if the object is trusted.
+    pub promise: Option<Promise>,
+}
+
+type Entry = Cell<Option<(Query, Option<Pointer>)>>;
+
+/// The latest answers of one verification, each in the place that its query hashes to.
+#[derive(Default)]
+pub struct Members(OnceCell<Box<[Entry; REMEMBERED]>>);
+
+impl Members {
+    /// The pointer that an access lands on; `None` for a scalar.
+    #[inline]
+    pub fn find(&self, types: Types<'_>, query: Query) -> Result<Option<Pointer>, WalkFault> {
+        let entries = self.0.get_or_init(|| Box::new([const { Cell::new(None) }; REMEMBERED]));
+        let hash = (query.object.id.0 << 16 ^ query.off as u32).wrapping_mul(0x9e37_79b9);
+        let entry = &entries[(hash >> (u32::BITS - REMEMBERED.ilog2())) as usize];
+        if let Some((_, answer)) = entry.get().filter(|(known, _)| *known == query) {
+            return Ok(answer);
+        }
+        let answer = look_up(types, query)?;
+        entry.set(Some((query, answer)));
+        Ok(answer)
+    }
+}
+
+#[inline(never)]
+fn look_up(
+    types: Types<'_>,
+    Query { object, off, size, allocated }: Query,
+) -> Result<Option<Pointer>, WalkFault> {
+    let rules = types.kernel.program_rules();
+    let mut walk = Walk::new(types, object, off, size, allocated);
+    Ok(match walk.land()? {
+        // The program can store anything in its own objects, so their pointers are only numbers.
+        Landing::Object { pointee, member, space } if !allocated => {
+            let mut flags = match space {
+                Some(Space::User) => Flags::USER,
+                Some(Space::Percpu) => Flags::PERCPU,
+                Some(Space::Rcu) if rules.tracks_trust => Flags::RCU,
+                _ => Flags::empty(),
+            };
+            flags.set(Flags::UNTRUSTED, walk.ambiguous);
+            Some(Pointer {
+                ty: Kind::Btf.with(flags),
+                target: Target::Btf(TypeRef::of(object.source, pointee)),
+                promise: promise(
+                    types.name(object),
+                    || (member.name(), pointee.name()),
+                    types.kernel.release(),
+                ),
+            })
+        }
+        Landing::Memory if rules.loads_untrusted_memory && object.source != Source::Target => Some(Pointer {
+            ty: Kind::Mem.with(Flags::RDONLY | Flags::UNTRUSTED),
+            target: Target::Mem { size: 0, dynptr: Id::NONE },
+            promise: None,
+        }),
+        _ => None,
+    })
+}
