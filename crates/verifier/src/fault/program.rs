@@ -179,6 +179,8 @@ pub(crate) enum FinishFault {
     MissingKfunc,
     #[error("the address of a function is taken, but the function is never called back")]
     UnusedCallback,
+    #[error("verifier bug: No program to jit at insn {insn} (subprog < 0)")]
+    NoFunctionToCompile { insn: u32 },
     #[error("a program that overrides results cannot use a map of programs")]
     OverrideWithTailCalls,
 }

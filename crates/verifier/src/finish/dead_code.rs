@@ -30,6 +30,13 @@ pub(super) fn check_addresses(machine: &Machine<'_>) -> Result {
     let runs = dead_runs(machine);
     let starts_function = |at| is_live(at) && subprogs[subprogs.containing(at)].start == at;
     match dangling.find(|&(_, target)| !starts_function(successor(&runs, target))) {
+        Some((at, target)) if machine.kernel.program_rules().reports_own_bugs => {
+            // The kernel counts in the rewritten program. This leaves out what rewriting adds.
+            let removed: u32 =
+                runs.iter().filter(|run| run.0 + run.1 <= successor(&runs, target).0).map(|run| run.1).sum();
+            let insn = successor(&runs, target).0 - removed;
+            Err(blame(at, FinishFault::UnusedCallback).then(FinishFault::NoFunctionToCompile { insn }))
+        }
         Some((at, _)) => Err(blame(at, FinishFault::UnusedCallback)),
         None => Ok(()),
     }

@@ -8,6 +8,7 @@ use crate::target::TypeRef;
 use crate::target::context::arguments::Argument;
 use crate::target::context::layout::Request;
 use crate::target::context::{PacketUse, ProgramKind};
+use crate::target::types::logged_name;
 
 impl Access {
     pub(super) fn request(&self) -> Request {
@@ -112,7 +113,7 @@ impl Machine<'_> {
     fn note_argument(&mut self, index: usize, ty: TypeRef) {
         if self.log.is_some() {
             let (func, ty) = (self.analysis.hook.name, self.analysis.types.get(ty));
-            let (id, kind, name) = (ty.id(), ty.kind().name(), ty.name());
+            let (id, kind, name) = (ty.id(), ty.kind().name(), logged_name(ty.name()));
             self.note(format_args!("func '{func}' arg{index} has btf_id {id} type {kind} '{name}'\n"));
         }
     }

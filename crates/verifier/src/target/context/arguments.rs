@@ -10,8 +10,8 @@ use crate::fault::ArgumentFault;
 use crate::state::{self, Flags};
 use crate::target::attach::tracepoints::Hazard;
 use crate::target::attach::{Hook, Site, lsm};
-use crate::target::types::is_small_int;
 use crate::target::types::walk::Space;
+use crate::target::types::{is_small_int, logged_name};
 use crate::target::{Kernel, Known, TypeRef};
 
 /// How many arguments a function of unknown type is taken to have.
@@ -95,7 +95,7 @@ impl Hook<'_> {
             return Ok(if is_result { Argument::Result } else { Argument::Scalar });
         }
         if !ty.is_ptr() {
-            let (name, kind) = (ty.name().to_owned(), ty.kind().name());
+            let (name, kind) = (logged_name(ty.name()), ty.kind().name());
             return Err(Some(ArgumentFault::NotPointer { func: func(), index, name, kind }));
         }
         if request.size != 8 && rules.pointer_arguments_load_whole {

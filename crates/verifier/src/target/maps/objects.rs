@@ -98,7 +98,10 @@ pub fn check_btf(btf: &Btf, kernel: &Kernel) -> Result<(), Rejection> {
     let is_defined = |ty: &Type<'_>| ty.kind() == Kind::Func && ty.linkage() != Some(Linkage::Extern);
     let lacks_name =
         |func: &Type<'_>| func.target().params().any(|it| !it.ty().is_void() && it.name().is_empty());
-    if let Some(func) = btf.own_types().filter(is_defined).find(lacks_name) {
+    // Loaders name the parameters of externs themselves, and know those by their place in `.ksyms`.
+    let externs = || btf.find_all(".ksyms").flat_map(Type::section_vars);
+    let is_own = |func: &Type<'_>| !externs().any(|entry| entry.type_id == func.id());
+    if let Some(func) = btf.own_types().filter(is_defined).filter(lacks_name).find(is_own) {
         return Err(Fault::Unloadable(format!(
             "the kernel refuses {}(): a parameter has no name",
             func.name()
@@ -151,6 +154,16 @@ mod tests {
             builder.function("f", prototype, Linkage::Static);
             assert_eq!(loads(&builder), [accepted; 3]);
         }
+    }
+
+    #[test]
+    fn a_kfunc_need_not_name_its_parameters() {
+        let mut builder = BtfBuilder::new();
+        let int = builder.int("int", 4, true);
+        let prototype = builder.prototype(int, &[("", int)]);
+        let type_id = builder.function("bpf_throw", prototype, Linkage::Global);
+        builder.section(".ksyms", 0, &[bpfv_btf::SectionVar { type_id, offset: 0, size: 0 }]);
+        assert_eq!(loads(&builder), [true; 3]);
     }
 
     #[test]

@@ -81,6 +81,11 @@ pub fn member_span(ty: Type<'_>, path: &str) -> Option<Range<u32>> {
     Some(start..start.checked_add(member.size()?)?)
 }
 
+/// A name as most of the kernel's messages print it.
+pub fn logged_name(name: &str) -> String {
+    if name.is_empty() { "(anon)" } else { name }.to_owned()
+}
+
 /// Whether this is an integer that fits in a register.
 pub fn is_small_int(ty: Type<'_>) -> bool {
     ty.is_int() && ty.declared_size() <= Some(8)

@@ -2,7 +2,7 @@
 
 use bpfv_btf::{Kind, Member, Type};
 
-use super::{Types, type_tag};
+use super::{Types, logged_name, type_tag};
 use crate::fault::WalkFault;
 use crate::target::TypeRef;
 
@@ -89,7 +89,7 @@ impl<'a> Walk<'a> {
     }
 
     fn name(&self) -> String {
-        self.ty.name().to_owned()
+        logged_name(self.ty.name())
     }
 
     fn step(&mut self) -> Result<Step<'a>, WalkFault> {
@@ -122,7 +122,7 @@ impl<'a> Walk<'a> {
             let size = member
                 .ty()
                 .size()
-                .ok_or_else(|| WalkFault::UnsizedMember { member: member.name().into() })?;
+                .ok_or_else(|| WalkFault::UnsizedMember { member: logged_name(member.name()) })?;
             if self.off < start + i64::from(size) {
                 return self.enter(member, start + i64::from(size));
             }
@@ -163,7 +163,7 @@ impl<'a> Walk<'a> {
         let (off, size) = (self.off as u32, self.size as u32);
         if ty.is_ptr() {
             if size != 8 || self.off != start {
-                let (member, name, start) = (member.name().into(), self.name(), start as u32);
+                let (member, name, start) = (logged_name(member.name()), self.name(), start as u32);
                 return Err(WalkFault::PartOfPointer { member, start, name, off, size });
             }
             let pointee = ty.target().skip_modifiers();
@@ -173,7 +173,7 @@ impl<'a> Walk<'a> {
             }));
         }
         if self.off + self.size > member_end && !self.ambiguous {
-            let (member, name, end) = (member.name().into(), self.name(), member_end as u32);
+            let (member, name, end) = (logged_name(member.name()), self.name(), member_end as u32);
             return Err(WalkFault::BeyondMember { member, end, name, off, size });
         }
         Ok(Step::Landed(Landing::Scalar))
