@@ -64,6 +64,8 @@ pub(crate) enum CallFault {
     HelperNotForProgramType { helper: HelperName, program_type: u32 },
     #[error("BPF_LSM_CGROUP that attach to void LSM hooks can't modify return value!")]
     VoidHookHasNoResult,
+    #[error("bpf_timer cannot be used for PREEMPT_RT.")]
+    TimerOnRealTimeKernel,
 
     #[error("R{} type={ty} expected={expected}", .reg.number())]
     WrongArgumentType { reg: Reg, ty: Type, expected: Expected },

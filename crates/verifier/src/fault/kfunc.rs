@@ -124,6 +124,8 @@ pub(crate) enum KfuncFault {
     #[error("bpf_percpu_obj_new type size ({size}) is greater than {limit}")]
     #[strum(serialize = "invalid-type-argument")]
     PerCpuObjectTooLarge { size: u32, limit: u32 },
+    #[error("kern ctx type id {0} is not a struct")]
+    ContextNotStruct(u32),
     #[error("the prog does not allow writes to packet data")]
     PacketNotWritable,
 }

@@ -19,15 +19,17 @@ pub(crate) enum Feature {
     LsmPrograms,
     NetfilterPrograms,
     KprobeOverride,
+    RealTime,
 }
 
 /// Each feature's line in a configuration, and whether it is taken to be on when there is none.
-const FEATURES: [(&str, bool); 5] = [
+const FEATURES: [(&str, bool); 6] = [
     ("CONFIG_FUNCTION_ERROR_INJECTION=y", false),
     ("CONFIG_BPF_LIRC_MODE2=y", false),
     ("CONFIG_BPF_LSM=y", true),
     ("CONFIG_NETFILTER_BPF_LINK=y", true),
     ("CONFIG_BPF_KPROBE_OVERRIDE=y", false),
+    ("CONFIG_PREEMPT_RT=y", false),
 ];
 
 /// A kernel to verify against. Making one costs nothing, and threads can share it.

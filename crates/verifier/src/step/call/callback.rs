@@ -80,8 +80,9 @@ impl Machine<'_> {
         if self.calls.rules.callbacks_repeat {
             // The kernel compares the call's own arguments with the callback's signature, and only logs the result.
             self.note_argument_mismatch(subprog);
-        } else if self.is_verified_apart(subprog)? {
-            return Ok(None);
+        } else {
+            // Such a kernel checks a callback, which is always static, as it checks any call.
+            self.is_verified_apart(subprog)?;
         }
         let start = self.subprog(subprog).start;
         self.subprogs[subprog.index()].is_callback = true;

@@ -5,8 +5,13 @@ mod table;
 
 pub(crate) use sets::Sets;
 
+use bpfv_btf::Type;
+
 use super::{Release, Releases};
 use crate::state::DynptrKind;
+
+/// The declaration tag that newer builds put on every kfunc.
+const MARK: &str = "bpf_kfunc";
 
 bitflags::bitflags! {
     /// What a kfunc is declared to do. Most are the kernel's `KF_*` flags.
@@ -113,6 +118,14 @@ pub(crate) fn find(name: &str, release: Release, caller: Sets) -> Option<&'stati
     offers(name, release).find(|offer| caller.intersects(offer.sets))
 }
 
+/// Whether a function may be a kfunc of which this release has no row: one of a module's, or one that
+/// the BTF of a newer kernel marks as such. Nothing is known about who may call it.
+pub(crate) fn is_foreign(function: Type<'_>, release: Release) -> bool {
+    let btf = function.btf();
+    let is_marked = || btf.decl_tags().any(|tag| tag.target_id() == function.id() && tag.name() == MARK);
+    offers(function.name(), release).next().is_none() && (btf.base().is_some() || is_marked())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -120,6 +133,26 @@ mod tests {
     #[test]
     fn rows_are_sorted_for_the_search() {
         assert!(table::OFFERS.is_sorted_by_key(|offer| offer.name));
+    }
+
+    #[test]
+    fn every_kfunc_that_a_kernel_marks_has_a_row() {
+        let mut marked = 0;
+        for kernel in crate::target::agreement::kernels() {
+            for function in kernel.vmlinux().decl_tags().filter(|tag| tag.name() == MARK).map(Type::target) {
+                assert!(!is_foreign(function, kernel.release()), "{}", function.name());
+                marked += 1;
+            }
+        }
+        assert!(marked > 200);
+    }
+
+    #[test]
+    fn a_newer_kernels_kfunc_is_foreign_to_older_rules() {
+        let types = bpfv_testkit::Linux::V6_18.types();
+        let function = |name| types.vmlinux().find(name, bpfv_btf::Kind::Func).unwrap();
+        assert!(is_foreign(function("bpf_strlen"), Release::V6_12));
+        assert!(!is_foreign(function("vfs_read"), Release::V6_12));
     }
 
     #[test]

@@ -20,6 +20,8 @@ bits! {
     SESSION, ITERATOR, LSM_HOOK, QDISC, QDISC_ENQUEUE, QDISC_DEQUEUE,
 }
 
+/// For a function that is marked as a kfunc but that only the kernel calls.
+pub(super) const NOBODY: Sets = Sets::empty();
 /// The programs that may handle tasks and CPU masks.
 pub(super) const TASKS: Sets = union(&[TRACING, STRUCT_OPS, SYSCALL]);
 pub(super) const GENERAL: Sets = union(&[TASKS, CLASSIFIER, XDP, CGROUP]);

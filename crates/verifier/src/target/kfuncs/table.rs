@@ -99,6 +99,7 @@ kfuncs! {
     "bpf_dynptr_size" [SINCE_6_12; EVERY];
     "bpf_dynptr_slice" [SINCE_6_12; EVERY] RET_NULL => Slice;
     "bpf_dynptr_slice_rdwr" [SINCE_6_12; EVERY] RET_NULL => SliceMut;
+    "bpf_fentry_test1" [SINCE_6_12; NOBODY];
     "bpf_get_dentry_xattr" [SINCE_6_12; LSM_HOOK] SLEEPABLE | TRUSTED_ARGS;
     "bpf_get_file_xattr" [SINCE_6_12; LSM_HOOK] SLEEPABLE | TRUSTED_ARGS;
     "bpf_get_fsverity_digest" [SINCE_6_12; LSM_HOOK] TRUSTED_ARGS;
@@ -176,6 +177,8 @@ kfuncs! {
     "bpf_lookup_user_key" [UNTIL_6_12; TRACING] ACQUIRE | RET_NULL | SLEEPABLE;
     "bpf_lookup_user_key" [SINCE_6_18; GENERAL] ACQUIRE | RET_NULL | SLEEPABLE;
     "bpf_map_sum_elem_count" [SINCE_6_12; EVERY] TRUSTED_ARGS;
+    "bpf_modify_return_test" [SINCE_6_12; NOBODY];
+    "bpf_modify_return_test2" [SINCE_6_12; NOBODY];
     "bpf_modify_return_test_tp" [SINCE_6_12; EVERY];
     "bpf_obj_drop_impl" [SINCE_6_12; GENERAL] RELEASE => ObjDrop;
     "bpf_obj_new_impl" [SINCE_6_12; GENERAL] ACQUIRE | RET_NULL => ObjNew;
@@ -190,6 +193,8 @@ kfuncs! {
     "bpf_probe_read_user_str_dynptr" [SINCE_6_18; EVERY];
     "bpf_put_file" [SINCE_6_12; LSM_HOOK] RELEASE;
     "bpf_qdisc_bstats_update" [SINCE_6_18; QDISC_DEQUEUE] TRUSTED_ARGS;
+    "bpf_qdisc_init_prologue" [SINCE_6_18; NOBODY];
+    "bpf_qdisc_reset_destroy_epilogue" [SINCE_6_18; NOBODY];
     "bpf_qdisc_skb_drop" [SINCE_6_18; QDISC_ENQUEUE] RELEASE;
     "bpf_qdisc_watchdog_schedule" [SINCE_6_18; QDISC_DEQUEUE | QDISC_ENQUEUE] TRUSTED_ARGS;
     "bpf_rbtree_add_impl" [SINCE_6_12; GENERAL] => TreeAdd;

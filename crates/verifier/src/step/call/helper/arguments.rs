@@ -15,7 +15,7 @@ use crate::step::call::lock::LockFamily;
 use crate::step::call::pointer::Passing;
 use crate::target::helpers::{Arg, ArgKind, Helper, Usage};
 use crate::target::maps::fields::FieldKind;
-use crate::target::{Known, TypeRef};
+use crate::target::{Feature, Known, TypeRef};
 
 impl<'a> Machine<'a> {
     #[inline]
@@ -96,7 +96,7 @@ impl<'a> Machine<'a> {
             self.check_typed_argument(call, reg, arg)?;
         }
         let passing = match arg.kind {
-            ArgKind::Dynptr { .. } | ArgKind::NewDynptr(_) => Passing::Dynptr,
+            ArgKind::Dynptr { .. } | ArgKind::NewDynptr(_) if ty == Kind::Stack => Passing::Dynptr,
             ArgKind::Record => Passing::Record,
             _ if arg.released => Passing::Released,
             _ => Passing::Borrowed,
@@ -203,6 +203,9 @@ impl<'a> Machine<'a> {
             ArgKind::Lock => self.unlock(reg, LockFamily::Plain)?,
             ArgKind::Timer => {
                 self.check_field(reg, FieldKind::Timer, FieldUse::Checked)?;
+                if self.kernel.has(Feature::RealTime) {
+                    return Err(CallFault::TimerOnRealTimeKernel.into());
+                }
                 call.map = map_instance(value);
             }
             ArgKind::KptrField => {

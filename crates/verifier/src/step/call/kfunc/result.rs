@@ -6,7 +6,7 @@ use bpfv_isa::Reg;
 use super::KfuncCall;
 use super::object::check_holds_only_numbers;
 use super::signature::Kfunc;
-use crate::fault::{Fault, KfuncFault, Rejection, Result};
+use crate::fault::{KfuncFault, Result};
 use crate::machine::Machine;
 use crate::state::{Flags, Id, Kind, Target, Value, ValueId};
 use crate::step::call::following;
@@ -137,7 +137,7 @@ impl Machine<'_> {
         let btf =
             self.program.btf.as_ref().ok_or(invalid("bpf_obj_new/bpf_percpu_obj_new requires prog BTF"))?;
         if let Some(refusal) = objects.refusal() {
-            return Err(Fault::Unloadable(refusal.to_string()).into());
+            return Err(refusal);
         }
         let ty = btf.get(TypeId(id)).filter(|ty| ty.kind() == bpfv_btf::Kind::Struct);
         let ty = ty.ok_or(invalid("bpf_obj_new/bpf_percpu_obj_new type ID argument must be of a struct"))?;
@@ -172,8 +172,14 @@ impl Machine<'_> {
         .into())
     }
 
+    /// The struct that the kernel really passes to the program.
     fn kernel_context(&self) -> Result<TypeRef> {
-        naming::kernel_context(self.kernel, self.analysis.hook.program_type)
-            .ok_or_else(|| Rejection::from(KfuncFault::InvalidTypeArgument("kern ctx type is not a struct")))
+        let program_type = self.analysis.hook.program_type;
+        naming::kernel_context(self.kernel, program_type).ok_or_else(|| {
+            let member = format!("BPF_PROG_TYPE_{}_kern", program_type.name().to_uppercase());
+            let contexts = self.kernel.vmlinux().find("bpf_ctx_convert", bpfv_btf::Kind::Struct);
+            let declared = contexts.and_then(|contexts| contexts.member_named(&member));
+            KfuncFault::ContextNotStruct(declared.map_or(0, |declared| declared.type_id.0)).into()
+        })
     }
 }

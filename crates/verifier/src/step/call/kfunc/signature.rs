@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use bpfv_btf::{KernelTypeId, Kind, ModuleIdx, Param, Type, TypeId};
 
-use crate::fault::{FunctionFault, KfuncFault, Result};
+use crate::fault::{FunctionFault, KfuncFault, Rejection, Result};
 use crate::machine::Machine;
 use crate::target::kfuncs::{self, Flags, Offer, Special};
 use crate::target::maps::fields::FieldKind;
@@ -111,11 +111,16 @@ impl<'a> Machine<'a> {
 
     fn read_kfunc(&self, id: u32, module: i16) -> Result<Kfunc<'a>> {
         let function = self.kfunc_type(id, module).unwrap_or_else(|| self.kernel.vmlinux().ty(TypeId::VOID));
-        let (name, prototype) = (function.name(), function.target());
+        let (name, prototype, release) = (function.name(), function.target(), self.kernel.release());
         // A function is registered with the module that defines it, and with no other.
-        let offer = kfuncs::find(name, self.kernel.release(), self.calls.sets)
+        let offer = kfuncs::find(name, release, self.calls.sets)
             .filter(|_| function.id() >= function.btf().first_id())
-            .ok_or_else(|| KfuncFault::KfuncNotAvailable(name.to_owned()))?;
+            .ok_or_else(|| match kfuncs::is_foreign(function, release) {
+                true => Rejection::unsupported(format_args!(
+                    "the kfunc {name}, which Linux {release} does not have"
+                )),
+                false => KfuncFault::KfuncNotAvailable(name.to_owned()).into(),
+            })?;
         let count = prototype.params().len();
         if count > bpfv_isa::Reg::ARGS.len() {
             return Err(FunctionFault::TooManyArguments { name: name.to_owned(), count }.into());
