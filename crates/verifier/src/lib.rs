@@ -22,5 +22,5 @@ pub use report::LogLevel;
 pub use signature::{Length, Parameter, Signature, Yield};
 pub use target::maps::create::check_maps;
 pub use target::maps::objects::check_btf;
-pub use target::{Kernel, Release};
+pub use target::{Kernel, Release, Rule};
 pub use verify::{Options, Outcome, Stats, verify};

@@ -57,7 +57,8 @@ impl<'a> Machine<'a> {
         analysis: &'a Analysis<'a>,
         options: &Options,
     ) -> Self {
-        let (rules, scalar_rules) = (PathRules::of(kernel.release()), ScalarRules::of(kernel.release()));
+        let rules = PathRules::of(kernel.release()).switching(kernel.switched());
+        let scalar_rules = ScalarRules::of(kernel.release()).switching(kernel.switched());
         Machine {
             program,
             kernel,

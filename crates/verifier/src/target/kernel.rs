@@ -37,6 +37,7 @@ pub struct Kernel {
     release: Release,
     rules: ProgramRules,
     call_rules: CallRules,
+    switched: Option<super::Rule>,
     cpus: NonZeroU16,
     types: Arc<KernelTypes>,
     config: Cow<'static, str>,
@@ -53,6 +54,7 @@ impl Kernel {
             release,
             rules: ProgramRules::of(release),
             call_rules: CallRules::of(release),
+            switched: None,
             cpus: NonZeroU16::MIN,
             types,
             config: config.into(),
@@ -67,6 +69,18 @@ impl Kernel {
     #[must_use]
     pub fn with_cpus(self, cpus: NonZeroU16) -> Kernel {
         Kernel { cpus, ..self }
+    }
+
+    /// A kernel that never existed: this one with one rule switched. It shows what that rule decides.
+    pub(super) fn switching(&self, rule: super::Rule) -> Kernel {
+        let (switched, kernel) =
+            (Some(rule), Kernel::new(self.release, self.types.clone(), self.config.clone()));
+        let (rules, call_rules) = (self.rules.switching(switched), self.call_rules.switching(switched));
+        Kernel { rules, call_rules, switched, cpus: self.cpus, ..kernel }
+    }
+
+    pub(crate) fn switched(&self) -> Option<super::Rule> {
+        self.switched
     }
 
     /// How many CPUs its machine can have.

@@ -15,6 +15,7 @@ mod path_rules;
 mod program_rules;
 mod refs;
 mod release;
+mod rule;
 pub(crate) mod types;
 
 pub(crate) use call_rules::CallRules;
@@ -26,3 +27,4 @@ pub(crate) use program_rules::ProgramRules;
 pub(crate) use refs::{MapRef, Source, TypeRef};
 pub use release::Release;
 pub(crate) use release::{Releases, rules};
+pub use rule::Rule;

@@ -70,14 +70,25 @@ impl Releases {
 ///
 /// Logic asks for a rule by name and never for a version. `of(release)` gives a release's preset.
 macro_rules! rules {
-    ($(#[$doc:meta])* struct $name:ident { $($(#[$rule_doc:meta])* $rule:ident: $releases:ident,)* }) => {
+    ($(#[$doc:meta])* struct $name:ident { $($(#[doc = $rule_doc:literal])* $rule:ident: $releases:ident,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
         pub(crate) struct $name {
-            $($(#[$rule_doc])* pub $rule: bool,)*
+            $($(#[doc = $rule_doc])* pub $rule: bool,)*
         }
 
         impl $name {
+            pub const ALL: &[$crate::target::Rule] = &[$($crate::target::Rule {
+                name: stringify!($rule),
+                doc: concat!($($rule_doc),*),
+                releases: $crate::target::Releases::$releases,
+            }),*];
+
+            /// These rules with `rule` switched, if it is one of them.
+            pub fn switching(self, rule: Option<$crate::target::Rule>) -> Self {
+                rule.map_or(self, |rule| Self { $($rule: self.$rule != (rule.name == stringify!($rule)),)* })
+            }
+
             pub const fn of(release: $crate::target::Release) -> Self {
                 Self { $($rule: $crate::target::Releases::$releases.contains(release),)* }
             }
