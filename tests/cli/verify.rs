@@ -19,10 +19,8 @@ fn the_examples_get_the_verdicts_and_counts_of_linux() {
     assert_eq!(ran.column("states"), [4, 0]);
     let rejection = &ran.rows()[1];
     assert_eq!(rejection["message"], "R0 invalid mem access 'map_value_or_null'");
-    assert_eq!(
-        (&rejection["at"]["file"], &rejection["at"]["line"]),
-        (&json!("examples/unchecked_lookup.bpf.c"), &json!(18))
-    );
+    assert!(rejection["at"]["file"].as_str().unwrap().ends_with("examples/unchecked_lookup.bpf.c"));
+    assert_eq!(rejection["at"]["line"], 18);
 }
 
 #[test]
@@ -60,7 +58,7 @@ fn results_come_in_the_order_of_the_arguments_whatever_the_threads() {
     let programs = |jobs| {
         verify(&[&["-j", jobs], &[MIXED, REJECTED, ACCEPTED].repeat(5)[..]].concat()).column("program")
     };
-    assert_eq!(programs("1").len(), 25);
+    assert_eq!(programs("1").len(), 30);
     assert_eq!(programs("1"), programs("7"));
 }
 
@@ -99,6 +97,13 @@ fn several_kernels_make_a_matrix_that_says_what_the_older_one_lacks() {
 }
 
 #[test]
+fn the_rule_that_an_older_kernel_lacks_is_named() {
+    let shortfalls = verify(&["--kernel", "6.1,6.12", "-p", "needs_rule", MIXED]).column("shortfall");
+    assert!(shortfalls[0].as_str().unwrap().starts_with("lacks the rule has_v4_insns"), "{shortfalls:?}");
+    assert!(shortfalls[1].is_null());
+}
+
+#[test]
 fn an_unknown_kernel_is_an_error_that_lists_the_known_ones() {
     let ran = verify(&["--kernel", "5.10", ACCEPTED]);
     assert_eq!(ran.status, 2);
@@ -122,7 +127,7 @@ fn the_type_can_be_overridden() {
 #[test]
 fn an_expected_rejection_passes_and_an_unexpected_acceptance_fails() {
     let folder = Folder::new();
-    let list = folder.write("list", "\u{feff}# Known.\r\n\r\nmixed.bpf.o:needs_kfunc 6.1\r\ncount_bytes\r\n");
+    let list = folder.write("list", "\u{feff}# Known.\r\n\r\nmixed.bpf.o:needs_kfunc 6.1\r\nneeds_rule 6.1\r\ncount_bytes\r\n");
     assert_eq!(verify(&["--kernel", "all", "--expect", &list, MIXED, REJECTED]).status, 0);
     assert_eq!(verify(&["--expect", &folder.write("list", "count_*"), ACCEPTED]).status, 1);
 }

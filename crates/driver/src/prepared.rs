@@ -8,7 +8,7 @@ use bpfv_abi::{MapDef, Program};
 use bpfv_btf::TypeId;
 use bpfv_isa::opcode;
 use bpfv_loader::{Entry, LinkOptions, Linked, Linker, Loader, Object, Settings};
-use bpfv_verifier::{Options, Outcome, Verified};
+use bpfv_verifier::{Options, Outcome, Rule, Verified};
 
 use crate::{Failure, Kernel, Report, explain};
 
@@ -78,6 +78,25 @@ impl Prepared {
         let Outcome { result, stats, log, .. } = outcome;
         let failure = result.as_ref().err().map(|rejection| explain::explain(self, linked, rejection));
         (Report { stats, duration, failure, log }, result.ok())
+    }
+
+    /// Why this kernel rejects a program that `other` accepts, in words such as `lacks the helper bpf_loop`.
+    pub fn shortfall(&self, entry: &Entry, link: &LinkOptions, other: &Kernel) -> Option<String> {
+        let linked = self.linker.link(entry, link).ok()?;
+        let (program, kernel) = (self.as_loaded(&linked.program), self.kernel.rules());
+        let rejection = bpfv_verifier::verify(&program, kernel, &Options::default()).result.err()?;
+        let at = rejection.insn().map(|at| at.0);
+        if let Some(poison) = linked.poisoned.iter().find(|poison| Some(poison.insn) == at) {
+            return Some(
+                poison
+                    .lacking()
+                    .map_or_else(|| format!("differs: {}", poison.reason), |it| format!("lacks {it}")),
+            );
+        }
+        rejection.lacking().map(|what| format!("lacks {what}")).or_else(|| {
+            let rule = Rule::deciding(&program, kernel, other.release())?;
+            Some(format!("{} the rule {rule}", if rule.holds_in(kernel.release()) { "has" } else { "lacks" }))
+        })
     }
 
     /// The program as the kernel gets it in the end.

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
 use bpfv_driver::{Failure, Kernel, Prepared, Report, Verdict, Verification, files};
-use bpfv_loader::{Assignment, LinkOptions, Loader, Object, Settings, limits};
+use bpfv_loader::{Assignment, Entry, LinkOptions, Loader, Object, Settings, limits};
 use bpfv_verifier::LogLevel;
 
 use super::Args;
@@ -53,6 +53,8 @@ pub struct Cell {
     pub report: Report,
     /// Whether `--expect` lists it.
     pub meant_to_fail: bool,
+    /// Why this kernel rejects what another accepts, if that could be found.
+    pub shortfall: Option<String>,
 }
 
 impl Cell {
@@ -155,13 +157,11 @@ impl Plan {
     ) -> Results<'_> {
         let input = self.input(index);
         let programs = batch.programs.iter().map(|&program| {
-            let name = batch.object.programs()[program].name.clone();
-            let cells = self.kernels.iter().zip(&mut reports).map(|(kernel, report)| Cell {
-                report,
-                meant_to_fail: self.expectations.is_meant_to_fail(&input.path, &name, kernel.name()),
-            });
-            let cells = cells.collect();
-            (name, cells)
+            let entry = &batch.object.programs()[program];
+            (
+                entry.name.clone(),
+                self.cells(input, batch, entry, reports.by_ref().take(self.kernels.len()).collect()),
+            )
         });
         Results {
             input,
@@ -169,6 +169,21 @@ impl Plan {
             globals: batch.globals.clone(),
             programs: Ok(programs.collect()),
         }
+    }
+
+    fn cells(&self, input: &Input, batch: &Batch, entry: &Entry, reports: Vec<Report>) -> Vec<Cell> {
+        let accepting = reports.iter().position(|report| report.verdict() == Verdict::Accept);
+        let cell = |(index, report): (usize, Report)| {
+            let meant_to_fail =
+                self.expectations.is_meant_to_fail(&input.path, &entry.name, self.kernels[index].name());
+            let other = accepting.filter(|_| report.verdict() == Verdict::Reject && !meant_to_fail);
+            let search = |other: usize| {
+                batch.prepared[index].shortfall(entry, &self.link_options[index], &self.kernels[other])
+            };
+            let shortfall = other.and_then(|other| contained(|| search(other)).ok()?);
+            Cell { report, meant_to_fail, shortfall }
+        };
+        reports.into_iter().enumerate().map(cell).collect()
     }
 
     pub fn unloaded(&self, index: usize, failure: Failure) -> Results<'_> {

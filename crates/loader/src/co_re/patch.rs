@@ -5,7 +5,7 @@ use bpfv_isa::{Insn, opcode};
 use super::question::{Answer, Width};
 use crate::error::malformed;
 use crate::link::{poisoned_call, set_imm64};
-use crate::{Error, Loader};
+use crate::{Error, Loader, Poison};
 
 /// The helper number that marks a failed relocation; in hexadecimal it reads "bad relo".
 const BAD_RELOCATION: i32 = 0xbad2310;
@@ -23,7 +23,7 @@ pub fn apply(
     let insns = insns.get_mut(..slots).ok_or_else(misplaced)?;
     let Some(Answer { value, width }) = answer else {
         poison(insns, loader);
-        return Ok(Some("does not exist in this kernel"));
+        return Ok(Some(Poison::ABSENT));
     };
     let insn = &mut insns[0];
     match insn.class() {

@@ -88,6 +88,15 @@ pub struct Poison {
     pub reason: String,
 }
 
+impl Poison {
+    pub(crate) const ABSENT: &str = "does not exist in this kernel";
+
+    /// What is missing altogether, such as `the field 'task_struct.state'`, if anything is.
+    pub fn lacking(&self) -> Option<&str> {
+        self.reason.strip_suffix(Poison::ABSENT).map(str::trim_end)
+    }
+}
+
 /// Where an instruction lies in its object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Origin {

@@ -131,7 +131,7 @@ fn point_at_extern(linker: &Linker, insn: &mut [Insn], name: &str) -> Result<Opt
         _ if is_call => {
             insn[0] =
                 poisoned_call(if is_go { GO_MISSING_KFUNC } else { LIBBPF_MISSING_KFUNC + index as i32 });
-            return Ok(Some(format!("the kfunc '{name}' does not exist in this kernel")));
+            return Ok(Some(format!("the kfunc '{name}' {}", Poison::ABSENT)));
         }
         // cilium/ebpf makes a kfunc's address a plain number, good only for testing that it exists.
         Resolved::Typed(target) if is_go && declaration.kind() == Kind::Func => {

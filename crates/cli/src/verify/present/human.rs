@@ -118,11 +118,15 @@ fn write_failures(
     let accepting: Vec<&str> = accepting.map(|(_, kernel)| kernel.name()).collect();
     let elsewhere =
         if accepting.is_empty() { String::new() } else { format!(" (accepted on {})", accepting.join(", ")) };
-    distinct.iter().try_for_each(|(failure, names)| {
-        writeln!(
-            out,
-            "{}",
-            failure.render(&format!("{name} on {}{elsewhere}", names.join(", ")), palette.is_coloured())
-        )
-    })
+    for (failure, names) in &distinct {
+        let subject = format!("{name} on {}{elsewhere}", names.join(", "));
+        write!(out, "{}", failure.render(&subject, palette.is_coloured()))?;
+        for (cell, kernel) in cells.iter().zip(kernels).filter(|(_, kernel)| names.contains(&kernel.name())) {
+            cell.shortfall
+                .iter()
+                .try_for_each(|it| writeln!(out, "  note: {} {}", kernel.name(), printable(it)))?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
 }

@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use bpfv_driver::{Failure, Kernel, Report};
+use bpfv_driver::{Failure, Kernel};
 use serde::Serialize;
 
 use super::lines;
 use crate::output::json_line;
-use crate::verify::plan::Results;
+use crate::verify::plan::{Cell, Results};
 
 #[derive(Serialize)]
 struct Row<'a> {
@@ -28,6 +28,8 @@ struct Row<'a> {
     usec: f64,
     #[serde(flatten)]
     failure: Option<Explanation<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shortfall: Option<&'a str>,
     #[serde(skip_serializing_if = "str::is_empty")]
     log: &'a str,
 }
@@ -63,7 +65,7 @@ fn explanation(failure: &Failure) -> Explanation<'_> {
 
 pub fn write(out: &mut impl Write, results: &Results, kernels: &[Kernel]) -> io::Result<()> {
     let object = results.input.path.to_string_lossy();
-    let mut write = |program, kernel: &Kernel, report: &Report, meant_to_fail: bool| {
+    let mut write = |program, kernel: &Kernel, Cell { report, meant_to_fail, shortfall }: &Cell| {
         let row = Row {
             object: &object,
             program,
@@ -77,13 +79,14 @@ pub fn write(out: &mut impl Write, results: &Results, kernels: &[Kernel]) -> io:
             peak_states: report.stats.peak_states,
             usec: report.duration.as_nanos() as f64 / 1e3,
             failure: report.failure.as_ref().map(explanation),
+            shortfall: shortfall.as_deref(),
             log: &report.log,
         };
         json_line(out, &row)
     };
     if let Err(failure) = &results.programs {
-        kernels.iter().try_for_each(|kernel| write(None, kernel, &failure.clone().into(), false))?;
+        let cell = Cell { report: failure.clone().into(), meant_to_fail: false, shortfall: None };
+        kernels.iter().try_for_each(|kernel| write(None, kernel, &cell))?;
     }
-    lines(results, kernels)
-        .try_for_each(|it| write(Some(it.program), it.kernel, &it.cell.report, it.cell.meant_to_fail))
+    lines(results, kernels).try_for_each(|it| write(Some(it.program), it.kernel, it.cell))
 }
