@@ -35,7 +35,7 @@ impl VerdictStream {
                 self.0 = None;
                 Ok(())
             }
-            other => other,
+            other => other.map_err(|error| io::Error::new(error.kind(), format!("standard output: {error}"))),
         }
     }
 }

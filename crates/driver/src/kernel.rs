@@ -15,8 +15,8 @@ use object::{LittleEndian, Object, ObjectSection};
 
 use crate::files::{self, FileError};
 
-/// Room for a vmlinux with all of its debug information.
-const BTF_FILE_LIMIT: usize = 640 << 20;
+/// Room for most vmlinux files with their debug information.
+const BTF_FILE_LIMIT: usize = 500 << 20;
 const HOST_BTF: &str = "/sys/kernel/btf";
 const HOST_CPUS: &str = "/sys/devices/system/cpu/possible";
 const HOST_RELEASE: &str = "/proc/sys/kernel/osrelease";
