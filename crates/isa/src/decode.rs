@@ -27,6 +27,7 @@ impl Op {
     /// Decodes the instruction at the start of `insns`.
     ///
     /// Decoding is exact: it succeeds only if [`Op::encode`] gives the same slots back.
+    #[inline]
     pub fn decode(insns: &[Insn]) -> Decoded {
         let &insn = insns.first().ok_or(DecodeError::Truncated)?;
         let op = match insn.class() {
@@ -38,7 +39,15 @@ impl Op {
             _ => memory(insn),
         }?;
         // The functions below read only the fields that matter. This finds stray bits in the others.
-        if op.encode().eq(insns[..op.slots()].iter().copied()) { Ok(op) } else { Err(reserved(insn)) }
+        let stray_operand = if insn.source() == X { insn.imm != 0 } else { insn.src != 0 };
+        let is_exact = match op {
+            Op::Alu { op: AluOp::SDiv | AluOp::SMod, .. } | Op::Branch { .. } => !stray_operand,
+            Op::Alu { .. } => !stray_operand && insn.off == 0,
+            Op::Load { .. } | Op::Store { src: Operand::Reg(_), .. } => insn.imm == 0,
+            Op::Store { .. } => insn.src == 0,
+            _ => op.encode().eq(insns[..op.slots()].iter().copied()),
+        };
+        if is_exact { Ok(op) } else { Err(reserved(insn)) }
     }
 }
 
@@ -53,22 +62,27 @@ pub fn decode_all(insns: &[Insn]) -> impl Iterator<Item = (InsnIdx, Result<Op, D
     })
 }
 
+#[inline]
 fn unknown(insn: Insn) -> DecodeError {
     DecodeError::UnknownOpcode(insn.code)
 }
 
+#[inline]
 fn reserved(insn: Insn) -> DecodeError {
     DecodeError::ReservedFields(insn.code)
 }
 
+#[inline]
 fn reg(number: u8) -> Result<Reg, DecodeError> {
     Reg::new(number).ok_or(DecodeError::InvalidRegister(number))
 }
 
+#[inline]
 fn operand(insn: Insn) -> Result<Operand, DecodeError> {
     Ok(if insn.source() == X { Operand::Reg(reg(insn.src)?) } else { Operand::Imm(insn.imm) })
 }
 
+#[inline]
 fn arithmetic(insn: Insn, width: Width) -> Decoded {
     let dst = reg(insn.dst)?;
     match (insn.op(), insn.source(), insn.off) {
@@ -102,6 +116,7 @@ fn arithmetic(insn: Insn, width: Width) -> Decoded {
     }
 }
 
+#[inline]
 fn jump(insn: Insn, width: Width) -> Decoded {
     let Insn { off, imm, .. } = insn;
     match (insn.op(), insn.source(), width) {
@@ -135,6 +150,7 @@ fn wide(insn: Insn, next: Insn) -> Decoded {
     Ok(Op::LoadImm64 { dst: reg(insn.dst)?, value })
 }
 
+#[inline]
 fn memory(insn: Insn) -> Decoded {
     let (size, off, dst, src) = (insn.size(), insn.off, reg(insn.dst)?, reg(insn.src)?);
     let narrow = size != Size::DW;

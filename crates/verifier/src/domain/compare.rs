@@ -153,6 +153,26 @@ impl Bounds {
     }
 }
 
+/// The outcome of a comparison of two numbers.
+#[inline]
+pub(crate) fn holds(left: u64, cond: Cond, width: Width, right: u64) -> bool {
+    let unused = 64 - width.bits();
+    let (left, right) = (left << unused, right << unused);
+    match cond {
+        Cond::Eq => left == right,
+        Cond::Ne => left != right,
+        Cond::Set => left & right != 0,
+        Cond::Gt => left > right,
+        Cond::Ge => left >= right,
+        Cond::Lt => left < right,
+        Cond::Le => left <= right,
+        Cond::SGt => left.cast_signed() > right.cast_signed(),
+        Cond::SGe => left.cast_signed() >= right.cast_signed(),
+        Cond::SLt => left.cast_signed() < right.cast_signed(),
+        Cond::SLe => left.cast_signed() <= right.cast_signed(),
+    }
+}
+
 pub(super) fn shares_bits(bits: Tnum, mask: u64) -> Option<bool> {
     if bits.value & mask != 0 { Some(true) } else { (bits.max() & mask == 0).then_some(false) }
 }

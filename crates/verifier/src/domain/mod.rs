@@ -16,5 +16,6 @@ mod tests;
 mod tnum;
 
 pub(crate) use bounds::Bounds;
+pub(crate) use compare::holds;
 pub(crate) use rules::ScalarRules;
 pub(crate) use tnum::Tnum;

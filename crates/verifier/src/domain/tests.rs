@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::lane::{Interval, Lane};
-use super::{Bounds, ScalarRules, Tnum};
+use super::{Bounds, ScalarRules, Tnum, holds};
 use crate::target::Release;
 
 const OPS: [AluOp; 9] = [
@@ -38,24 +38,6 @@ fn compute(left: u64, op: AluOp, width: Width, right: u64) -> u64 {
         _ => unreachable!("{op:?} is not in OPS"),
     };
     if narrow { u64::from(result as u32) } else { result }
-}
-
-fn holds(left: u64, cond: Cond, width: Width, right: u64) -> bool {
-    let (left, right) = if width == Width::W32 { (left << 32, right << 32) } else { (left, right) };
-    let signed = (left as i64).cmp(&(right as i64));
-    match cond {
-        Cond::Eq => left == right,
-        Cond::Ne => left != right,
-        Cond::Set => left & right != 0,
-        Cond::Gt => left > right,
-        Cond::Ge => left >= right,
-        Cond::Lt => left < right,
-        Cond::Le => left <= right,
-        Cond::SGt => signed.is_gt(),
-        Cond::SGe => signed.is_ge(),
-        Cond::SLt => signed.is_lt(),
-        Cond::SLe => signed.is_le(),
-    }
 }
 
 fn has(bounds: &Bounds, number: u64) -> bool {

@@ -6,7 +6,8 @@ use bpfv_isa::InsnIdx;
 
 use super::Search;
 use super::loops::VisitId;
-use crate::state::{Cell, CheckpointId, State};
+use super::suspect::Suspect;
+use crate::state::{CheckpointId, State};
 use crate::target::PathRules;
 
 /// All that is known about a checkpoint but its state. It outlives the state, which is large.
@@ -32,8 +33,7 @@ pub(crate) struct Checkpoint {
     pub is_evicted: bool,
     /// Every scalar in it and in its ancestors is precise.
     pub is_all_precise: bool,
-    /// The cell of the running frame that last told it from a path, and is likely to again.
-    pub suspect: Option<Cell>,
+    pub(super) suspect: Suspect,
     /// The next older one in its bucket.
     pub next: Option<CheckpointId>,
     bucket: u32,
@@ -150,8 +150,8 @@ impl Checkpoints {
     /// Saves a state that no path will be compared with.
     #[inline]
     pub fn add_unlisted(&mut self, state: &State, at: InsnIdx, previous: Option<InsnIdx>) -> CheckpointId {
-        let place = self.spare.pop().inspect(|&place| self.states[place as usize].copy_from(state));
-        let place = place.unwrap_or_else(|| self.grow(state));
+        let place = self.spare.pop().unwrap_or_else(|| self.grow());
+        self.states[place as usize].copy_from(state);
         self.headers.push(Checkpoint {
             at,
             previous,
@@ -166,7 +166,7 @@ impl Checkpoints {
             is_cleaned: false,
             is_evicted: false,
             is_all_precise: false,
-            suspect: None,
+            suspect: Suspect::None,
             next: None,
             bucket: 0,
             state: place,
@@ -175,8 +175,8 @@ impl Checkpoints {
     }
 
     #[inline(never)]
-    fn grow(&mut self, state: &State) -> u32 {
-        self.states.push(state.duplicate());
+    fn grow(&mut self) -> u32 {
+        self.states.resize_with(self.states.len() + 1, State::blank);
         self.states.len() as u32 - 1
     }
 

@@ -75,7 +75,7 @@ impl Comparison<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn check_frame(&mut self, old: &Frame, current: &Frame, at: InsnIdx) -> Result<(), Cell> {
         if self.strictness != Strictness::Marked {
             return self.check_whole_frame(old, current, at);
@@ -91,6 +91,7 @@ impl Comparison<'_> {
         }
     }
 
+    #[inline(never)]
     fn check_whole_frame(&mut self, old: &Frame, current: &Frame, at: InsnIdx) -> Result<(), Cell> {
         let kept =
             if self.is_cleaned { old.read | CellSet::of_regs(bit(bpfv_isa::Reg::FP)) } else { CellSet::ALL };
@@ -117,12 +118,18 @@ impl Comparison<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn covers_slot(&mut self, old: &Frame, current: &Frame, index: SlotIdx) -> bool {
         let (ours, theirs) = (old.slot(index), current.slot(index));
-        if ours == theirs && !ours.value.has_id() || ours.bytes.informative().is_empty() {
-            return true;
+        if ours.bytes == theirs.bytes && ours.bytes.is_spill() {
+            return self.covers(ours.value, theirs.value, old.precise.slots & index.bit() != 0);
         }
+        ours.bytes.informative().is_empty() || self.covers_unlike_slot(old, current, index)
+    }
+
+    #[inline(never)]
+    fn covers_unlike_slot(&mut self, old: &Frame, current: &Frame, index: SlotIdx) -> bool {
+        let (ours, theirs) = (old.slot(index), current.slot(index));
         let is_precise = old.precise.slots & index.bit() != 0;
         if ours.bytes.agrees_with(theirs.bytes, ours.bytes.informative()) {
             return !ours.bytes.is_special() || self.covers_contents(ours, theirs, is_precise);
@@ -164,7 +171,7 @@ impl Comparison<'_> {
     }
 
     /// Most pairs of values are settled by their handles.
-    #[inline]
+    #[inline(always)]
     fn covers(&mut self, old: ValueId, current: ValueId, is_precise: bool) -> bool {
         if old.is_scalar() && !is_precise {
             return current.is_scalar();

@@ -3,7 +3,7 @@
 use bpfv_isa::{InsnIdx, Reg};
 
 use crate::machine::Machine;
-use crate::state::{Cell, FrameIdx, Place, SlotIdx, Trail};
+use crate::state::{Cell, CellSet, FrameIdx, Place, SlotIdx, Trail};
 use crate::target::limits::LINKED_SCALARS;
 
 /// The copies of the scalars that a comparison refined.
@@ -40,11 +40,8 @@ pub(crate) enum Note {
     Stack(FrameIdx, SlotIdx),
     /// A comparison refined all of these. Which of its operands were stack pointers is moot then.
     Linked(Linked),
-    /// Which operands of a comparison were stack pointers.
-    StackOperands {
-        dst: bool,
-        src: bool,
-    },
+    /// The operands of a comparison that were stack pointers, as a mask.
+    StackOperands(u16),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,12 +49,14 @@ pub(crate) struct Entry {
     pub at: InsnIdx,
     pub previous: InsnIdx,
     pub note: Note,
+    /// The cells of the running frame that backtracking has already followed from before this instruction.
+    pub walked: CellSet,
 }
 
 /// The entries of every open path. A state names its own by a range, so forking copies none.
 #[derive(Default)]
 pub(crate) struct History {
-    entries: Vec<Entry>,
+    pub(super) entries: Vec<Entry>,
     /// The count of processed instructions when the last entry was made.
     last_made: u32,
 }
@@ -72,9 +71,11 @@ impl History {
         self.entries.clear();
     }
 
-    #[inline]
-    pub fn of(&self, trail: &Trail) -> &[Entry] {
-        self.entries.get(trail.history_start as usize..trail.history_end as usize).unwrap_or_default()
+    /// Makes the entry of the instruction that is processed as number `count`.
+    #[inline(always)]
+    pub fn add(&mut self, at: InsnIdx, previous: Option<InsnIdx>, note: Note, count: u32) {
+        self.entries.push(Entry { at, previous: previous.unwrap_or(at), note, walked: CellSet::EMPTY });
+        self.last_made = count;
     }
 
     /// Makes a waiting path's entries the last ones. Those of finished paths go, unless they are `needed`.
@@ -92,15 +93,12 @@ impl History {
 
 impl Machine<'_> {
     /// Gives the current instruction an entry. It gets at most one each time that it runs.
-    #[inline]
+    #[inline(always)]
     pub fn add_to_history(&mut self, note: Note) {
         let history = &mut self.search.history;
         match history.entries.last_mut() {
             Some(entry) if history.last_made == self.search.insns => entry.note = note,
-            _ => {
-                history.entries.push(Entry { at: self.at, previous: self.previous.unwrap_or(self.at), note });
-                history.last_made = self.search.insns;
-            }
+            _ => history.add(self.at, self.previous, note, self.search.insns),
         }
     }
 }

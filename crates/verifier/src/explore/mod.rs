@@ -14,13 +14,14 @@ mod obstacles;
 mod precision;
 mod prune;
 mod run;
+mod suspect;
 mod worklist;
 
 use bpfv_isa::Reg;
 
 pub(crate) use history::{Linked, Note};
 pub(crate) use obstacles::Obstacles;
-pub(crate) use precision::{Trigger, Wanted};
+pub(crate) use precision::{Undo, Wanted};
 
 use self::checkpoints::Checkpoints;
 use self::history::History;

@@ -4,6 +4,7 @@ use bpfv_abi::ProgramFlags;
 
 use super::Note;
 use super::cover::{Comparison, Mismatch, Strictness};
+use super::suspect::Suspect;
 use crate::fault::Result;
 use crate::machine::Machine;
 use crate::program::InsnFlags;
@@ -35,7 +36,7 @@ pub(super) enum Verdict {
 }
 
 impl Machine<'_> {
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn try_to_prune(&mut self, flags: InsnFlags) -> Result<Option<Pruned>> {
         let bucket = self.search.checkpoints.bucket_of(self.at, &self.state);
         let (jumps, insns) = self.search.since_last_checkpoint();
@@ -44,24 +45,51 @@ impl Machine<'_> {
             || self.program.flags.contains(ProgramFlags::TEST_STATE_FREQ)
             || is_long && self.rules.forces_checkpoints;
         let mut saves = is_forced || jumps >= SPACING.0 && insns >= SPACING.1;
-        let saves_in_loop = is_forced && self.rules.forces_checkpoints
-            || jumps >= SPACING_IN_LOOP.0
-            || insns >= SPACING_IN_LOOP.1;
-        self.clean_finished(bucket);
+        if self.search.checkpoints.buckets[bucket].newest.is_some() {
+            let saves_in_loop = is_forced && self.rules.forces_checkpoints
+                || jumps >= SPACING_IN_LOOP.0
+                || insns >= SPACING_IN_LOOP.1;
+            if let Some((covering, loop_head)) =
+                self.search_bucket(bucket, flags, &mut saves, saves_in_loop)?
+            {
+                return self.prune(covering, loop_head, flags).map(Some);
+            }
+        }
+        if saves {
+            self.save_checkpoint(bucket);
+        }
+        Ok(None)
+    }
 
+    /// Looks for a checkpoint that covers the state, and evicts those that keep missing.
+    /// Meeting an open one means that this is a loop, where `saves` needs `saves_in_loop` too.
+    #[inline(never)]
+    fn search_bucket(
+        &mut self,
+        bucket: usize,
+        flags: InsnFlags,
+        saves: &mut bool,
+        saves_in_loop: bool,
+    ) -> Result<Option<(CheckpointId, Option<CheckpointId>)>> {
+        self.clean_finished(bucket);
         let (mut next, mut newer, mut seen) = (self.search.checkpoints.buckets[bucket].newest, None, 0);
         while let Some(id) = next {
             let checkpoint = &self.search.checkpoints[id];
             (next, seen) = (checkpoint.next, seen + 1);
             if checkpoint.at == self.at {
                 let is_open = checkpoint.open_paths > 0;
-                match if is_open { self.meet_open(id, flags)? } else { self.meet_finished(id) } {
-                    Verdict::Miss => saves &= !is_open || saves_in_loop,
-                    Verdict::Covered => return self.prune(id, None, flags).map(Some),
-                    Verdict::CoveredInLoop(head) => return self.prune(id, Some(head), flags).map(Some),
+                let is_ruled_out = !is_open
+                    && checkpoint.loop_entry.is_none()
+                    && checkpoint.suspect.rules_out(&self.state.top, &self.values, Strictness::Marked);
+                if !is_ruled_out {
+                    match if is_open { self.meet_open(id, flags)? } else { self.meet_finished(id) } {
+                        Verdict::Miss => *saves &= !is_open || saves_in_loop,
+                        Verdict::Covered => return Ok(Some((id, None))),
+                        Verdict::CoveredInLoop(head) => return Ok(Some((id, Some(head)))),
+                    }
                 }
                 let checkpoint = &mut self.search.checkpoints[id];
-                checkpoint.misses += u32::from(saves);
+                checkpoint.misses += u32::from(*saves);
                 let patience = if is_open && flags.contains(InsnFlags::FORCE_CHECKPOINT) {
                     PATIENCE_IN_LOOP
                 } else {
@@ -76,25 +104,28 @@ impl Machine<'_> {
         }
         let counts = &mut self.search.checkpoints.counts;
         counts.longest_bucket = counts.longest_bucket.max(seen);
-        if saves {
-            self.save_checkpoint(bucket);
-        }
         Ok(None)
     }
 
-    #[inline]
+    #[inline(always)]
     fn meet_finished(&mut self, id: CheckpointId) -> Verdict {
         match self.open_loop_around(id) {
-            None if self.is_covered_by(id, Strictness::Marked) => Verdict::Covered,
+            None if self.compare_with(id, Strictness::Marked) => Verdict::Covered,
             Some(head) if self.is_covered_by(id, Strictness::Within) => Verdict::CoveredInLoop(head),
             _ => Verdict::Miss,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_covered_by(&mut self, id: CheckpointId, strictness: Strictness) -> bool {
+        !self.search.checkpoints[id].suspect.rules_out(&self.state.top, &self.values, strictness)
+            && self.compare_with(id, strictness)
+    }
+
+    #[inline(never)]
+    fn compare_with(&mut self, id: CheckpointId, strictness: Strictness) -> bool {
         let (last_id, checkpoints) = (self.last_id(), &mut self.search.checkpoints);
-        let (checkpoint, old) = (&checkpoints[id], checkpoints.state(id));
+        let (checkpoint, old, current) = (&checkpoints[id], checkpoints.state(id), &self.state);
         let mut comparison = Comparison {
             values: &self.values,
             ids: &mut self.search.ids,
@@ -104,19 +135,20 @@ impl Machine<'_> {
             strictness,
             is_cleaned: checkpoint.is_cleaned,
         };
-        let is_marked = strictness == Strictness::Marked;
-        if is_marked
-            && checkpoint
-                .suspect
-                .is_some_and(|cell| comparison.is_ruled_out_by(cell, &old.top, &self.state.top))
+        if let (Suspect::Cell(cell), Strictness::Marked) = (checkpoint.suspect, strictness)
+            && comparison.is_ruled_out_by(cell, &old.top, &current.top)
         {
             return false;
         }
-        match comparison.check(old, &self.state, self.at) {
-            Err(Mismatch::Top(cell)) if is_marked => checkpoints[id].suspect = Some(cell),
-            result => return result.is_ok(),
+        let result = comparison.check(old, current, self.at);
+        // What cleaning has erased from a state is still there to be read, but is no ground for suspicion.
+        if let Err(Mismatch::Top(cell)) = result
+            && (!checkpoint.is_cleaned || old.top.read.has(cell))
+        {
+            checkpoints[id].suspect =
+                Suspect::after_mismatch(cell, &old.top, &current.top, &self.values, strictness);
         }
-        false
+        result.is_ok()
     }
 
     /// Ends the path. Whatever the rest of the covering path read or depended on, this one would have too.
@@ -144,7 +176,7 @@ impl Machine<'_> {
         Ok(Pruned { loop_head })
     }
 
-    #[inline]
+    #[inline(never)]
     fn save_checkpoint(&mut self, bucket: usize) {
         self.compact_if_due();
         self.report_reads();

@@ -3,11 +3,12 @@
 use crate::fault::{PathFault, Result};
 use crate::machine::Machine;
 use crate::program::{InsnFlags, SubprogIdx};
-use crate::state::{CellSet, CheckpointId, FrameIdx, State};
+use crate::state::{CellSet, CheckpointId, Frame, FrameIdx, State};
 use crate::step::Flow;
 use crate::target::limits;
 
 use super::Note;
+use super::prune::Pruned;
 
 impl Machine<'_> {
     /// Explores the main function, and each global function on its own.
@@ -45,7 +46,7 @@ impl Machine<'_> {
         (self.at, self.previous) = (self.analysis.subprogs[function].start, None);
         self.search.checkpoints.forget_all();
         self.search.history.clear();
-        self.state = State::new(self.new_frame(function, FrameIdx(0), None));
+        self.state = State::new(Frame::new(self.new_frame(function, FrameIdx(0), None)));
         self.state.trail.first = self.at;
         if let Some(log) = &mut self.log {
             log.start_function();
@@ -72,30 +73,20 @@ impl Machine<'_> {
     }
 
     /// Runs until the path exits or is pruned. If it ends by closing a loop, gives the loop's head.
+    #[inline(never)]
     fn follow_path(&mut self) -> Result<Option<CheckpointId>> {
-        let is_watched = self.is_watched();
         loop {
             let at = self.at;
-            let flags = self.code.steps[at.index()].flags;
             self.search.insns += 1;
             if self.search.insns > limits::PROCESSED_INSNS {
                 return Err(PathFault::TooManyInstructions(self.search.insns).into());
             }
-            if flags.intersects(InsnFlags::PRUNE_POINT | InsnFlags::JUMP_POINT) {
-                if flags.contains(InsnFlags::PRUNE_POINT)
-                    && let Some(pruned) = self.try_to_prune(flags)?
-                {
-                    return Ok(pruned.loop_head);
-                }
-                if flags.contains(InsnFlags::JUMP_POINT) {
-                    self.add_to_history(Note::None);
-                }
+            if !self.code.steps[at.index()].is_plain
+                && let Some(pruned) = self.arrive()?
+            {
+                return Ok(pruned.loop_head);
             }
-            if is_watched {
-                self.watch_step();
-            }
-            self.facts[at.index()].reached = true;
-            self.at = match self.step()? {
+            self.at = match self.step(at)? {
                 Flow::Next => at.next(),
                 Flow::Jump(target) => target,
                 Flow::Return(target) => {
@@ -108,6 +99,27 @@ impl Machine<'_> {
             };
             self.previous = Some(at);
         }
+    }
+
+    /// Does what has to happen before the current instruction runs, unless the path is pruned here.
+    #[inline(always)]
+    fn arrive(&mut self) -> Result<Option<Pruned>> {
+        if !self.code.steps[self.at.index()].is_decoded {
+            self.decode();
+        }
+        let flags = self.code.steps[self.at.index()].flags;
+        if flags.contains(InsnFlags::PRUNE_POINT)
+            && let Some(pruned) = self.try_to_prune(flags)?
+        {
+            return Ok(Some(pruned));
+        }
+        if flags.contains(InsnFlags::JUMP_POINT) {
+            self.search.history.add(self.at, self.previous, Note::None, self.search.insns);
+        }
+        if self.is_watched() {
+            self.watch_step();
+        }
+        Ok(None)
     }
 
     /// Closes every checkpoint that this was the last open path below.

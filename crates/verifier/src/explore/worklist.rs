@@ -24,21 +24,25 @@ impl Worklist {
         self.len
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, state: &State, at: InsnIdx, previous: InsnIdx, log_len: usize) {
-        match self.paths.get_mut(self.len) {
-            Some(path) => {
-                path.state.copy_from(state);
-                (path.at, path.previous, path.log_len) = (at, previous, log_len);
-            }
-            None => self.grow(state, at, previous, log_len),
+        if self.len == self.paths.len() {
+            self.grow();
         }
+        let path = &mut self.paths[self.len];
+        path.state.copy_from(state);
+        (path.at, path.previous, path.log_len) = (at, previous, log_len);
         self.len += 1;
     }
 
     #[inline(never)]
-    fn grow(&mut self, state: &State, at: InsnIdx, previous: InsnIdx, log_len: usize) {
-        self.paths.push(Path { state: state.duplicate(), at, previous, log_len });
+    fn grow(&mut self) {
+        self.paths.resize_with(self.len + 1, || Path {
+            state: State::blank(),
+            at: InsnIdx(0),
+            previous: InsnIdx(0),
+            log_len: 0,
+        });
     }
 
     #[inline]

@@ -6,9 +6,7 @@ use super::Machine;
 use super::registers::clobber;
 use crate::fault::{PathFault, Result};
 use crate::program::SubprogIdx;
-use crate::state::{
-    Ancestor, CALLER_SAVED, CellSet, Frame, FrameIdx, Kind, Role, State, Target, Value, ValueId, bit,
-};
+use crate::state::{Ancestor, CALLER_SAVED, CellSet, Frame, FrameHead, FrameIdx, Role, State, ValueId, bit};
 use crate::target::limits;
 
 /// A register on its way between frames, with what liveness knows about it.
@@ -20,9 +18,13 @@ struct Moving {
 
 impl Machine<'_> {
     /// A frame with nothing in it but its frame pointer.
-    pub fn new_frame(&mut self, subprog: SubprogIdx, index: FrameIdx, callsite: Option<InsnIdx>) -> Frame {
-        let pointer = self.values.add(Value::pointer(Kind::Stack, Target::Stack(index)));
-        let mut frame = Frame::new(subprog, callsite, pointer);
+    pub fn new_frame(
+        &mut self,
+        subprog: SubprogIdx,
+        index: FrameIdx,
+        callsite: Option<InsnIdx>,
+    ) -> FrameHead {
+        let mut frame = FrameHead::new(subprog, index, callsite);
         if self.rules.static_liveness {
             let caller = callsite.map(|callsite| (self.state.top.chain, callsite));
             frame.chain = self.search.live_stack.chain(caller, subprog, self.analysis);
@@ -38,8 +40,8 @@ impl Machine<'_> {
             return Err(PathFault::CallStackTooDeep(limits::FRAMES + 1).into());
         }
         let callee = self.new_frame(subprog, FrameIdx(caller.0 + 1), Some(self.at));
-        self.state.callers.push(self.state.top);
-        self.state.top = callee;
+        self.state.callers.extend_from_slice(std::slice::from_ref(&self.state.top));
+        self.state.top.restart(callee);
         self.state.top.role = role;
         self.state.trail.settled = 0;
         if self.rules.references_per_frame {
@@ -84,8 +86,9 @@ impl Machine<'_> {
                 resources.held.extend(before_call);
             }
         }
-        if let Some(caller) = self.state.callers.pop() {
-            self.state.top = caller;
+        if let Some(caller) = self.state.callers.last() {
+            self.state.top.copy_from(caller);
+            self.state.callers.truncate(self.state.callers.len() - 1);
         }
         if let Some(callee) = described {
             self.log_return(&callee, resume);

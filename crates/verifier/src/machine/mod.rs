@@ -14,9 +14,9 @@ use crate::Options;
 use crate::domain::ScalarRules;
 use crate::explore::Search;
 use crate::facts::{InsnFacts, SubprogUse};
-use crate::program::{Analysis, SubprogIdx};
+use crate::program::Analysis;
 use crate::report::{Log, LogLevel, Observer};
-use crate::state::{CellSet, Frame, Id, Pool, State, ValueId};
+use crate::state::{CellSet, Id, Pool, State};
 use crate::step::{self, Code};
 use crate::target::{Kernel, PathRules};
 
@@ -67,10 +67,10 @@ impl<'a> Machine<'a> {
                 && options.log_level != Some(LogLevel::Everything),
             rules,
             scalar_rules,
-            code: Code::new(program, analysis, &rules),
+            code: Code::new(program.insns.len()),
             at: InsnIdx(0),
             previous: None,
-            state: State::new(Frame::new(SubprogIdx::MAIN, None, ValueId::NOT_INIT)),
+            state: State::blank(),
             values: Pool::new(program.insns.len(), &scalar_rules),
             last_id: Id::NONE,
             search: Search::new(program.insns.len(), options),

@@ -5,12 +5,12 @@ use bpfv_isa::InsnIdx;
 use super::Machine;
 use crate::fault::{PathFault, Result};
 use crate::program::SubprogIdx;
-use crate::state::{FrameIdx, State};
+use crate::state::{Frame, FrameIdx, State};
 use crate::target::limits;
 
 impl Machine<'_> {
     /// Queues a copy of the state that will go on at `target`.
-    #[inline]
+    #[inline(never)]
     pub fn fork(&mut self, target: InsnIdx) -> Result {
         self.state.trail.history_end = self.search.history.end();
         let log_len = self.log.as_ref().map_or(0, |log| log.len());
@@ -45,7 +45,7 @@ impl Machine<'_> {
         if self.search.worklist.len() > limits::PENDING_PATHS {
             return Err(PathFault::TooManyBranchesForCallback(self.search.worklist.len()).into());
         }
-        self.state = State::new(self.new_frame(subprog, FrameIdx(0), None));
+        self.state = State::new(Frame::new(self.new_frame(subprog, FrameIdx(0), None)));
         self.state.resources.sections.sleepable = sleepable;
         self.state.trail.history_start = self.search.history.end();
         self.state.trail.history_end = self.search.history.end();

@@ -55,6 +55,15 @@ impl Machine<'_> {
         self.touched.regs |= bit(reg);
     }
 
+    /// Writes the result of arithmetic on `sources`, which backtracking would follow.
+    #[inline]
+    pub fn write_result(&mut self, reg: Reg, value: ValueId, sources: u16) {
+        self.set_handle(reg, value);
+        self.state.top.written.regs |= bit(reg);
+        self.state.trail.settle(bit(reg), sources);
+        self.touched.regs |= bit(reg);
+    }
+
     /// Changes what is known about a register, which is not a write.
     #[inline]
     pub fn refine(&mut self, reg: Reg, change: impl FnOnce(&mut Value)) {

@@ -1,5 +1,7 @@
 //! One function's registers and stack, with the marks that pruning needs beside them.
 
+use std::ops::{Deref, DerefMut};
+
 use bpfv_isa::{InsnIdx, Reg};
 
 use super::{Cell, CellSet, CheckpointId, FrameIdx, Slot, SlotIdx, ValueId, bit, slots_in};
@@ -71,8 +73,16 @@ impl Lineage {
 }
 
 /// A function activation. Copying one copies no value, only handles.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Frame {
+    head: FrameHead,
+    /// Those past the head's `depth` are invalid.
+    slots: [Slot; STACK_SLOTS],
+}
+
+/// All of a frame but its stack, of which a copy takes only the part in use.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FrameHead {
     pub regs: [ValueId; 11],
     /// The instruction that called this function.
     pub callsite: Option<InsnIdx>,
@@ -97,15 +107,32 @@ pub(crate) struct Frame {
     pub depth: u8,
     /// The slots that hold a spilled register.
     spills: u64,
-    slots: [Slot; STACK_SLOTS],
 }
 
-impl Frame {
-    pub fn new(subprog: SubprogIdx, callsite: Option<InsnIdx>, frame_pointer: ValueId) -> Frame {
+impl Deref for Frame {
+    type Target = FrameHead;
+
+    #[inline(always)]
+    fn deref(&self) -> &FrameHead {
+        &self.head
+    }
+}
+
+impl DerefMut for Frame {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut FrameHead {
+        &mut self.head
+    }
+}
+
+impl FrameHead {
+    /// The frame at `index`, with nothing in it but its frame pointer.
+    #[inline]
+    pub fn new(subprog: SubprogIdx, index: FrameIdx, callsite: Option<InsnIdx>) -> FrameHead {
         let mut regs = [ValueId::NOT_INIT; 11];
-        regs[Reg::FP.index()] = frame_pointer;
+        regs[Reg::FP.index()] = ValueId::frame_pointer(index);
         let nowhere = Ancestor { checkpoint: CheckpointId::new(0), frame: FrameIdx(0), reg: Reg::R0 };
-        Frame {
+        FrameHead {
             regs,
             callsite,
             subprog,
@@ -120,7 +147,28 @@ impl Frame {
             lineage: Lineage { inherited: CellSet::EMPTY, moved: 0, origins: [nowhere; 6] },
             depth: 0,
             spills: 0,
-            slots: [Slot::INVALID; STACK_SLOTS],
+        }
+    }
+}
+
+impl Frame {
+    pub fn new(head: FrameHead) -> Frame {
+        Frame { head, slots: [Slot::INVALID; STACK_SLOTS] }
+    }
+
+    /// Becomes a frame whose stack is untouched.
+    #[inline]
+    pub fn restart(&mut self, head: FrameHead) {
+        self.slots[..usize::from(self.head.depth).min(STACK_SLOTS)].fill(Slot::INVALID);
+        self.head = head;
+    }
+
+    #[inline(always)]
+    pub fn copy_from(&mut self, other: &Frame) {
+        let used = usize::from(self.depth.max(other.depth)).min(STACK_SLOTS);
+        self.head = other.head;
+        if used > 0 {
+            self.slots[..used].copy_from_slice(&other.slots[..used]);
         }
     }
 
@@ -178,6 +226,6 @@ impl Frame {
     #[inline]
     pub fn for_each_handle(&mut self, mut visit: impl FnMut(&mut ValueId)) {
         self.regs.iter_mut().for_each(&mut visit);
-        self.slots[..self.depth.into()].iter_mut().for_each(|slot| visit(&mut slot.value));
+        self.slots[..self.head.depth.into()].iter_mut().for_each(|slot| visit(&mut slot.value));
     }
 }

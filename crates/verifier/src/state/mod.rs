@@ -11,10 +11,12 @@ use std::num::NonZeroU32;
 
 use bpfv_isa::InsnIdx;
 
+use crate::program::SubprogIdx;
+
 pub(crate) use cells::{
     ARGUMENTS, CALLER_SAVED, Cell, CellSet, Place, SlotIdx, WRITABLE, bit, regs_in, slots_in,
 };
-pub(crate) use frame::{Ancestor, ChainIdx, Frame, Lineage, Role};
+pub(crate) use frame::{Ancestor, ChainIdx, Frame, FrameHead, Lineage, Role};
 pub(crate) use pool::{Pool, ValueId};
 pub(crate) use resources::{LockOwner, Resource, ResourceKind, Resources};
 pub(crate) use slot::{Byte, ByteSet, Bytes, Slot};
@@ -55,6 +57,15 @@ pub(crate) struct Trail {
     pub has_born_precise: bool,
 }
 
+impl Trail {
+    /// Takes note that `written` was computed from `sources`: it is settled if they all are.
+    #[inline]
+    pub fn settle(&mut self, written: u16, sources: u16) {
+        let gained = if sources & !self.settled == 0 { written } else { 0 };
+        self.settled = self.settled & !written | gained;
+    }
+}
+
 /// Everything that is known at one point of one path.
 #[derive(Debug)]
 pub(crate) struct State {
@@ -71,27 +82,34 @@ impl State {
         State { top, callers: Vec::new(), resources: Resources::default(), trail: Trail::default() }
     }
 
+    /// A state to copy another into.
+    pub fn blank() -> State {
+        State::new(Frame::new(FrameHead::new(SubprogIdx::MAIN, FrameIdx(0), None)))
+    }
+
     /// Becomes a copy of `other`, reusing this state's allocations.
-    #[inline]
+    #[inline(always)]
     pub fn copy_from(&mut self, other: &State) {
-        self.top = other.top;
-        self.copy_rest_from(other);
-    }
-
-    pub fn duplicate(&self) -> State {
-        let mut copy = State::new(self.top);
-        copy.copy_rest_from(self);
-        copy
-    }
-
-    #[inline]
-    fn copy_rest_from(&mut self, other: &State) {
-        self.callers.clear();
-        if !other.callers.is_empty() {
-            self.callers.extend_from_slice(&other.callers);
-        }
-        self.resources.copy_from(&other.resources);
+        self.top.copy_from(&other.top);
         self.trail = other.trail;
+        self.resources.sections = other.resources.sections;
+        if self.callers.len() | other.callers.len() | self.resources.held.len() | other.resources.held.len()
+            != 0
+        {
+            self.copy_lists_from(other);
+        }
+    }
+
+    #[inline(never)]
+    fn copy_lists_from(&mut self, other: &State) {
+        self.callers.truncate(other.callers.len());
+        let (common, extra) = other.callers.split_at(self.callers.len());
+        self.callers.iter_mut().zip(common).for_each(|(ours, theirs)| ours.copy_from(theirs));
+        if !extra.is_empty() {
+            self.callers.reserve_exact(extra.len());
+            self.callers.extend_from_slice(extra);
+        }
+        self.resources.copy_lists_from(&other.resources);
     }
 
     #[inline]

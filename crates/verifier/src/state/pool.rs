@@ -4,8 +4,9 @@ use std::ops::Index;
 
 use bpfv_isa::Size;
 
-use super::{Frame, Kind, Value};
+use super::{Frame, FrameIdx, Id, Kind, Target, Value};
 use crate::domain::{Bounds, ScalarRules};
+use crate::target::limits::FRAMES;
 
 /// A value in the [`Pool`]. Its low bits answer the commonest questions without a look at the pool.
 ///
@@ -16,14 +17,18 @@ pub(crate) struct ValueId(u32);
 const SCALAR: u32 = 1;
 const POINTER: u32 = 2;
 const HAS_ID: u32 = 4;
-const TAG_BITS: u32 = 3;
+const CONSTANT: u32 = 8;
+const TAG_BITS: u32 = 4;
 
 impl ValueId {
     pub const NOT_INIT: ValueId = ValueId(0);
     pub const UNKNOWN: ValueId = ValueId::scalar(1);
-    pub const ZERO: ValueId = ValueId::scalar(2);
+    pub const ZERO: ValueId = ValueId(ValueId::scalar(2).0 | CONSTANT);
+    /// Equal to no handle in any pool.
+    pub const NONE: ValueId = ValueId(u32::MAX);
+    const FIRST_FRAME_POINTER: u32 = 6;
     /// Handles below this index are the same in every pool.
-    const FIXED: usize = 6;
+    const FIXED: usize = ValueId::FIRST_FRAME_POINTER as usize + FRAMES;
 
     const fn scalar(index: u32) -> ValueId {
         ValueId(index << TAG_BITS | SCALAR)
@@ -37,6 +42,15 @@ impl ValueId {
             Size::W => ValueId::scalar(5),
             Size::DW => ValueId::UNKNOWN,
         }
+    }
+
+    pub const fn frame_pointer(frame: FrameIdx) -> ValueId {
+        ValueId((ValueId::FIRST_FRAME_POINTER + frame.0 as u32) << TAG_BITS | POINTER)
+    }
+
+    /// Whether this came from [`Pool::constant`]: one number, and nothing else.
+    pub fn is_constant(self) -> bool {
+        self.0 & CONSTANT != 0
     }
 
     pub fn is_scalar(self) -> bool {
@@ -62,46 +76,64 @@ impl ValueId {
     }
 }
 
-const RECENT_CONSTANTS: usize = 128;
+const RECENT_CONSTANTS: usize = 256;
+
+#[derive(Clone, Copy)]
+struct Entry {
+    value: Value,
+    /// The same value without its id, if the pool is known to have that; otherwise this one.
+    bare: ValueId,
+}
 
 /// Every value that some state may hold.
 pub(crate) struct Pool {
-    values: Vec<Value>,
+    entries: Vec<Entry>,
     /// Equal constants mostly get equal handles, which lets comparisons stop at the handle.
     constants: [(u64, ValueId); RECENT_CONSTANTS],
 }
 
 impl Pool {
     pub fn new(capacity: usize, rules: &ScalarRules) -> Pool {
-        let mut values = Vec::with_capacity(capacity);
-        values.extend([
-            Value { ty: Kind::NotInit.plain(), ..Value::unknown() },
-            Value::unknown(),
-            Value::constant(0),
-        ]);
-        values.extend([Size::B, Size::H, Size::W].map(|size| {
+        let mut pool =
+            Pool { entries: Vec::with_capacity(capacity), constants: [(0, ValueId::ZERO); RECENT_CONSTANTS] };
+        pool.push(Value { ty: Kind::NotInit.plain(), ..Value::unknown() }, 0);
+        pool.add(Value::unknown());
+        pool.push(Value::constant(0), SCALAR | CONSTANT);
+        for size in [Size::B, Size::H, Size::W] {
             let mut bounds = Bounds::unknown();
             bounds.truncate(size, rules);
-            Value::scalar(bounds)
-        }));
-        Pool { values, constants: [(0, ValueId::ZERO); RECENT_CONSTANTS] }
+            pool.add(Value::scalar(bounds));
+        }
+        for frame in (0..FRAMES as u8).map(FrameIdx) {
+            pool.add(Value::pointer(Kind::Stack, Target::Stack(frame)));
+        }
+        pool
     }
 
     pub fn len(&self) -> usize {
-        self.values.len()
+        self.entries.len()
     }
 
-    #[inline]
-    pub fn add(&mut self, value: Value) -> ValueId {
-        let class = match value.kind() {
-            Kind::NotInit => return ValueId::NOT_INIT,
-            Kind::Scalar => SCALAR,
-            _ => POINTER,
-        };
-        let has_id = if value.id.is_some() || value.ref_id.is_some() { HAS_ID } else { 0 };
-        let handle = ValueId((self.values.len() as u32) << TAG_BITS | class | has_id);
-        self.values.push(value);
+    #[inline(always)]
+    fn push(&mut self, value: Value, tags: u32) -> ValueId {
+        let handle = ValueId((self.entries.len() as u32) << TAG_BITS | tags);
+        self.entries.push(Entry { value, bare: handle });
         handle
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, value: Value) -> ValueId {
+        let class = if value.is_scalar() { SCALAR } else { POINTER };
+        self.push(value, class | if value.id.is_some() || value.ref_id.is_some() { HAS_ID } else { 0 })
+    }
+
+    /// Like [`add`](Self::add), for a scalar that may well be a constant.
+    #[inline]
+    pub fn add_scalar(&mut self, value: Value) -> ValueId {
+        match value.as_plain_const() {
+            Some(number) => self.constant(number),
+            None => self.add(value),
+        }
     }
 
     /// A changed copy of a value.
@@ -112,31 +144,62 @@ impl Pool {
         self.add(value)
     }
 
+    /// A scalar that has no id, with one.
+    #[inline]
+    pub fn with_id(&mut self, bare: ValueId, id: Id) -> ValueId {
+        let (index, handle) =
+            (self.entries.len(), ValueId((self.entries.len() as u32) << TAG_BITS | SCALAR | HAS_ID));
+        self.entries.push(self.entries[bare.index()]);
+        self.entries[index].value.id = id;
+        handle
+    }
+
+    /// The handle that a scalar had before [`with_id`](Self::with_id), if that is where it is from.
+    /// Ids are new on every path, and what does not depend on them can be remembered by this.
+    #[inline]
+    pub fn bare(&self, handle: ValueId) -> ValueId {
+        if handle.has_id() { self.entries[handle.index()].bare } else { handle }
+    }
+
     #[inline]
     pub fn constant(&mut self, number: u64) -> ValueId {
-        let place = number as usize % RECENT_CONSTANTS;
-        if self.constants[place].0 != number {
-            self.constants[place] = (number, self.add(Value::constant(number)));
+        match self.constants[number as usize % RECENT_CONSTANTS] {
+            (known, handle) if known == number => handle,
+            _ => self.add_constant(number),
         }
-        self.constants[place].1
+    }
+
+    #[inline(never)]
+    fn add_constant(&mut self, number: u64) -> ValueId {
+        let handle = self.push(Value::constant(number), SCALAR | CONSTANT);
+        self.constants[number as usize % RECENT_CONSTANTS] = (number, handle);
+        handle
+    }
+
+    /// The number that a [constant](ValueId::is_constant) handle stands for.
+    #[inline]
+    pub fn number(&self, constant: ValueId) -> u64 {
+        self[constant].bounds.bits.value
     }
 
     /// Drops every value that none of these frames holds, and renumbers their handles.
     pub fn compact(&mut self, frames: &mut [&mut Frame]) {
-        let mut places = vec![0u32; self.values.len()];
-        places[..ValueId::FIXED].fill(1);
-        frames.iter_mut().for_each(|frame| frame.for_each_handle(|handle| places[handle.index()] = 1));
-        let mut kept = 0;
-        for (index, place) in places.iter_mut().enumerate().filter(|(_, place)| **place != 0) {
-            self.values[kept] = self.values[index];
-            *place = kept as u32;
-            kept += 1;
-        }
-        self.values.truncate(kept);
-        let renumber = |handle: &mut ValueId| {
-            handle.0 = places[handle.index()] << TAG_BITS | handle.0 & ((1 << TAG_BITS) - 1)
+        const DROPPED: ValueId = ValueId::NOT_INIT;
+        let mut kept = self.entries[..ValueId::FIXED].to_vec();
+        let mut moved = vec![DROPPED; self.entries.len()];
+        let mut keep = |handle: &mut ValueId| {
+            if handle.index() >= ValueId::FIXED {
+                let new = &mut moved[handle.index()];
+                if *new == DROPPED {
+                    *new = ValueId((kept.len() as u32) << TAG_BITS | handle.0 & ((1 << TAG_BITS) - 1));
+                    kept.push(Entry { value: self.entries[handle.index()].value, bare: *new });
+                }
+                *handle = *new;
+            }
         };
-        frames.iter_mut().for_each(|frame| frame.for_each_handle(renumber));
+        frames.iter_mut().for_each(|frame| frame.for_each_handle(&mut keep));
+        self.entries.clear();
+        self.entries.extend_from_slice(&kept);
         self.constants.fill((0, ValueId::ZERO));
     }
 }
@@ -146,6 +209,6 @@ impl Index<ValueId> for Pool {
 
     #[inline]
     fn index(&self, handle: ValueId) -> &Value {
-        &self.values[handle.index()]
+        &self.entries[handle.index()].value
     }
 }

@@ -59,8 +59,7 @@ pub(crate) struct Sections {
 
 impl Resources {
     #[inline]
-    pub fn copy_from(&mut self, other: &Resources) {
-        self.sections = other.sections;
+    pub fn copy_lists_from(&mut self, other: &Resources) {
         if !(self.held.is_empty() && other.held.is_empty()) {
             self.held.clone_from(&other.held);
         }

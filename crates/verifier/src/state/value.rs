@@ -360,6 +360,7 @@ impl Value {
     }
 
     /// Whether the two agree in type, fixed offset and target.
+    #[inline]
     pub fn same_origin(&self, other: &Value) -> bool {
         self.ty == other.ty && self.off == other.off && self.target.same_bytes(other.target)
     }

@@ -1,86 +1,161 @@
-//! The program, decoded once into what the main loop and backtracking need.
+//! The program, decoded as it is reached, with what each instruction last made of its operands.
+//!
+//! Values are immutable, so an instruction that meets the same handles again has the same result.
+//! Results then keep their handles from round to round, and so does whatever is computed from them.
 
-use bpfv_abi::Program;
 use bpfv_isa::{AluOp, ByteOrder, InsnIdx, Op, Operand, Reg};
 
-use crate::explore::Trigger;
-use crate::program::{Analysis, InsnFlags};
-use crate::state::ValueId;
-use crate::target::PathRules;
+use crate::explore::Undo;
+use crate::machine::Machine;
+use crate::program::InsnFlags;
+use crate::state::{ValueId, bit};
 
-/// An instruction's last operands and what it made of them. A loop mostly brings the same ones again.
-#[derive(Clone, Copy, Debug, Default)]
+/// An instruction's last operands, and what it made of them.
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Memo {
     pub operands: [ValueId; 2],
-    pub result: ValueId,
+    /// One result, or for a comparison both operands on each side.
+    pub results: [ValueId; 4],
 }
+
+impl Memo {
+    const EMPTY: Memo = Memo { operands: [ValueId::NONE; 2], results: [ValueId::NOT_INIT; 4] };
+}
+
+/// In [`Step::settled_by`], a register that is never settled.
+const NEVER: u16 = 1 << 15;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Step {
-    /// `None` if this kernel refuses the instruction whatever the state, and for a load's second slot.
+    /// `None` if this kernel refuses the instruction whatever the state, or if it is not decoded yet.
     pub op: Option<Op>,
+    /// It is decoded, and nothing has to happen before it runs.
+    pub is_plain: bool,
+    pub is_decoded: bool,
+    /// All that it does is to compute `dst` from `sources`, if its memo has a result for them.
+    pub is_function: bool,
     pub flags: InsnFlags,
+    /// Where it has fewer than two sources, one is repeated, or the frame pointer stands in.
+    pub sources: [Reg; 2],
+    pub dst: Reg,
+    pub reads: u16,
+    pub writes: u16,
+    /// The registers that have to be settled for the remembered result to be.
+    pub settled_by: u16,
     pub memo: Memo,
+}
+
+impl Step {
+    const UNDECODED: Step = Step {
+        op: None,
+        is_plain: false,
+        is_decoded: false,
+        is_function: false,
+        flags: InsnFlags::empty(),
+        sources: [Reg::FP; 2],
+        dst: Reg::R0,
+        reads: 0,
+        writes: 0,
+        settled_by: NEVER,
+        memo: Memo::EMPTY,
+    };
+
+    fn compute(&mut self, dst: Reg, sources: [Reg; 2], reads: u16) {
+        (self.is_function, self.dst, self.sources) = (true, dst, sources);
+        (self.reads, self.writes) = (reads, bit(dst));
+    }
 }
 
 pub(crate) struct Code {
     pub steps: Vec<Step>,
-    /// Apart from the steps, because backtracking runs through them and mostly needs nothing else.
-    pub triggers: Vec<Trigger>,
+    /// Apart from the steps, because backtracking runs through them and needs nothing else.
+    pub undos: Vec<Undo>,
 }
 
 impl Code {
-    pub fn new(program: &Program, analysis: &Analysis<'_>, rules: &PathRules) -> Code {
-        let decode = |(at, &flags)| {
-            let op = Op::decode(&program.insns[at..]).ok().filter(|op| is_allowed(op, analysis, rules));
-            Step { op, flags, memo: Memo::default() }
-        };
-        let steps: Vec<Step> = analysis.flags.iter().enumerate().map(decode).collect();
-        let triggers = steps.iter().map(|step| Trigger::of(step.op, rules)).collect();
-        Code { steps, triggers }
+    pub fn new(len: usize) -> Code {
+        Code { steps: vec![Step::UNDECODED; len], undos: vec![Undo::NOTHING; len] }
     }
 
     #[inline]
-    pub fn recall(&self, at: InsnIdx, operands: [ValueId; 2]) -> Option<ValueId> {
+    pub fn recall(&self, at: InsnIdx, operands: [ValueId; 2]) -> Option<&[ValueId; 4]> {
         let memo = &self.steps[at.index()].memo;
-        (memo.operands == operands).then_some(memo.result)
+        (memo.operands == operands).then_some(&memo.results)
     }
 
+    /// Remembers the result of arithmetic, which backtracking follows into its sources.
     #[inline]
     pub fn remember(&mut self, at: InsnIdx, operands: [ValueId; 2], result: ValueId) -> ValueId {
-        self.steps[at.index()].memo = Memo { operands, result };
+        let step = &mut self.steps[at.index()];
+        (step.memo.operands, step.memo.results[0]) = (operands, result);
+        step.settled_by = if result.is_scalar() { step.reads } else { NEVER };
         result
+    }
+
+    /// Remembers what an access through `pointer` gave. Backtracking ends there.
+    #[inline]
+    pub fn remember_access(&mut self, at: InsnIdx, pointer: ValueId, result: ValueId) {
+        self.remember(at, [pointer; 2], result);
+        self.steps[at.index()].settled_by &= NEVER;
     }
 
     /// Forgets every handle, as the pool is about to change them.
     pub fn forget(&mut self) {
-        self.steps.iter_mut().for_each(|step| step.memo = Memo::default());
+        self.steps.iter_mut().for_each(|step| step.memo.operands = Memo::EMPTY.operands);
     }
 }
 
-fn is_allowed(op: &Op, analysis: &Analysis<'_>, rules: &PathRules) -> bool {
-    match *op {
-        Op::Alu { dst: Reg::FP, .. }
-        | Op::Neg { dst: Reg::FP, .. }
-        | Op::MovSx { dst: Reg::FP, .. }
-        | Op::Swap { dst: Reg::FP, .. }
-        | Op::AddrSpaceCast { dst: Reg::FP, .. }
-        | Op::Load { dst: Reg::FP, .. }
-        | Op::LoadAcquire { dst: Reg::FP, .. } => false,
-        Op::Alu { op: AluOp::Div | AluOp::SDiv | AluOp::Mod | AluOp::SMod, src: Operand::Imm(0), .. } => {
-            false
+impl Machine<'_> {
+    /// Decodes the current instruction, which a path has reached for the first time.
+    #[inline(never)]
+    pub(crate) fn decode(&mut self) {
+        let at = self.at.index();
+        let (op, flags) = (Op::decode(&self.program.insns[at..]).ok(), self.analysis.flags[at]);
+        let (op, is_watched) = (op.filter(|op| self.allows(op)), self.is_watched());
+        let step = &mut self.code.steps[at];
+        (step.op, step.flags, step.is_decoded) = (op, flags, true);
+        step.is_plain = !is_watched && !flags.intersects(InsnFlags::PRUNE_POINT | InsnFlags::JUMP_POINT);
+        self.facts[at].reached = true;
+        let Some(op) = &op else { return };
+        match *op {
+            Op::Alu { op: AluOp::Mov, dst, src: Operand::Imm(_), .. } => step.compute(dst, [Reg::FP; 2], 0),
+            Op::Alu { op: AluOp::Mov, dst, src: Operand::Reg(src), .. } => {
+                step.compute(dst, [src; 2], bit(src))
+            }
+            Op::Alu { dst, src: Operand::Imm(_), .. } => step.compute(dst, [dst; 2], bit(dst)),
+            Op::Alu { dst, src: Operand::Reg(src), .. } => step.compute(dst, [dst, src], bit(dst) | bit(src)),
+            Op::Load { dst, base, .. } => step.compute(dst, [base; 2], bit(base)),
+            _ => {}
         }
-        Op::Alu { op: AluOp::Lsh | AluOp::Rsh | AluOp::Arsh, src: Operand::Imm(count), width, .. } => {
-            count.cast_unsigned() < width.bits()
+        self.code.undos[at] = Undo::of(op, flags, &self.rules);
+    }
+
+    #[inline]
+    fn allows(&self, op: &Op) -> bool {
+        let rules = &self.rules;
+        match *op {
+            Op::Alu { dst: Reg::FP, .. }
+            | Op::Neg { dst: Reg::FP, .. }
+            | Op::MovSx { dst: Reg::FP, .. }
+            | Op::Swap { dst: Reg::FP, .. }
+            | Op::AddrSpaceCast { dst: Reg::FP, .. }
+            | Op::Load { dst: Reg::FP, .. }
+            | Op::LoadAcquire { dst: Reg::FP, .. } => false,
+            Op::Alu {
+                op: AluOp::Div | AluOp::SDiv | AluOp::Mod | AluOp::SMod, src: Operand::Imm(0), ..
+            } => false,
+            Op::Alu {
+                op: AluOp::Lsh | AluOp::Rsh | AluOp::Arsh, src: Operand::Imm(count), width, ..
+            } => count.cast_unsigned() < width.bits(),
+            Op::Alu { op: AluOp::SDiv | AluOp::SMod, .. }
+            | Op::MovSx { .. }
+            | Op::Swap { order: ByteOrder::Swapped, .. } => rules.has_v4_insns,
+            Op::AddrSpaceCast { to, from, .. } => {
+                rules.has_v4_insns && matches!((to, from), (0, 1) | (1, 0)) && self.analysis.has_arena
+            }
+            Op::MayGoto { off } => rules.has_may_goto && (off != 0 || !rules.may_goto_needs_offset),
+            Op::LoadAcquire { .. } | Op::StoreRelease { .. } => rules.has_ordered_accesses,
+            _ => true,
         }
-        Op::Alu { op: AluOp::SDiv | AluOp::SMod, .. }
-        | Op::MovSx { .. }
-        | Op::Swap { order: ByteOrder::Swapped, .. } => rules.has_v4_insns,
-        Op::AddrSpaceCast { to, from, .. } => {
-            rules.has_v4_insns && matches!((to, from), (0, 1) | (1, 0)) && analysis.has_arena
-        }
-        Op::MayGoto { off } => rules.has_may_goto && (off != 0 || !rules.may_goto_needs_offset),
-        Op::LoadAcquire { .. } | Op::StoreRelease { .. } => rules.has_ordered_accesses,
-        _ => true,
     }
 }

@@ -15,7 +15,7 @@ impl Machine<'_> {
     pub(super) fn step_malformed(&mut self) -> Result<Flow> {
         let insn = self.insn();
         match insn.class() {
-            opcode::LD if insn.is_ld_imm64() => return self.step_wide_load(),
+            opcode::LD if insn.is_ld_imm64() => self.load_imm64(insn)?,
             opcode::LD if matches!(insn.mode(), opcode::ABS | opcode::IND) => return self.load_packet(insn),
             opcode::LD => return Err(malformed("invalid BPF_LD mode").into()),
             opcode::ALU | opcode::ALU64 => self.diagnose_arithmetic(insn)?,

@@ -11,19 +11,25 @@ use crate::state::{
 
 impl Machine<'_> {
     /// Reports the path's reads to its checkpoints.
-    #[inline]
+    #[inline(always)]
     pub fn report_reads(&mut self) {
-        if self.rules.static_liveness {
-            return;
+        if !self.state.top.read.is_empty() {
+            self.report_reads_of(self.state.top_index());
         }
-        let parent = self.state.trail.parent;
-        for (index, frame) in self.state.frames_mut().enumerate() {
-            let read = std::mem::take(&mut frame.read);
-            if !read.is_empty() {
-                let walk =
-                    report(&mut self.search.checkpoints, parent, FrameIdx(index as u8), &frame.lineage, read);
-                self.search.longest_read_walk = self.search.longest_read_walk.max(walk);
+        for index in (0..self.state.callers.len() as u8).map(FrameIdx) {
+            if !self.state.callers[index.index()].read.is_empty() {
+                self.report_reads_of(index);
             }
+        }
+    }
+
+    #[inline(never)]
+    fn report_reads_of(&mut self, index: FrameIdx) {
+        let (parent, frame) = (self.state.trail.parent, self.state.frame_mut(index));
+        let read = std::mem::take(&mut frame.read);
+        if !self.rules.static_liveness {
+            let walk = report(&mut self.search.checkpoints, parent, index, &frame.lineage, read);
+            self.search.longest_read_walk = self.search.longest_read_walk.max(walk);
         }
     }
 
@@ -40,8 +46,8 @@ impl Machine<'_> {
         for index in self.state.frame_indices() {
             let frame = self.state.frame_mut(index);
             let regs = if index == top { WRITABLE } else { WRITABLE & !CALLER_SAVED };
-            frame.read |=
-                old.frame(index).read & CellSet { regs, slots: frame.used_slots() } & !frame.written;
+            let read = old.frame(index).read & CellSet { regs, slots: frame.used_slots() } & !frame.written;
+            frame.read |= read;
         }
         if self.log.is_some() {
             self.report_reads();

@@ -8,6 +8,7 @@ mod dataflow;
 
 pub(crate) use dataflow::LiveStack;
 
+use super::suspect::Suspect;
 use crate::machine::Machine;
 use crate::state::{CellSet, CheckpointId};
 
@@ -34,7 +35,7 @@ impl Machine<'_> {
                 && checkpoints[id].at == self.at
                 && checkpoints.state(id).same_callsites(&self.state)
             {
-                checkpoints[id].is_cleaned = true;
+                (checkpoints[id].is_cleaned, checkpoints[id].suspect) = (true, Suspect::None);
                 checkpoints.buckets[bucket].to_clean -= 1;
                 if checkpoints.buckets[bucket].to_clean == 0 && !checkpoints.has_loops {
                     next = None;
@@ -53,8 +54,8 @@ impl Machine<'_> {
             let regs = flow.live_before(state.position_of(index, self.at));
             let slots = self.search.live_stack.live_slots(state, index, self.at, self.analysis);
             let frame = state.frame_mut(index);
-            frame.read = CellSet { regs, slots: slots & frame.used_slots() };
-            frame.precise &= frame.read;
+            let live = CellSet { regs, slots: slots & frame.used_slots() };
+            (frame.read, frame.precise) = (live, frame.precise & live);
         }
     }
 }

@@ -21,7 +21,7 @@ use crate::state::{Byte, CheckpointId, FrameIdx, Role, SlotIdx, State, Target, V
 
 impl Machine<'_> {
     /// The head of the loop that keeps a finished checkpoint's marks incomplete, if there is one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn open_loop_around(&mut self, id: CheckpointId) -> Option<CheckpointId> {
         let checkpoint = &self.search.checkpoints[id];
         if checkpoint.loop_entry.is_some() {

@@ -2,29 +2,27 @@
 //!
 //! Only those are precise, and an imprecise scalar covers any other. The marks go on checkpoints
 //! alone, never on the current state, and a walk stops for a cell that is marked already.
+//!
+//! Most walks would mark nothing new, and two shortcuts skip them: a path knows the registers that
+//! are *settled*, and each entry of the history knows the cells that have been walked past it.
 
+mod calls;
 mod undo;
+mod walk;
 mod wanted;
 
-use bpfv_isa::{InsnIdx, Reg};
+use bpfv_isa::Reg;
 
-pub(crate) use undo::Trigger;
+pub(crate) use undo::Undo;
 pub(crate) use wanted::Wanted;
 
 use self::undo::Undone;
+use self::walk::Stretch;
 use crate::fault::{PathFault, Rejection, Result};
 use crate::machine::Machine;
 use crate::state::{
-    ARGUMENTS, Cell, CellSet, CheckpointId, Place, State, Trail, ValueId, bit, regs_in, slots_in,
+    ARGUMENTS, Cell, CellSet, CheckpointId, FrameIdx, Place, State, ValueId, bit, regs_in, slots_in,
 };
-
-/// A piece of a path between two checkpoints, which is walked from `last` back to the trail's start.
-struct Stretch {
-    trail: Trail,
-    last: InsnIdx,
-    /// The instruction after `last`. The first stretch has none, and its `last` has not run yet.
-    following: Option<InsnIdx>,
-}
 
 impl Machine<'_> {
     /// Says that the current instruction depends on the bounds of a scalar register.
@@ -88,111 +86,81 @@ impl Machine<'_> {
     }
 
     #[inline]
-    fn needed_precise(&self, state: &State, frame: crate::state::FrameIdx) -> CellSet {
+    fn needed_precise(&self, state: &State, frame: FrameIdx) -> CellSet {
         let frame = state.frame(frame);
         if self.rules.static_liveness { frame.precise } else { frame.precise & frame.read }
     }
 
+    #[inline]
     fn backtrack(&mut self, from: Option<CheckpointId>, wanted: &mut Wanted) -> Result<bool> {
-        let mut stretch = match from {
-            Some(id) => {
-                let checkpoints = &self.search.checkpoints;
-                Stretch { trail: checkpoints.state(id).trail, last: checkpoints[id].at, following: None }
-            }
-            None => {
-                let trail = Trail { history_end: self.search.history.end(), ..self.state.trail };
-                Stretch { trail, last: self.at, following: None }
-            }
-        };
-        let (is_logged, mut walking, mut changed) = (self.logs_details(), from, false);
-        loop {
-            if is_logged {
-                self.log_stretch(wanted, Some(stretch.last), stretch.trail.first, stretch.following);
-            }
-            match self.walk(&stretch, wanted, is_logged)? {
-                Undone::Resolved => return Ok(changed),
-                // The older walk gives up only on what lies beyond the stretch that it is in.
-                Undone::Lost if !self.rules.backtracks_across_frames => {
-                    return Ok(self.mark_all_precise_above(walking));
-                }
-                Undone::Lost => return Ok(self.mark_all_precise_above(from) && changed),
-                Undone::Pending => {}
-            }
-            let Some(parent) = stretch.trail.parent else {
-                return Ok(self.rules.backtracks_across_frames
-                    && self.mark_all_precise_above(from)
-                    && changed);
-            };
-            let Some(is_new) = self.mark_checkpoint(parent, wanted, is_logged)? else {
-                return Ok(self.mark_all_precise_above(Some(parent)));
-            };
-            changed |= is_new;
-            if !is_new || wanted.is_empty() {
-                return Ok(changed);
-            }
-            let (following, trail) = (Some(stretch.trail.first), self.search.checkpoints.state(parent).trail);
-            let Some(last) = self.search.checkpoints[parent].previous else {
-                self.log_stretch(wanted, None, trail.first, following);
-                return self.reach_entry(parent, wanted).map(|()| true);
-            };
-            (stretch, walking) = (Stretch { trail, last, following }, Some(parent));
+        if self.logs_details() {
+            self.walk_back::<true>(from, wanted)
+        } else {
+            self.walk_back::<false>(from, wanted)
         }
     }
 
-    /// Undoes a stretch. Between the entries of its history it runs straight, where most instructions
-    /// can be passed over by their trigger.
-    #[inline]
-    fn walk(&mut self, stretch: &Stretch, wanted: &mut Wanted, is_logged: bool) -> Result<Undone> {
-        let (first, mut at, mut following) = (stretch.trail.first, stretch.last, stretch.following);
-        let mut remaining = self.search.history.of(&stretch.trail).len();
+    #[inline(never)]
+    fn walk_back<const LOGGED: bool>(
+        &mut self,
+        from: Option<CheckpointId>,
+        wanted: &mut Wanted,
+    ) -> Result<bool> {
+        let (trail, last, end) = match from.map(|id| (&self.search.checkpoints.state(id).trail, id)) {
+            Some((trail, id)) => (trail, self.search.checkpoints[id].at, trail.history_end),
+            None => (&self.state.trail, self.at, self.search.history.end()),
+        };
+        let entries = trail.history_start as usize..end as usize;
+        let (mut stretch, mut above) =
+            (Stretch { first: trail.first, last, following: None, entries }, trail.parent);
+        let (across_frames, mut walking, mut changed) = (self.rules.backtracks_across_frames, from, false);
         loop {
-            let entry = remaining.checked_sub(1).map(|last| &self.search.history.of(&stretch.trail)[last]);
-            if following.is_some() {
-                let stop = entry.map_or(first, |entry| entry.at);
-                let probe = Trigger::probe(wanted.running().regs, is_logged);
-                let run = self.code.triggers.get(stop.index() + 1..at.index() + 1).unwrap_or_default();
-                let passed = run.iter().rev().take_while(|trigger| !trigger.fires(probe)).count() as u32;
-                if passed > 0 {
-                    at.0 -= passed;
-                    following = Some(at.next());
+            if LOGGED {
+                self.log_stretch(wanted, Some(stretch.last), stretch.first, stretch.following);
+            }
+            let parent = match (self.walk::<LOGGED>(&stretch, wanted)?, above) {
+                (Undone::Resolved, _) => return Ok(changed),
+                (Undone::Pending, Some(parent)) => parent,
+                (Undone::Pending, None) if !across_frames => return Ok(changed),
+                _ => {
+                    self.forget_walks(&stretch);
+                    // The older walk gives up only on what lies beyond the stretch that it is in.
+                    self.mark_all_precise_above(if across_frames { from } else { walking });
+                    return Ok(changed);
                 }
+            };
+            let Some(is_new) = self.mark_checkpoint::<LOGGED>(parent, wanted)? else {
+                self.mark_all_precise_above(Some(parent));
+                return Ok(changed);
+            };
+            if !is_new {
+                return Ok(changed);
             }
-            let (is_only_entry, entry) = (remaining == 1, entry.filter(|entry| entry.at == at).copied());
-            if let Some(following) = following {
-                if is_logged {
-                    self.log_undo(wanted, at);
-                }
-                match self.undo(at, following, entry.as_ref().map(|entry| &entry.note), wanted)? {
-                    Undone::Pending => {}
-                    outcome => return Ok(outcome),
-                }
-            }
-            if at == first && (remaining == 0 || is_only_entry && entry.is_some()) {
-                return Ok(Undone::Pending);
-            }
-            following = Some(at);
-            at = entry.map_or(InsnIdx(at.0.wrapping_sub(1)), |entry| entry.previous);
-            remaining -= usize::from(entry.is_some());
-            if at.index() >= self.code.triggers.len() {
-                return Err(self.backtracking_bug(format_args!("backtracking idx {}", at.0 as i32)));
-            }
+            let (following, trail) = (Some(stretch.first), &self.search.checkpoints.state(parent).trail);
+            let (first, entries) = (trail.first, trail.history_start as usize..trail.history_end as usize);
+            (above, walking, changed) = (trail.parent, Some(parent), true);
+            let Some(last) = self.search.checkpoints[parent].previous else {
+                self.log_stretch(wanted, None, first, following);
+                return self.reach_entry(parent, wanted).map(|()| true);
+            };
+            stretch = Stretch { first, last, following, entries };
         }
     }
 
     /// Marks the wanted scalars of a checkpoint, and stops wanting what needs no more walking. Says
     /// whether any mark is new, or nothing if the older walk has lost track of the stack.
-    #[inline]
-    fn mark_checkpoint(
+    #[inline(always)]
+    fn mark_checkpoint<const LOGGED: bool>(
         &mut self,
         id: CheckpointId,
         wanted: &mut Wanted,
-        is_logged: bool,
     ) -> Result<Option<bool>> {
-        let (across_frames, mut is_new) = (self.rules.backtracks_across_frames, false);
-        for index in wanted.frames().rev().take(if across_frames { usize::MAX } else { 1 }) {
+        let (across_frames, mut index, mut is_new) =
+            (self.rules.backtracks_across_frames, wanted.frame, false);
+        loop {
             let (frame, cells) = (self.search.checkpoints.state_mut(id).frame_mut(index), wanted[index]);
-            if let Some(slot) = slots_in(cells.slots & !frame.used_slots()).next() {
-                let (slot, depth) = (slot.0, frame.depth);
+            if cells.slots != 0 && cells.slots & !frame.used_slots() != 0 {
+                let (slot, depth) = ((cells.slots & !frame.used_slots()).trailing_zeros(), frame.depth);
                 let bug = || {
                     self.backtracking_bug(format_args!(
                         "backtracking (stack slot {slot}, total slots {depth})"
@@ -211,11 +179,14 @@ impl Machine<'_> {
             is_new |= !(scalars & !frame.precise).is_empty();
             frame.precise |= scalars;
             wanted[index] = scalars;
-            if is_logged {
+            if LOGGED {
                 self.log_parent_marks(id, index, scalars, is_new);
             }
+            if index.0 == 0 || !across_frames {
+                return Ok(Some(is_new));
+            }
+            index.0 -= 1;
         }
-        Ok(Some(is_new))
     }
 
     /// The walk has come to the start of a global function, whose arguments are all that can be left.
@@ -232,8 +203,8 @@ impl Machine<'_> {
         )))
     }
 
-    /// The fallback when a value cannot be traced: every scalar of every earlier checkpoint. Gives `true`.
-    pub(super) fn mark_all_precise_above(&mut self, start: Option<CheckpointId>) -> bool {
+    /// The fallback when a value cannot be traced: every scalar of every earlier checkpoint.
+    pub(super) fn mark_all_precise_above(&mut self, start: Option<CheckpointId>) {
         let state = start.map_or(&self.state, |id| self.search.checkpoints.state(id));
         let (mut next, top) = (state.trail.parent, state.top_index());
         self.log_fallback(top);
@@ -247,7 +218,6 @@ impl Machine<'_> {
                 self.log_forced(index, forced);
             }
         }
-        true
     }
 
     #[cold]

@@ -31,13 +31,8 @@ impl Wanted {
     }
 
     #[inline]
-    pub fn frames(&self) -> impl DoubleEndedIterator<Item = FrameIdx> + use<> {
-        (0..self.frame.0 + 1).map(FrameIdx)
-    }
-
-    #[inline]
     pub fn is_empty(&self) -> bool {
-        self.frames().rev().all(|frame| self[frame].is_empty())
+        self[self.frame].is_empty() && (0..self.frame.0).all(|frame| self[FrameIdx(frame)].is_empty())
     }
 }
 

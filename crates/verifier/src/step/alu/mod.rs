@@ -11,42 +11,64 @@ use crate::fault::{PathFault, Result};
 use crate::machine::Machine;
 use crate::state::{Id, Target, Value, ValueId, bit};
 
-/// Stands for an immediate among an instruction's remembered operands, where it cannot change.
-const IMMEDIATE: ValueId = ValueId::ZERO;
-
 impl Machine<'_> {
-    #[inline]
-    pub(super) fn alu(&mut self, width: Width, op: AluOp, dst: Reg, src: Operand) -> Result {
-        let (right, sources) = match src {
-            Operand::Reg(src) => (self.read(src)?, bit(src) | bit(dst)),
-            Operand::Imm(_) => (IMMEDIATE, bit(dst)),
+    #[inline(never)]
+    pub(super) fn alu_immediate(&mut self, width: Width, op: AluOp, dst: Reg, imm: i32) -> Result {
+        let (left, right) = (self.read(dst)?, i64::from(imm).cast_unsigned());
+        let folded =
+            left.is_constant().then(|| Bounds::fold(self.values.number(left), op, width, right)).flatten();
+        let result = match folded.map(|number| self.values.constant(number)) {
+            Some(result) => self.code.remember(self.at, [left; 2], result),
+            None if left.is_scalar() => self.scalar_alu(width, op, dst, Operand::Imm(imm))?,
+            None => self.pointer_alu(width, op, dst, Operand::Imm(imm))?,
         };
-        let left = self.read(dst)?;
-        let result = match self.code.recall(self.at, [left, right]) {
-            Some(result) => result,
-            None if left.is_scalar() && right.is_scalar() => self.scalar_alu(width, op, dst, src)?,
-            None => self.pointer_alu(width, op, dst, src)?,
-        };
-        let stays_settled = self.state.trail.settled & sources == sources;
-        self.write_handle(dst, result);
-        if stays_settled {
-            self.state.trail.settled |= bit(dst);
-        }
+        self.write_result(dst, result, bit(dst));
         Ok(())
     }
 
-    fn scalar_alu(&mut self, width: Width, op: AluOp, dst: Reg, src: Operand) -> Result<ValueId> {
-        let (right, constant) = match src {
-            Operand::Reg(src) => (self.handle(src), self.reg(src).bounds.as_exact()),
-            Operand::Imm(imm) => (IMMEDIATE, Some(i64::from(imm).cast_unsigned())),
+    #[inline(never)]
+    pub(super) fn alu(&mut self, width: Width, op: AluOp, dst: Reg, src: Reg) -> Result {
+        let (right, left) = (self.read(src)?, self.read(dst)?);
+        let fold = || Bounds::fold(self.values.number(left), op, width, self.values.number(right));
+        let result = match (left.is_constant() && right.is_constant()).then(fold).flatten() {
+            Some(number) => self.values.constant(number),
+            None if left.is_scalar() && right.is_scalar() => {
+                self.scalar_alu(width, op, dst, Operand::Reg(src))?
+            }
+            None => self.pointer_alu(width, op, dst, Operand::Reg(src))?,
         };
-        let operands = [self.handle(dst), right];
-        if let (Some(left), Some(right)) = (self.reg(dst).as_plain_const(), constant)
-            && let Some(result) = Bounds::fold(left, op, width, right)
-        {
-            return Ok(self.values.constant(result));
+        self.write_result(dst, result, bit(dst) | bit(src));
+        Ok(())
+    }
+
+    #[inline]
+    fn scalar_alu(&mut self, width: Width, op: AluOp, dst: Reg, src: Operand) -> Result<ValueId> {
+        let (left, right) =
+            (self.handle(dst), if let Operand::Reg(src) = src { self.handle(src) } else { self.handle(dst) });
+        // Only a sum can keep an id, and only if it adds a constant.
+        let may_keep_id = (op, width) == (AluOp::Add, Width::W64)
+            && (!matches!(src, Operand::Reg(_)) || self.values[right].bounds.bits.is_const());
+        let operands =
+            if may_keep_id { [left, right] } else { [self.values.bare(left), self.values.bare(right)] };
+        match self.code.recall(self.at, operands) {
+            Some(&[result, ..]) => Ok(result),
+            None => self.compute_scalar(width, op, dst, src, operands),
         }
-        let source = constant.map_or_else(|| self.values[right].bounds, Bounds::constant);
+    }
+
+    #[inline(never)]
+    fn compute_scalar(
+        &mut self,
+        width: Width,
+        op: AluOp,
+        dst: Reg,
+        src: Operand,
+        operands: [ValueId; 2],
+    ) -> Result<ValueId> {
+        let source = match src {
+            Operand::Reg(src) => self.reg(src).bounds,
+            Operand::Imm(imm) => Bounds::constant(i64::from(imm).cast_unsigned()),
+        };
         let mut is_pure = true;
         if let (Target::Precise, Operand::Reg(src)) = (self.reg(dst).target, src) {
             self.mark_precise(src)?;
@@ -57,7 +79,11 @@ impl Machine<'_> {
             is_pure &= !self.fork_zero_from_all_ones(dst)?;
         }
         let Some(bounds) = self.reg(dst).bounds.apply(op, width, &source, &self.scalar_rules) else {
-            return Ok(ValueId::UNKNOWN);
+            return Ok(if is_pure {
+                self.code.remember(self.at, operands, ValueId::UNKNOWN)
+            } else {
+                ValueId::UNKNOWN
+            });
         };
         let mut result = Value { bounds, ..*self.reg(dst) };
         if matches!(op, AluOp::And | AluOp::Or | AluOp::Xor)
@@ -76,7 +102,7 @@ impl Machine<'_> {
         };
         self.keep_link(&mut result, distance.filter(|_| (op, width) == (AluOp::Add, Width::W64)));
         is_pure &= self.repair(&mut result.bounds, "alu")?;
-        let result = self.values.add(result);
+        let result = self.values.add_scalar(result);
         Ok(if is_pure { self.code.remember(self.at, operands, result) } else { result })
     }
 

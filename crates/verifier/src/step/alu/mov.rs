@@ -1,62 +1,105 @@
 //! Moves, and the ids that link a scalar to its copies.
 
-use bpfv_isa::{Operand, Reg, Size, Width};
+use bpfv_isa::{Reg, Size, Width};
 
 use crate::fault::Result;
 use crate::machine::Machine;
 use crate::state::{Id, Kind, Value, ValueId, bit};
 
 impl Machine<'_> {
-    #[inline]
-    pub(in crate::step) fn mov(&mut self, width: Width, dst: Reg, src: Operand) -> Result {
-        let (value, is_settled) = match (src, width) {
-            (Operand::Imm(imm), Width::W32) => (self.values.constant(imm.cast_unsigned().into()), true),
-            (Operand::Imm(imm), Width::W64) => (self.values.constant(i64::from(imm).cast_unsigned()), true),
-            (Operand::Reg(src), _) => {
-                let value = match (self.read(src)?, width) {
-                    (value, Width::W64) if !value.is_scalar() => value,
-                    (_, Width::W64) => self.link(src),
-                    (value, Width::W32) if !value.is_scalar() => ValueId::unknown(Size::W),
-                    (_, Width::W32) => self.low_half_of(src)?,
-                };
-                (value, self.state.trail.settled & bit(src) != 0)
-            }
-        };
-        self.write_handle(dst, value);
-        if is_settled {
-            self.state.trail.settled |= bit(dst);
+    #[inline(never)]
+    pub(in crate::step) fn mov_immediate(&mut self, width: Width, dst: Reg, imm: i32) {
+        let number =
+            if width == Width::W32 { imm.cast_unsigned().into() } else { i64::from(imm).cast_unsigned() };
+        let constant = self.values.constant(number);
+        self.code.remember(self.at, [self.handle(Reg::FP); 2], constant);
+        self.write_result(dst, constant, 0);
+    }
+
+    #[inline(never)]
+    pub(in crate::step) fn mov(&mut self, dst: Reg, src: Reg) -> Result {
+        let source = self.read(src)?;
+        let value = if source.is_scalar() { self.link(src) } else { source };
+        if value == source {
+            self.code.remember(self.at, [source; 2], source);
         }
+        self.write_result(dst, value, bit(src));
         Ok(())
     }
 
     /// Readies a scalar for copying: with an id, a later comparison of one copy refines them all.
-    #[inline]
+    #[inline(always)]
     pub(in crate::step) fn link(&mut self, reg: Reg) -> ValueId {
-        let value = self.reg(reg);
-        let wants_id = !(self.rules.links_narrow_copies && value.bounds.bits.is_const());
-        if value.id.is_shifted() || wants_id && !value.id.is_some() {
-            let off = if value.id.is_shifted() { 0 } else { value.off };
-            let id = if wants_id { self.fresh_id() } else { Id::NONE };
-            self.refine(reg, |value| (value.id, value.off) = (id, off));
+        let handle = self.handle(reg);
+        if handle.is_constant() && self.rules.links_narrow_copies {
+            return handle;
+        }
+        let value = &self.values[handle];
+        let wants_id = !(value.bounds.bits.is_const() && self.rules.links_narrow_copies);
+        if value.id.is_shifted() {
+            self.relink(reg, wants_id);
+        } else if wants_id && !handle.has_id() {
+            let id = self.fresh_id();
+            self.state.top.regs[reg.index()] = self.values.with_id(handle, id);
         }
         self.handle(reg)
     }
 
-    fn low_half_of(&mut self, src: Reg) -> Result<ValueId> {
-        if let Some(constant) = self.reg(src).as_plain_const() {
-            return Ok(self.values.constant(u64::from(constant as u32)));
+    /// A copy to which a constant was added starts a family of its own.
+    #[inline(never)]
+    fn relink(&mut self, reg: Reg, wants_id: bool) {
+        let id = if wants_id { self.fresh_id() } else { Id::NONE };
+        self.refine(reg, |value| (value.id, value.off) = (id, 0));
+    }
+
+    #[inline(never)]
+    pub(in crate::step) fn mov_low_half(&mut self, dst: Reg, src: Reg) -> Result {
+        let source = self.read(src)?;
+        let value = if source.is_constant() {
+            let constant = self.values.constant(u64::from(self.values.number(source) as u32));
+            self.code.remember(self.at, [source; 2], constant)
+        } else if !source.is_scalar() {
+            ValueId::unknown(Size::W)
+        } else if self.rules.links_narrow_copies && self.values[source].bounds.fits_in(4) {
+            let linked = self.link(src);
+            self.zero_extended(linked, true)?
+        } else {
+            self.zero_extended(source, false)?
+        };
+        self.write_result(dst, value, bit(src));
+        Ok(())
+    }
+
+    #[inline]
+    fn zero_extended(&mut self, source: ValueId, keeps_link: bool) -> Result<ValueId> {
+        // The bare value, were it the source, would first get an id. So only its bounds are remembered.
+        let (bare, unchanged) = (self.values.bare(source), ValueId::NOT_INIT);
+        let operands = [bare, if keeps_link { unchanged } else { bare }];
+        match self.code.recall(self.at, operands) {
+            Some(&[result, ..]) => Ok(if keeps_link { source } else { result }),
+            None => self.compute_zero_extended(source, keeps_link, operands),
         }
-        let is_whole = self.rules.links_narrow_copies && self.reg(src).bounds.fits_in(4);
-        let source = if is_whole { self.link(src) } else { self.handle(src) };
+    }
+
+    #[inline(never)]
+    fn compute_zero_extended(
+        &mut self,
+        source: ValueId,
+        keeps_link: bool,
+        operands: [ValueId; 2],
+    ) -> Result<ValueId> {
         let mut copy = self.values[source];
         copy.bounds.zero_extend(&self.scalar_rules);
-        self.repair(&mut copy.bounds, "alu")?;
-        if !is_whole {
+        let is_pure = self.repair(&mut copy.bounds, "alu")?;
+        if !keeps_link {
             self.unlink(&mut copy);
-        } else if copy.bounds == self.values[source].bounds {
-            return Ok(source);
         }
-        Ok(self.values.add(copy))
+        let result = if copy == self.values[source] { source } else { self.values.add_scalar(copy) };
+        Ok(if is_pure && (result == source || !keeps_link) {
+            self.code.remember(self.at, operands, result)
+        } else {
+            result
+        })
     }
 
     pub(in crate::step) fn mov_extending_sign(

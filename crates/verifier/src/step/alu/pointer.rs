@@ -2,7 +2,6 @@
 
 use bpfv_isa::{AluOp, Operand, Reg, Width};
 
-use super::IMMEDIATE;
 use crate::domain::Bounds;
 use crate::fault::{PathFault, Result};
 use crate::machine::Machine;
@@ -10,6 +9,7 @@ use crate::state::{Flags, Kind, Target, Type, Value, ValueId};
 use crate::target::limits::POINTER_OFFSET;
 
 impl Machine<'_> {
+    #[inline(never)]
     pub(super) fn pointer_alu(&mut self, width: Width, op: AluOp, dst: Reg, src: Operand) -> Result<ValueId> {
         let left = self.handle(dst);
         // An arena's pointers are plain 32-bit offsets, and any of them is safe.
@@ -23,11 +23,7 @@ impl Machine<'_> {
                 let last_id = self.last_id();
                 let result = self.move_pointer(width, op, dst, left, &step)?;
                 let is_pure = self.last_id() == last_id;
-                return Ok(if is_pure {
-                    self.code.remember(self.at, [left, IMMEDIATE], result)
-                } else {
-                    result
-                });
+                return Ok(if is_pure { self.code.remember(self.at, [left; 2], result) } else { result });
             }
         };
         let right = self.handle(src);

@@ -38,7 +38,6 @@ impl Machine<'_> {
     }
 
     /// Carries the operands' new bounds to their copies, on both sides of the branch.
-    #[inline]
     pub(super) fn refine_copies(&mut self, test: &Comparison, linked: Option<&Linked>) {
         if linked.map_or(self.rules.records_linked_scalars, |linked| linked.places().len() < 2) {
             return;

@@ -7,7 +7,8 @@ mod packet;
 use bpfv_isa::{Cond, InsnIdx, Operand, Reg, Width};
 
 use super::Flow;
-use crate::domain::Bounds;
+use super::code::Memo;
+use crate::domain;
 use crate::explore::{Linked, Note};
 use crate::fault::Result;
 use crate::machine::Machine;
@@ -34,45 +35,125 @@ impl Comparison {
     }
 }
 
+/// What a comparison of scalars makes of its operands: left and right if taken, then if not.
+/// A side that cannot happen has none.
+type Sides = [ValueId; 4];
+const IMPOSSIBLE: ValueId = ValueId::NOT_INIT;
+
 impl Machine<'_> {
-    #[inline]
+    /// Says whether this path takes the jump. If both sides can happen, the one that does is queued.
+    #[inline(never)]
+    pub(super) fn branch_on_immediate(
+        &mut self,
+        width: Width,
+        cond: Cond,
+        dst: Reg,
+        imm: i32,
+        target: InsnIdx,
+    ) -> Result<bool> {
+        let (left, right) = (self.read(dst)?, i64::from(imm).cast_unsigned());
+        if left.is_constant() {
+            let is_taken = domain::holds(self.values.number(left), cond, width, right);
+            self.mark_precise(dst)?;
+            return Ok(self.conclude(Some(is_taken)));
+        }
+        let right = self.values.constant(right);
+        self.compare(&Comparison { width, cond, dst, src: Operand::Imm(imm), target }, left, right)
+    }
+
+    #[inline(never)]
     pub(super) fn branch(
         &mut self,
         width: Width,
         cond: Cond,
         dst: Reg,
-        src: Operand,
+        src: Reg,
         target: InsnIdx,
-    ) -> Result<Flow> {
-        let test = Comparison { width, cond, dst, src, target };
-        let left = self.read(dst)?;
-        let right = match src {
-            Operand::Reg(src) => self.read(src)?,
-            Operand::Imm(imm) => self.values.constant(i64::from(imm).cast_unsigned()),
+    ) -> Result<bool> {
+        let (left, right) = (self.read(dst)?, self.read(src)?);
+        let is_taken = if left.is_constant() && right.is_constant() {
+            self.mark_precise(dst)?;
+            self.mark_precise(src)?;
+            self.conclude(Some(domain::holds(
+                self.values.number(left),
+                cond,
+                width,
+                self.values.number(right),
+            )))
+        } else {
+            self.compare(&Comparison { width, cond, dst, src: Operand::Reg(src), target }, left, right)?
         };
-        let are_scalars = left.is_scalar() && right.is_scalar();
-        let outcome = match are_scalars {
-            true => {
-                self.values[left].bounds.decide(cond, width, &self.values[right].bounds, &self.scalar_rules)
+        // Backtracking past this jump wants both registers as soon as it wants either.
+        self.unsettle_together(bit(dst) | bit(src));
+        Ok(is_taken)
+    }
+
+    #[inline(never)]
+    fn compare(&mut self, test: &Comparison, left: ValueId, right: ValueId) -> Result<bool> {
+        if !(left.is_scalar() && right.is_scalar()) {
+            let outcome = self.decide_on_pointers(test, left, right);
+            match outcome {
+                Some(_) => self.mark_operands_precise(test)?,
+                None => self.follow_both_pointers(test, [left, right])?,
             }
-            false => self.decide_on_pointers(&test, left, right),
+            return Ok(self.conclude(outcome));
+        }
+        let bare = [self.values.bare(left), self.values.bare(right)];
+        let sides = match self.code.recall(self.at, bare) {
+            Some(&sides) => sides,
+            None => self.find_sides(test, bare)?,
+        };
+        let outcome = match sides {
+            [IMPOSSIBLE, ..] => Some(false),
+            [.., IMPOSSIBLE] => Some(true),
+            _ => None,
         };
         match outcome {
-            Some(_) => self.mark_operands_precise(&test)?,
-            None if are_scalars => self.follow_both_scalars(&test, [left, right])?,
-            None => self.follow_both_pointers(&test, [left, right])?,
+            Some(_) => self.mark_operands_precise(test)?,
+            None => self.follow_both_scalars(test, [left, right], bare, sides)?,
         }
-        if let Operand::Reg(src) = src {
-            // Backtracking past this jump wants both registers as soon as it wants either.
-            self.unsettle_together(bit(dst) | bit(src));
-        }
+        Ok(self.conclude(outcome))
+    }
+
+    #[inline(always)]
+    fn conclude(&mut self, outcome: Option<bool>) -> bool {
         let facts = &mut self.facts[self.at.index()];
         facts.taken |= outcome != Some(false);
         facts.not_taken |= outcome != Some(true);
-        if self.log.is_some() {
+        if self.is_logging() {
             self.log_changes();
         }
-        Ok(if outcome == Some(true) { Flow::Jump(target) } else { Flow::Next })
+        outcome == Some(true)
+    }
+
+    #[inline(never)]
+    fn find_sides(&mut self, test: &Comparison, operands: [ValueId; 2]) -> Result<Sides> {
+        let ([left, right], rules) =
+            (operands.map(|operand| &self.values[operand].bounds), &self.scalar_rules);
+        let mut sides = [operands[0], operands[1], operands[0], operands[1]];
+        let mut is_pure = true;
+        match left.decide(test.cond, test.width, right, rules) {
+            Some(true) => sides[3] = IMPOSSIBLE,
+            Some(false) => sides[0] = IMPOSSIBLE,
+            None => {
+                let mut split =
+                    left.split(test.cond, test.width, right, test.src_reg() == Some(test.dst), rules);
+                let narrowed = split.taken.iter_mut().chain(&mut split.not_taken);
+                let contexts = ["true_reg1", "true_reg2", "false_reg1", "false_reg2"];
+                for ((side, bounds), context) in sides.iter_mut().zip(narrowed).zip(contexts) {
+                    if *bounds != self.values[*side].bounds || !side.is_constant() {
+                        is_pure &= self.repair(bounds, context)?;
+                        if *bounds != self.values[*side].bounds {
+                            *side = self.values.add_scalar(Value { bounds: *bounds, ..self.values[*side] });
+                        }
+                    }
+                }
+            }
+        }
+        if is_pure {
+            self.code.steps[self.at.index()].memo = Memo { operands, results: sides };
+        }
+        Ok(sides)
     }
 
     /// The loop's body is explored later, with what changed since the last round widened.
@@ -91,10 +172,10 @@ impl Machine<'_> {
     }
 
     fn decide_on_pointers(&mut self, test: &Comparison, left: ValueId, right: ValueId) -> Option<bool> {
-        let [dst_is_stack, src_is_stack] =
-            [left, right].map(|operand| self.values[operand].ty.is(Kind::Stack));
-        if (dst_is_stack || src_is_stack) && self.rules.backtracks_across_frames {
-            self.add_to_history(Note::StackOperands { dst: dst_is_stack, src: src_is_stack });
+        let if_stack = |reg: Reg| if self.reg(reg).ty.is(Kind::Stack) { bit(reg) } else { 0 };
+        let stack_pointers = if_stack(test.dst) | test.src_reg().map_or(0, if_stack);
+        if stack_pointers != 0 && self.rules.backtracks_across_frames {
+            self.add_to_history(Note::StackOperands(stack_pointers));
         }
         let (left, right) = (&self.values[left], &self.values[right]);
         if test.width == Width::W64 && left.ty.is_packet_or_end() && right.ty.is_packet_or_end() {
@@ -107,52 +188,54 @@ impl Machine<'_> {
     /// A side that is not followed must stay impossible for whatever this state is later taken to cover.
     #[inline]
     fn mark_operands_precise(&mut self, test: &Comparison) -> Result {
-        for reg in [Some(test.dst), test.src_reg()].into_iter().flatten() {
-            if self.handle(reg).is_scalar() {
-                self.mark_precise(reg)?;
-            }
+        if self.handle(test.dst).is_scalar() {
+            self.mark_precise(test.dst)?;
         }
-        Ok(())
-    }
-
-    fn follow_both_scalars(&mut self, test: &Comparison, [left, right]: [ValueId; 2]) -> Result {
-        let linked = self.fork_comparison(test, left, right)?;
-        let (ours, theirs) = (&self.values[left].bounds, &self.values[right].bounds);
-        let mut split =
-            ours.split(test.cond, test.width, theirs, test.src_reg() == Some(test.dst), &self.scalar_rules);
-        let contexts = [("true_reg1", "true_reg2"), ("false_reg1", "false_reg2")];
-        for (taken, [left, right], (first, second)) in
-            [(true, &mut split.taken, contexts[0]), (false, &mut split.not_taken, contexts[1])]
-        {
-            self.narrow_on_side(taken, test.dst, left, first)?;
-            match test.src_reg() {
-                Some(src) if src != test.dst => self.narrow_on_side(taken, src, right, second)?,
-                _ => drop(self.repair(right, second)?),
-            }
-        }
-        self.refine_copies(test, linked.as_ref());
-        Ok(())
+        test.src_reg()
+            .filter(|&src| self.handle(src).is_scalar())
+            .map_or(Ok(()), |src| self.mark_precise(src))
     }
 
     #[inline]
-    fn narrow_on_side(
+    fn follow_both_scalars(
         &mut self,
-        taken: bool,
-        reg: Reg,
-        bounds: &mut Bounds,
-        context: &'static str,
+        test: &Comparison,
+        [left, right]: [ValueId; 2],
+        bare: [ValueId; 2],
+        sides: Sides,
     ) -> Result {
-        self.repair(bounds, context)?;
-        // The taken side comes first, so the register still has its old value.
-        let old = self.reg(reg);
-        if old.bounds != *bounds {
-            let narrowed = self.values.add(Value { bounds: *bounds, ..*old });
-            let side = if taken { self.search.worklist.newest() } else { &mut self.state };
-            side.top.regs[reg.index()] = narrowed;
+        let linked = self.fork_comparison(test, left, right)?;
+        self.narrow(test.dst, left, bare[0], [sides[0], sides[2]]);
+        if let Some(src) = test.src_reg().filter(|&src| src != test.dst) {
+            self.narrow(src, right, bare[1], [sides[1], sides[3]]);
+        }
+        if left.has_id() || right.has_id() {
+            self.refine_copies(test, linked.as_ref());
         }
         Ok(())
     }
 
+    /// Gives an operand on each side what was found for its bare value.
+    #[inline(always)]
+    fn narrow(&mut self, reg: Reg, operand: ValueId, bare: ValueId, sides: [ValueId; 2]) {
+        let current = self.handle(reg);
+        let [taken, not_taken] = match sides {
+            _ if current == bare => sides,
+            _ => sides.map(|side| match side {
+                _ if side == bare => current,
+                _ if current == operand => self.values.with_id(side, self.values[current].id),
+                // It has lost its link since it was looked at.
+                _ => {
+                    let bounds = self.values[side].bounds;
+                    self.values.derive(current, |value| value.bounds = bounds)
+                }
+            }),
+        };
+        self.search.worklist.newest().top.regs[reg.index()] = taken;
+        self.set_handle(reg, not_taken);
+    }
+
+    #[inline(never)]
     fn follow_both_pointers(&mut self, test: &Comparison, [left, right]: [ValueId; 2]) -> Result {
         let is_wide = test.width == Width::W64;
         if let Some(null_if_taken) = test.is_equal_if_taken()

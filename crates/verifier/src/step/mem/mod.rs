@@ -11,7 +11,7 @@ mod socket;
 mod stack;
 mod stack_range;
 
-use bpfv_isa::{Operand, Reg, Size};
+use bpfv_isa::{Reg, Size};
 
 pub(crate) use stack_range::StackRange;
 
@@ -49,26 +49,65 @@ impl Access {
 }
 
 impl Machine<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn load(&mut self, dst: Reg, base: Reg, off: i16, size: Size, signed: bool) -> Result {
+        match self.is_proven_frame_access(base) {
+            true => self.load_from_frame(dst, off.into(), size, signed),
+            false => self.load_through(dst, base, off, size, signed),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn store(&mut self, base: Reg, off: i16, size: Size, source: Option<Reg>) -> Result {
+        match self.is_proven_frame_access(base) {
+            true => self.store_to_frame(off.into(), size, source),
+            false => self.store_through(base, off, size, source),
+        }
+    }
+
+    /// The frame pointer never changes, so where an access through it lands need be checked only once.
+    #[inline(always)]
+    fn is_proven_frame_access(&self, base: Reg) -> bool {
+        base == Reg::FP && self.facts[self.at.index()].pointer_kind.is_some()
+    }
+
+    #[inline(never)]
+    fn load_through(&mut self, dst: Reg, base: Reg, off: i16, size: Size, signed: bool) -> Result {
         let pointer = self.read(base)?;
         let ty = self.values[pointer].ty;
         self.access(base, off.into(), size, Direction::Load { dst: Some(dst), signed }, false)?;
+        let loaded = self.handle(dst);
         // Backtracking ends at a load, unless it fills from the stack.
-        if ty.kind != Kind::Stack && self.handle(dst).is_scalar() {
+        if ty.kind != Kind::Stack && loaded.is_scalar() {
             self.state.trail.settled |= bit(dst);
+        }
+        // How far a kernel pointer is trusted depends on the locks that are held, and some kernels
+        // give a hook's result the bounds that the destination had.
+        let is_repeatable = match ty.kind {
+            Kind::Stack => false,
+            Kind::Context => loaded.is_pointer() || loaded == ValueId::unknown(size),
+            _ => loaded.is_scalar(),
+        };
+        if is_repeatable && !loaded.has_id() {
+            self.code.remember_access(self.at, pointer, loaded);
         }
         self.record_pointer(ty, true)
     }
 
-    #[inline]
-    pub(super) fn store(&mut self, base: Reg, off: i16, size: Size, src: Operand) -> Result {
-        let source = match src {
-            Operand::Reg(src) => self.read(src).map(|_| Some(src))?,
-            Operand::Imm(_) => None,
-        };
+    #[inline(never)]
+    fn store_through(&mut self, base: Reg, off: i16, size: Size, source: Option<Reg>) -> Result {
+        source.map(|source| self.read(source)).transpose()?;
         let pointer = self.read(base)?;
-        let ty = self.values[pointer].ty;
+        if self.code.recall(self.at, [pointer; 2]).is_none() {
+            self.check_store(base, off, size, source)?;
+        }
+        self.commit_stack_writes();
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn check_store(&mut self, base: Reg, off: i16, size: Size, source: Option<Reg>) -> Result {
+        let ty = self.reg(base).ty;
         let is_unconverted = source.is_none() && !self.rules.stores_immediates_to_context;
         if is_unconverted && ty.is(Kind::Context) {
             return Err(
@@ -76,7 +115,13 @@ impl Machine<'_> {
             );
         }
         self.access(base, off.into(), size, Direction::Store { source }, false)?;
-        self.commit_stack_writes();
+        let takes_anything = match self.reg(base).map() {
+            Some(map) => self.analysis.maps.get(map).record.fields.is_empty(),
+            None => matches!(ty.kind, Kind::Packet | Kind::Mem | Kind::Context),
+        };
+        if takes_anything {
+            self.code.remember_access(self.at, self.handle(base), ValueId::NOT_INIT);
+        }
         if is_unconverted {
             self.facts[self.at.index()].add_pointer(ty);
             return Ok(());
@@ -85,7 +130,7 @@ impl Machine<'_> {
     }
 
     /// Checks an access through `base`, and gives a load's destination its value.
-    #[inline]
+    #[inline(always)]
     pub fn access(&mut self, base: Reg, off: i32, size: Size, direction: Direction, aligned: bool) -> Result {
         self.check_alignment(base, off, size.bytes(), aligned)?;
         let pointer = self.reg(base);
@@ -110,27 +155,42 @@ impl Machine<'_> {
             }
         };
         if let Direction::Load { dst: Some(dst), signed } = direction {
-            let value = match loaded {
-                _ if size == Size::DW || !loaded.is_scalar() => loaded,
-                ValueId::UNKNOWN if !signed => ValueId::unknown(size),
-                _ => self.extend_loaded(loaded, size, signed)?,
-            };
-            self.write_handle(dst, value);
+            self.write_loaded(dst, loaded, size, signed)?;
         }
         Ok(())
     }
 
+    #[inline(always)]
+    fn write_loaded(&mut self, dst: Reg, loaded: ValueId, size: Size, signed: bool) -> Result {
+        let value = match loaded {
+            _ if size == Size::DW || !loaded.is_scalar() => loaded,
+            ValueId::UNKNOWN if !signed => ValueId::unknown(size),
+            _ if loaded.is_constant() && !signed => {
+                self.values.constant(self.values.number(loaded) & u64::MAX >> (64 - size.bits()))
+            }
+            _ => self.extend_loaded(loaded, size, signed)?,
+        };
+        self.write_handle(dst, value);
+        Ok(())
+    }
+
+    #[inline(never)]
     fn extend_loaded(&mut self, loaded: ValueId, size: Size, signed: bool) -> Result<ValueId> {
-        if let Some(constant) = self.values[loaded].as_plain_const().filter(|_| !signed) {
-            return Ok(self.values.constant(constant & u64::MAX >> (64 - size.bits())));
+        // A fill has no other use for its memo, and no pointer is a scalar: this cannot be taken for one.
+        let unchanged = [self.values.bare(loaded), ValueId::NOT_INIT];
+        if self.code.recall(self.at, unchanged).is_some() {
+            return Ok(loaded);
         }
         let mut value = self.values[loaded];
         match signed {
             true => value.bounds.sign_extend(size),
             false => value.bounds.truncate(size, &self.scalar_rules),
         }
-        self.repair(&mut value.bounds, "ldx")?;
-        Ok(if value.bounds == self.values[loaded].bounds { loaded } else { self.values.add(value) })
+        let is_pure = self.repair(&mut value.bounds, "ldx")?;
+        if value.bounds != self.values[loaded].bounds {
+            return Ok(self.values.add_scalar(value));
+        }
+        Ok(if is_pure { self.code.remember(self.at, unchanged, loaded) } else { loaded })
     }
 
     fn access_packet(&mut self, access: &Access) -> Result<ValueId> {

@@ -7,10 +7,32 @@ use crate::explore::Note;
 use crate::fault::{MemoryFault, Result, StackUse};
 use crate::machine::Machine;
 use crate::program::InsnFlags;
-use crate::state::{Byte, ByteSet, FrameIdx, Id, Kind, Slot, SlotIdx, Target, Value, ValueId};
+use crate::state::{Byte, ByteSet, FrameIdx, Id, Kind, Slot, SlotIdx, Target, Value, ValueId, bit};
 
 impl Machine<'_> {
-    #[inline]
+    #[inline(never)]
+    pub(super) fn load_from_frame(&mut self, dst: Reg, off: i32, size: Size, signed: bool) -> Result {
+        self.reach_into_frame(off);
+        let loaded = self.fill(self.state.top_index(), off, size, true)?;
+        self.write_loaded(dst, loaded, size, signed)
+    }
+
+    #[inline(never)]
+    pub(super) fn store_to_frame(&mut self, off: i32, size: Size, source: Option<Reg>) -> Result {
+        source.map(|source| self.read(source)).transpose()?;
+        self.reach_into_frame(off);
+        self.spill(self.state.top_index(), off, size, source)?;
+        self.commit_stack_writes();
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn reach_into_frame(&mut self, off: i32) {
+        self.touched.regs |= bit(Reg::FP);
+        self.state.top.depth = self.state.top.depth.max(SlotIdx::at(off).0 + 1);
+    }
+
+    #[inline(never)]
     pub(super) fn access_stack(&mut self, access: &Access) -> Result<ValueId> {
         let usage = if access.is_store() { StackUse::Write } else { StackUse::Read };
         let span = self.claim_stack(access.base, access.off, access.len(), usage)?;
@@ -52,7 +74,7 @@ impl Machine<'_> {
         (insn.class() == opcode::ST).then_some(insn.imm)
     }
 
-    #[inline]
+    #[inline(always)]
     fn spill(&mut self, frame: FrameIdx, off: i32, size: Size, source: Option<Reg>) -> Result {
         let index = SlotIdx::at(off);
         self.destroy_any_dynptr(frame, index)?;
@@ -81,7 +103,7 @@ impl Machine<'_> {
     }
 
     /// What the slot will remember of a store, if more than its bytes.
-    #[inline]
+    #[inline(always)]
     fn value_to_spill(
         &mut self,
         frame: FrameIdx,
@@ -110,7 +132,7 @@ impl Machine<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn scalar_to_spill(&mut self, source: Reg, size: Size) -> Result<Option<ValueId>> {
         let value = self.reg(source);
         let fits = value.bounds.fits_in(size.bytes());
@@ -133,6 +155,7 @@ impl Machine<'_> {
         }))
     }
 
+    #[inline(never)]
     fn write_bytes(&mut self, frame: FrameIdx, off: i32, size: Size, source: Option<Reg>) -> Result {
         let is_zero = source.map_or(self.stored_immediate() == Some(0), |source| self.reg(source).is_null());
         // Backtracking cannot follow a zero through plain bytes, so it must be precise from here.
@@ -154,7 +177,7 @@ impl Machine<'_> {
     }
 
     /// The value that a load gives, before it is cut to size.
-    #[inline]
+    #[inline(always)]
     fn fill(&mut self, frame: FrameIdx, off: i32, size: Size, is_kept: bool) -> Result<ValueId> {
         let index = SlotIdx::at(off);
         let slot = self.slot(frame, index);
@@ -179,6 +202,7 @@ impl Machine<'_> {
     }
 
     /// A load that does not take exactly one whole spilled register.
+    #[inline(never)]
     fn fill_part(&mut self, frame: FrameIdx, off: i32, size: Size, is_kept: bool) -> Result<ValueId> {
         let index = SlotIdx::at(off);
         let Slot { bytes, value } = self.slot(frame, index);
@@ -220,7 +244,7 @@ impl Machine<'_> {
     }
 
     /// Tells backtracking which slot this instruction moves a register to or from.
-    #[inline]
+    #[inline(always)]
     fn record_stack_access(&mut self, frame: FrameIdx, slot: SlotIdx) {
         if self.rules.backtracks_across_frames {
             self.add_to_history(Note::Stack(frame, slot));
