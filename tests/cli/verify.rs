@@ -127,7 +127,10 @@ fn the_type_can_be_overridden() {
 #[test]
 fn an_expected_rejection_passes_and_an_unexpected_acceptance_fails() {
     let folder = Folder::new();
-    let list = folder.write("list", "\u{feff}# Known.\r\n\r\nmixed.bpf.o:needs_kfunc 6.1\r\nneeds_rule 6.1\r\ncount_bytes\r\n");
+    let list = folder.write(
+        "list",
+        "\u{feff}# Known.\r\n\r\nmixed.bpf.o:needs_kfunc 6.1\r\nneeds_rule 6.1\r\ncount_bytes\r\n",
+    );
     assert_eq!(verify(&["--kernel", "all", "--expect", &list, MIXED, REJECTED]).status, 0);
     assert_eq!(verify(&["--expect", &folder.write("list", "count_*"), ACCEPTED]).status, 1);
 }
