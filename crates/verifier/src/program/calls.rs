@@ -104,13 +104,19 @@ impl<'a> Callees<'a> {
                 rules.tracks_sleeping_functions && self.proto(call).is_some_and(|proto| proto.might_sleep);
             return Effects { callback, changes_packet, might_sleep, advances_iterator: false };
         }
-        let Some((_, offer)) = self.kfunc(call) else { return Effects::default() };
+        let callback_of = |offer: &Offer| match offer.special {
+            Special::TreeAdd => Some(Callback::During),
+            Special::WorkQueue | Special::TaskWork => Some(Callback::Later),
+            _ => None,
+        };
+        let Some((_, offer)) = self.kfunc(call) else {
+            // Quirk: a kfunc is known to run a callback even where the program may not call it.
+            let name = self.kernel_function(call).map_or("", Type::name);
+            let callback = kfuncs::offers(name, self.input.kernel.release()).find_map(callback_of);
+            return Effects { callback, ..Effects::default() };
+        };
         Effects {
-            callback: match offer.special {
-                Special::TreeAdd => Some(Callback::During),
-                Special::WorkQueue | Special::TaskWork => Some(Callback::Later),
-                _ => None,
-            },
+            callback: callback_of(offer),
             changes_packet: offer.special == Special::ChangesPacket,
             might_sleep: rules.tracks_sleeping_functions && offer.flags.contains(Flags::SLEEPABLE),
             advances_iterator: offer.flags.contains(Flags::ITER_NEXT),
@@ -141,9 +147,13 @@ impl<'a> Callees<'a> {
             .proto(self.input.kernel.release(), self.audience)
     }
 
-    fn kfunc(&self, call: Insn) -> Option<(Type<'a>, &'static Offer)> {
+    fn kernel_function(&self, call: Insn) -> Option<Type<'a>> {
         let id = KernelTypeId { module: ModuleIdx(call.off as u16), id: TypeId(call.imm as u32) };
-        let func = call.is_kfunc_call().then(|| self.input.kernel.types().get(id))??;
+        call.is_kfunc_call().then(|| self.input.kernel.types().get(id))?
+    }
+
+    fn kfunc(&self, call: Insn) -> Option<(Type<'a>, &'static Offer)> {
+        let func = self.kernel_function(call)?;
         Some((func, kfuncs::find(func.name(), self.input.kernel.release(), self.sets)?))
     }
 }

@@ -42,6 +42,7 @@ impl<'a> Machine<'a> {
         Ok(self.check_stack_range(reg, value.off, size, range)?.then_some(Fill { reg, size }))
     }
 
+    #[inline(never)]
     fn check_buffer_off_stack(&mut self, reg: Reg, size: i32, writes: bool, zero_ok: bool) -> Result {
         let value = self.reg(reg);
         let (ty, off) = (value.ty, value.off);

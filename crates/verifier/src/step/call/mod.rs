@@ -55,6 +55,7 @@ impl<'a> Calls<'a> {
 }
 
 impl Machine<'_> {
+    #[inline]
     pub(crate) fn call(&mut self, callee: Callee) -> Result<Flow> {
         if self.state.resources.sections.lock.is_some() && !self.may_call_under_lock(callee) {
             return Err(ResourceFault::CallUnderLock.into());
@@ -66,6 +67,7 @@ impl Machine<'_> {
         }
     }
 
+    #[inline(never)]
     fn may_call_under_lock(&mut self, callee: Callee) -> bool {
         match callee {
             Callee::Helper(id) => id == Helper::SpinUnlock as i32,

@@ -64,8 +64,9 @@ pub(crate) struct Arg {
     pub released: bool,
 }
 
-/// What an argument holds.
+/// What an argument holds. A plain tag makes it cheaper to match on than a packed one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(crate) enum ArgKind {
     /// Any initialised value.
     Anything,
@@ -141,6 +142,7 @@ impl Usage {
 
 /// What a helper leaves in `r0`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(crate) enum Returns {
     Int,
     Void,

@@ -24,6 +24,7 @@ macro_rules! helpers {
 
         impl Helper {
             /// The helper with this number in the newest kernel.
+            #[inline]
             pub(crate) fn from_id(id: i32) -> Option<Helper> {
                 match id {
                     $($id => Some(Helper::$name),)+
@@ -31,6 +32,7 @@ macro_rules! helpers {
                 }
             }
 
+            #[inline]
             pub(super) fn offers(self) -> &'static [Offer] {
                 match self {
                     $(Helper::$name => const { &[$(Offer {

@@ -106,10 +106,36 @@ impl Offer {
     }
 }
 
+const BUCKETS: usize = 2048;
+const EMPTY: u16 = u16::MAX;
+
+/// The rows' positions by name, in a hash table with linear probing that the compiler fills.
+static INDEX: [u16; BUCKETS] = {
+    let (mut index, mut row) = ([EMPTY; BUCKETS], 0);
+    while row < table::OFFERS.len() {
+        let mut slot = bucket(table::OFFERS[row].name);
+        while index[slot] != EMPTY {
+            slot = (slot + 1) % BUCKETS;
+        }
+        index[slot] = row as u16;
+        row += 1;
+    }
+    index
+};
+
+/// Names share their starts, so this hashes their length and their last eight bytes.
+const fn bucket(name: &str) -> usize {
+    let end = match name.as_bytes().last_chunk() {
+        Some(end) => u64::from_le_bytes(*end),
+        None => 0,
+    };
+    ((end ^ name.len() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % BUCKETS
+}
+
 /// This kernel's rows for a function, whoever may call it.
 pub(crate) fn offers(name: &str, release: Release) -> impl Iterator<Item = &'static Offer> {
-    let first = table::OFFERS.partition_point(|offer| offer.name < name);
-    let named = table::OFFERS[first..].iter().take_while(move |offer| offer.name == name);
+    let slots = (bucket(name)..).map(|slot| INDEX[slot % BUCKETS]).take_while(|&row| row != EMPTY);
+    let named = slots.map(|row| &table::OFFERS[usize::from(row)]).filter(move |offer| offer.name == name);
     named.filter(move |offer| offer.releases.contains(release))
 }
 
@@ -131,8 +157,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn rows_are_sorted_for_the_search() {
-        assert!(table::OFFERS.is_sorted_by_key(|offer| offer.name));
+    fn every_row_is_found_by_its_name() {
+        for row in table::OFFERS {
+            for &release in Release::ALL {
+                let is_found = offers(row.name, release).any(|offer| std::ptr::eq(offer, row));
+                assert_eq!(is_found, row.releases.contains(release), "{}", row.name);
+            }
+        }
     }
 
     #[test]

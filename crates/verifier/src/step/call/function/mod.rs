@@ -36,6 +36,7 @@ impl<'a> Machine<'a> {
         self.declaration(subprog).map_or("", Type::name)
     }
 
+    #[inline(never)]
     pub(super) fn call_function(&mut self, start: InsnIdx) -> Result<Flow> {
         let subprog = self.analysis.subprogs.containing(start);
         if self.is_verified_apart(subprog)? {

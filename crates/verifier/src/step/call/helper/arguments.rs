@@ -22,26 +22,30 @@ impl<'a> Machine<'a> {
     pub(super) fn check_helper_argument(&mut self, call: &mut HelperCall<'a>, reg: Reg, arg: &Arg) -> Result {
         let handle = self.read(reg)?;
         let value = &self.values[handle];
-        let is_whole = || value.off == 0 && value.bounds.bits == Tnum::ZERO;
+        let is_whole = |kind| value.ty.is(kind) && value.off == 0 && value.bounds.bits == Tnum::ZERO;
+        let is_own_memory = || value.ty.is(Kind::Stack) || value.ty.is(Kind::MapValue);
         // Nearly every argument is one of these, which pass the general checks by construction.
-        let is_ordinary = match (arg.kind, value.kind()) {
-            (ArgKind::Anything, kind) if kind != Kind::Btf => return Ok(()),
-            _ if !value.ty.flags.is_empty() || value.ref_id.is_some() => false,
-            (ArgKind::Size { .. }, Kind::Scalar) => true,
-            (ArgKind::Map, Kind::Map) | (ArgKind::Context, Kind::Context) => is_whole(),
-            (ArgKind::Key | ArgKind::Buffer(_), Kind::Stack | Kind::MapValue) => true,
-            _ => false,
-        };
-        let kind = if is_ordinary { arg.kind } else { self.check_any_argument(call, reg, *arg)? };
-        self.use_argument(call, reg, kind)
+        match arg.kind {
+            ArgKind::Anything if value.kind() != Kind::Btf => Ok(()),
+            ArgKind::Context if is_whole(Kind::Context) => Ok(()),
+            ArgKind::Buffer(_) if is_own_memory() => Ok(()),
+            ArgKind::Key if is_own_memory() => self.use_key(call, reg),
+            ArgKind::Size { may_be_zero } if value.ty.is(Kind::Scalar) => {
+                self.use_size(call, reg, may_be_zero)
+            }
+            ArgKind::Map if is_whole(Kind::Map) && call.map.is_none() => {
+                call.map = map_instance(value);
+                Ok(())
+            }
+            _ => self.check_any_argument(call, reg, *arg),
+        }
     }
 
-    /// The general checks of an argument's type and reference. Gives what it is to be used as.
     #[inline(never)]
-    fn check_any_argument(&mut self, call: &mut HelperCall<'a>, reg: Reg, arg: Arg) -> Result<ArgKind> {
+    fn check_any_argument(&mut self, call: &mut HelperCall<'a>, reg: Reg, arg: Arg) -> Result {
         self.note_if_typed(reg);
         if arg.kind == ArgKind::Anything {
-            return Ok(arg.kind);
+            return Ok(());
         }
         let value = self.reg(reg);
         if value.ty.is_packet() && !self.may_pass_packet(false, call.proto.takes_packet) {
@@ -75,7 +79,7 @@ impl<'a> Machine<'a> {
             }
             call.reference = reference;
         }
-        Ok(if is_null { ArgKind::Anything } else { arg.kind })
+        if is_null { Ok(()) } else { self.use_argument(call, reg, arg.kind) }
     }
 
     /// What a "value" is depends on the map: a socket, or something to test a Bloom filter with.
@@ -147,41 +151,16 @@ impl<'a> Machine<'a> {
     }
 
     /// Does what the argument's kind calls for, once its type is known to be right.
-    #[inline]
     fn use_argument(&mut self, call: &mut HelperCall<'a>, reg: Reg, kind: ArgKind) -> Result {
+        let value = self.reg(reg);
         match kind {
-            ArgKind::Map => {
-                let given = map_instance(self.reg(reg));
-                if let (Some((_, first)), Some((_, second))) = (call.map, given)
-                    && call.map != given
-                {
-                    return Err(
-                        CallFault::FieldOfAnotherMap { what: "timer", reg: Reg::R1, first, second }.into()
-                    );
-                }
-                call.map = given;
-            }
+            ArgKind::Map => call.take_map(map_instance(value))?,
             ArgKind::Key => self.use_key(call, reg)?,
+            ArgKind::Size { may_be_zero } => self.use_size(call, reg, may_be_zero)?,
             ArgKind::Value(usage) => {
                 let size = call.map.map_or(0, |(map, _)| self.analysis.maps.def(map).value_size);
                 call.fill = self.check_buffer(reg, size as i32, usage, false)?.or(call.fill);
             }
-            ArgKind::Size { may_be_zero } => {
-                let buffer = call.proto.args[reg.index() - 2].kind;
-                let usage = if let ArgKind::Buffer(usage) = buffer { usage } else { Usage::In };
-                call.length = self.reg(reg).bounds.umax() as u32;
-                call.fill = self.check_sized_buffer(reg, usage, may_be_zero)?.or(call.fill);
-            }
-            ArgKind::Anything | ArgKind::Scalar | ArgKind::Context | ArgKind::Buffer(_) | ArgKind::Stack => {}
-            _ => self.use_rare_argument(call, reg, kind)?,
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn use_rare_argument(&mut self, call: &mut HelperCall<'a>, reg: Reg, kind: ArgKind) -> Result {
-        let value = self.reg(reg);
-        match kind {
             ArgKind::Sized { usage, size, aligned } => {
                 call.fill = self.check_buffer(reg, size.into(), usage, false)?.or(call.fill);
                 if aligned {
@@ -226,6 +205,17 @@ impl<'a> Machine<'a> {
     }
 
     #[inline]
+    fn use_size(&mut self, call: &mut HelperCall<'_>, reg: Reg, may_be_zero: bool) -> Result {
+        let buffer = call.proto.args[reg.index() - 2].kind;
+        let usage = if let ArgKind::Buffer(usage) = buffer { usage } else { Usage::In };
+        call.length = self.reg(reg).bounds.umax() as u32;
+        if let Some(fill) = self.check_sized_buffer(reg, usage, may_be_zero)? {
+            call.fill = Some(fill);
+        }
+        Ok(())
+    }
+
+    #[inline]
     fn use_key(&mut self, call: &mut HelperCall<'_>, reg: Reg) -> Result {
         let Some(map) = call.map.map(|(map, _)| self.analysis.maps.def(map)) else { return Ok(()) };
         self.check_buffer(reg, map.key_size as i32, Usage::In, false)?;
@@ -239,6 +229,7 @@ impl<'a> Machine<'a> {
     }
 
     /// The key that a register points to, if it is a constant on the stack. It is then precise.
+    #[inline(never)]
     fn constant_key(&mut self, reg: Reg, size: u32) -> Result<Option<u64>> {
         let pointer = self.reg(reg);
         if !pointer.ty.is(Kind::Stack) || pointer.bounds.as_const().is_none() {

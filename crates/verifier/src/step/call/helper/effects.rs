@@ -54,6 +54,7 @@ impl Machine<'_> {
         }
     }
 
+    #[inline(never)]
     fn release_argument(&mut self, call: &HelperCall<'_>, reg: Reg) -> Result {
         let released = match call.dynptr {
             Some(dynptr) => {
@@ -117,6 +118,7 @@ impl Machine<'_> {
         Ok(None)
     }
 
+    #[inline(never)]
     fn run_loop(&mut self, callback: SubprogIdx) -> Result<Option<InsnIdx>> {
         self.note_loop_flags(callback)?;
         if !self.calls.rules.callbacks_repeat {
@@ -147,6 +149,7 @@ impl Machine<'_> {
         if might_be_inlined { self.mark_precise(Reg::R4) } else { Ok(()) }
     }
 
+    #[inline(never)]
     fn walk_map(&mut self, call: &HelperCall<'_>) -> Result<Option<InsnIdx>> {
         if !self.calls.rules.callbacks_repeat && self.facts[self.at.index()].map == MapUse::Several {
             return Err(CallFault::CallbackForSeveralMaps.into());
@@ -157,6 +160,7 @@ impl Machine<'_> {
         self.run_callback(Callback::MapElement, call.callback)
     }
 
+    #[inline(never)]
     fn check_format(&self, text: &[u8]) -> Result {
         let data_size = self.reg(Reg::R5).bounds.bits.value;
         if !data_size.is_multiple_of(8) {

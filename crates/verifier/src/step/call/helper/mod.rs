@@ -47,9 +47,24 @@ impl HelperCall<'_> {
     fn name(&self) -> HelperName {
         HelperName { id: self.helper as i32, is_known: true }
     }
+
+    /// Takes a map argument, which must be the map of the timer before it, if there is one.
+    fn take_map(&mut self, given: Option<MapInstance>) -> Result {
+        match (std::mem::replace(&mut self.map, given), given) {
+            (Some(first), Some(second)) if first != second => Err(CallFault::FieldOfAnotherMap {
+                what: "timer",
+                reg: Reg::R1,
+                first: first.1,
+                second: second.1,
+            }
+            .into()),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl<'a> Machine<'a> {
+    #[inline(never)]
     pub(super) fn call_helper(&mut self, id: i32) -> Result<Flow> {
         let mut call = self.begin_helper_call(id)?;
         for (&reg, arg) in Reg::ARGS.iter().zip(call.proto.args) {
@@ -160,6 +175,7 @@ impl<'a> Machine<'a> {
     }
 
     /// A tail call that succeeds never comes back, but in a subprogram it returns to the caller.
+    #[inline(never)]
     fn finish_tail_call(&mut self) -> Result<Flow> {
         if self.rules.tail_call_may_return && !self.state.callers.is_empty() {
             self.fork(self.at.next())?;

@@ -18,11 +18,8 @@ impl Machine<'_> {
         let result = match call.proto.returns {
             Returns::Void => return Ok(()),
             Returns::Int => self.number_from(call),
-            returns => {
-                let mut pointer = self.pointer_from(call, returns)?;
-                self.identify(call, &mut pointer);
-                self.values.add(pointer)
-            }
+            Returns::Value | Returns::ValueOrNull => self.map_value_from(call),
+            returns => self.other_pointer_from(call, returns)?,
         };
         self.write_handle(Reg::R0, result);
         Ok(())
@@ -47,17 +44,47 @@ impl Machine<'_> {
     }
 
     #[inline]
+    fn map_value_from(&mut self, call: &HelperCall<'_>) -> ValueId {
+        let Some((map, uid)) = call.map else { return ValueId::UNKNOWN };
+        let is_lookup = call.helper == Helper::MapLookupElem;
+        let may_fail = call.proto.returns == Returns::ValueOrNull && !(is_lookup && call.key_is_present);
+        let nullness = if may_fail { Flags::MAYBE_NULL } else { Flags::empty() };
+        let mut value = Value::pointer(Kind::MapValue.with(nullness), Target::Map { map, uid });
+        if may_fail || self.holds_lock(&value) {
+            value.id = self.fresh_id();
+        }
+        if is_lookup && matches!(self.analysis.maps.def(map).map_type, MapType::Sockmap | MapType::Sockhash) {
+            value.ref_id = self.acquire_reference();
+            value.id = value.ref_id;
+        }
+        self.values.add(value)
+    }
+
+    /// A pointer with its id, and the reference that it acquires or inherits.
+    #[inline(never)]
+    fn other_pointer_from(&mut self, call: &HelperCall<'_>, returns: Returns) -> Result<ValueId> {
+        use Helper::*;
+        let mut pointer = self.pointer_from(call, returns)?;
+        if pointer.ty.may_be_null() {
+            pointer.id = self.fresh_id();
+        }
+        if matches!(call.helper, SkLookupTcp | SkLookupUdp | SkcLookupTcp | RingbufReserve | KptrXchg) {
+            pointer.ref_id = self.acquire_reference();
+            pointer.id = pointer.ref_id;
+        } else if let Some(dynptr) = call.dynptr {
+            pointer.ref_id = dynptr.reference;
+        } else if call.helper.casts_socket() {
+            pointer.ref_id = call.reference;
+        }
+        Ok(self.values.add(pointer))
+    }
+
     fn pointer_from(&self, call: &HelperCall<'_>, returns: Returns) -> Result<Value> {
         let nullable = |kind: Kind, target| Value::pointer(kind.with(Flags::MAYBE_NULL), target);
-        let map = call.map.map_or(Target::None, |(map, uid)| Target::Map { map, uid });
         let memory =
             Target::Mem { size: call.length, dynptr: call.dynptr.map_or(Id::NONE, |dynptr| dynptr.id) };
         Ok(match returns {
-            Returns::Int | Returns::Void => Value::unknown(),
-            Returns::ValueOrNull if !(call.key_is_present && call.helper == Helper::MapLookupElem) => {
-                nullable(Kind::MapValue, map)
-            }
-            Returns::Value | Returns::ValueOrNull => Value::pointer(Kind::MapValue, map),
+            Returns::Int | Returns::Void | Returns::Value | Returns::ValueOrNull => Value::unknown(),
             Returns::SockOrNull => nullable(Kind::SockCommon, Target::None),
             Returns::FullSockOrNull => nullable(Kind::Socket, Target::None),
             Returns::TcpSockOrNull => nullable(Kind::TcpSock, Target::None),
@@ -98,28 +125,5 @@ impl Machine<'_> {
             _ => Flags::ALLOC,
         };
         Ok(Value::pointer(Kind::Btf.with(ownership | Flags::MAYBE_NULL), Target::Btf(ty)))
-    }
-
-    /// Gives a returned pointer its id, and the reference that it acquires or inherits.
-    #[inline]
-    fn identify(&mut self, call: &HelperCall<'_>, pointer: &mut Value) {
-        use Helper::*;
-        if pointer.ty.may_be_null() || pointer.kind() == Kind::MapValue && self.holds_lock(pointer) {
-            pointer.id = self.fresh_id();
-        }
-        let holds_sockets =
-            |map| matches!(self.analysis.maps.def(map).map_type, MapType::Sockmap | MapType::Sockhash);
-        let acquires = match call.helper {
-            MapLookupElem => call.map.is_some_and(|(map, _)| holds_sockets(map)),
-            helper => matches!(helper, SkLookupTcp | SkLookupUdp | SkcLookupTcp | RingbufReserve | KptrXchg),
-        };
-        if acquires {
-            pointer.ref_id = self.acquire_reference();
-            pointer.id = pointer.ref_id;
-        } else if let Some(dynptr) = call.dynptr {
-            pointer.ref_id = dynptr.reference;
-        } else if call.helper.casts_socket() {
-            pointer.ref_id = call.reference;
-        }
     }
 }

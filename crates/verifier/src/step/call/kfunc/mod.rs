@@ -55,6 +55,7 @@ impl Machine<'_> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn call_kfunc(&mut self, id: u32, module: i16) -> Result<Flow> {
         // A loader's stand-in for a weak kfunc that is missing. The last checks refuse it if it is reached.
         if id == 0 {
