@@ -141,6 +141,10 @@ pub fn expand(source: &str) -> String {
             continue;
         }
         for statement in line.split(';').map(str::trim) {
+            let statement = statement.split_once(": ").map_or(statement, |(label, statement)| {
+                _ = writeln!(text, "{label}:");
+                statement
+            });
             let (keeps, statement) =
                 statement.strip_prefix("keep ").map_or((false, statement), |rest| (true, rest));
             match statement.strip_suffix(')').and_then(|call| call.split_once('(')) {

@@ -98,7 +98,8 @@ impl Builder {
         for def in self.maps.iter() {
             let memory = if RawMap::holds_addresses(def) { &mut private_memory } else { &mut self.memory };
             let map = RawMap::new(def, self.btf.as_deref(), self.cpus, memory)?;
-            if !self.attach {
+            // The verifier relied on a frozen map's contents, so those are not taken on trust.
+            if !self.attach || def.frozen {
                 map.initialise()?;
             }
             maps.push(Arc::new(map));

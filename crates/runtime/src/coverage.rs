@@ -48,7 +48,9 @@ impl Counters {
 
     pub fn coverage(&self) -> Coverage {
         let mut coverage = Coverage::default();
-        for insn in 0..self.program.insns.len() as u32 {
+        // Only a record's own instruction is known to be from its line. Those after it may have
+        // no line, and be in another branch.
+        for insn in self.program.line_info.iter().map(|info| info.insn) {
             let Some(source) = self.program.source_line(insn).filter(|source| source.line != 0) else {
                 continue;
             };

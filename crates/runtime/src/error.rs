@@ -36,7 +36,13 @@ pub enum Error {
         /// What is wrong.
         cause: String,
     },
-    /// The packet, the context or another setting does not fit the program.
+    /// The packet does not fit the program.
+    #[error("{0}")]
+    Packet(String),
+    /// The context does not fit the program.
+    #[error("{0}")]
+    Context(String),
+    /// Another input or setting does not fit.
     #[error("{0}")]
     Input(String),
     /// The run was stopped.

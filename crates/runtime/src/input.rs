@@ -35,6 +35,11 @@ impl Input {
         Self { packet: Some(bytes.into()), ..Self::new() }
     }
 
+    /// Replaces the packet.
+    pub fn set_packet(&mut self, bytes: &[u8]) {
+        bytes.clone_into(self.packet.get_or_insert_default());
+    }
+
     /// The start of the context as the program declares it, such as `struct __sk_buff`; the rest is zero.
     #[must_use]
     pub fn context(self, bytes: impl Into<Vec<u8>>) -> Self {

@@ -41,7 +41,7 @@ pub use input::{Input, Output, Redirect};
 pub use instance::Instance;
 pub use lower::Options;
 pub use maps::{Map, MapEntry, Update};
-pub use mock::Call;
+pub use mock::{Call, check_mock_name};
 pub use programs::Programs;
 pub use run::Run;
 pub use runtime::{Event, ProgramSlot, Runtime};

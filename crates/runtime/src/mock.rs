@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use bpfv_btf::{KernelTypes, Kind};
 use bpfv_isa::InsnIdx;
 use bpfv_verifier::{Length, Parameter, Signature, Yield};
 
@@ -10,12 +11,20 @@ use crate::engine::Return;
 use crate::maps::RawMap;
 use crate::maps::ring::HEADER_BYTES;
 use crate::span::Span;
-use crate::{Fault, FaultKind, Run};
+use crate::{Error, Fault, FaultKind, Run};
 
 const MAX_ERRNO: i64 = 4095;
 const DYNPTR_BYTES: usize = 16;
 
 pub(crate) type Mock = Arc<dyn Fn(&mut Call<'_>) -> i64 + Send + Sync>;
+
+/// Refuses a name that is neither a helper's nor that of a function of this kernel: its mock would never run.
+pub fn check_mock_name(name: &str, kernel: &KernelTypes) -> Result<(), Error> {
+    if bpfv_isa::helper::id(name).is_none() && kernel.find(name, Kind::Func).is_none() {
+        return Err(Error::Input(format!("there is no helper or kfunc '{name}' to mock")));
+    }
+    Ok(())
+}
 
 /// One place where a mock is called.
 pub(crate) struct Site {

@@ -2,3 +2,10 @@
 
 mod bytecode;
 mod filter;
+mod json;
+mod loading;
+mod mocks;
+mod scenarios;
+mod soundness;
+mod threads;
+mod world;

@@ -65,20 +65,16 @@ pub(crate) enum Context {
 
 impl Context {
     pub fn new(kind: ContextKind, input: &Input) -> Result<Self, Error> {
-        let frame = || input.packet.as_deref().ok_or("the program needs a packet".to_owned());
-        match kind {
-            ContextKind::Xdp => frame().and_then(|frame| xdp::build(frame, &input.context)).map(Self::Xdp),
-            ContextKind::Skb { link_header } => frame()
-                .and_then(|frame| skb::build(frame, &input.context, link_header))
-                .map(|packet| Self::Skb { packet, link_header }),
-            ContextKind::Flat(_) if input.packet.is_some() => {
-                Err("the program takes a context, not a packet".to_owned())
+        let context = &input.context;
+        match (kind, input.packet.as_deref()) {
+            (ContextKind::Xdp, Some(frame)) => xdp::build(frame, context).map(Self::Xdp),
+            (ContextKind::Skb { link_header }, Some(frame)) => {
+                skb::build(frame, context, link_header).map(|packet| Self::Skb { packet, link_header })
             }
-            ContextKind::Flat(size) => {
-                check_size(&input.context, size).map(|()| Self::flat(&input.context, size))
-            }
+            (ContextKind::Flat(size), None) => check_size(context, size).map(|()| Self::flat(context, size)),
+            (_, None) => Err(Error::Packet("the program needs a packet".to_owned())),
+            (_, Some(_)) => Err(Error::Packet("the program takes a context, not a packet".to_owned())),
         }
-        .map_err(Error::Input)
     }
 
     /// `size` bytes that start with `given`.
@@ -123,9 +119,12 @@ impl Context {
     }
 }
 
-fn check_size(context: &[u8], size: usize) -> Result<(), String> {
+fn check_size(context: &[u8], size: usize) -> Result<(), Error> {
     if context.len() > size {
-        return Err(format!("the context has {} bytes, but the program's has {size}", context.len()));
+        return Err(Error::Context(format!(
+            "the context has {} bytes, but the program's has {size}",
+            context.len()
+        )));
     }
     Ok(())
 }

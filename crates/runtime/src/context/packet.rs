@@ -5,6 +5,7 @@
 use std::cell::Cell;
 use std::mem::offset_of;
 
+use crate::Error;
 use crate::span::{Buffer, Span};
 
 pub(crate) const ETHERNET_HEADER: usize = 14;
@@ -49,12 +50,12 @@ impl Packet {
     ];
 
     /// `frame`, with `headroom` before it, in a buffer of at least `size` bytes.
-    pub(super) fn new(frame: &[u8], headroom: usize, size: usize) -> Result<Box<Self>, String> {
+    pub(super) fn new(frame: &[u8], headroom: usize, size: usize) -> Result<Box<Self>, Error> {
         if !(ETHERNET_HEADER..=MAX_FRAME_BYTES).contains(&frame.len()) {
             let len = frame.len();
-            return Err(format!(
+            return Err(Error::Packet(format!(
                 "the packet has {len} bytes, and must have {ETHERNET_HEADER} to {MAX_FRAME_BYTES}"
-            ));
+            )));
         }
         let buffer = Buffer::zeroed(size.max(headroom + frame.len()));
         buffer.span().write(headroom, frame);

@@ -2,8 +2,8 @@
 
 use super::packet::FIELD_BYTES;
 use super::{ETHERNET_HEADER, Field, Packet, check_size};
-use crate::Errno;
 use crate::span::Span;
+use crate::{Errno, Error};
 
 pub const LEN: Field = Field(0);
 pub const PKT_TYPE: Field = Field(4);
@@ -46,7 +46,7 @@ const SOCKET_STATE: usize = 72;
 /// `TCP_CLOSE`, then an `rx_queue_mapping` of -1.
 const UNCONNECTED: [u8; 8] = [7, 0, 0, 0, 0xff, 0xff, 0xff, 0xff];
 
-pub(super) fn build(frame: &[u8], context: &[u8], link_header: bool) -> Result<Box<Packet>, String> {
+pub(super) fn build(frame: &[u8], context: &[u8], link_header: bool) -> Result<Box<Packet>, Error> {
     check_size(context, FIELD_BYTES)?;
     let packet = Packet::new(frame, HEADROOM, HEADROOM + MAX_LEN + ETHERNET_HEADER)?;
     packet.fields().write(0, context);
@@ -61,7 +61,8 @@ pub(super) fn build(frame: &[u8], context: &[u8], link_header: bool) -> Result<B
     };
     default(PKT_TYPE, packet_type(frame));
     default(IFINDEX, LOOPBACK);
-    default(WIRE_LEN, packet.get(LEN));
+    // A kernel quirk: without a context, a test run leaves this 0.
+    default(WIRE_LEN, if context.is_empty() { 0 } else { packet.get(LEN) });
     connect(&packet, &frame[ETHERNET_HEADER..]);
     Ok(packet)
 }
@@ -75,11 +76,10 @@ pub fn protocol_of(ether_type: u16, payload: Span<'_>) -> u16 {
     }
 }
 
-/// Host, broadcast, multicast or other host, for a device whose address is all zeros.
+/// Host, multicast or other host. Loopback's own and broadcast addresses are all zeros.
 fn packet_type(frame: &[u8]) -> u32 {
     match frame[..6] {
         [0, 0, 0, 0, 0, 0] => 0,
-        [0xff, 0xff, 0xff, 0xff, 0xff, 0xff] => 1,
         _ if frame[0] & 1 != 0 => 2,
         _ => 3,
     }

@@ -1,6 +1,7 @@
 //! `struct xdp_md`, as `BPF_PROG_TEST_RUN` sets it up.
 
 use super::{ETHERNET_HEADER, Field, Packet, check_size};
+use crate::Error;
 
 pub const DATA: Field = Field(0);
 pub const DATA_END: Field = Field(4);
@@ -16,22 +17,22 @@ pub const RESERVED_BYTES: usize = 40;
 const LOOPBACK: u32 = 1;
 
 /// In `context`, `data` is the length of the metadata at the start of `frame`.
-pub(super) fn build(frame: &[u8], context: &[u8]) -> Result<Box<Packet>, String> {
+pub(super) fn build(frame: &[u8], context: &[u8]) -> Result<Box<Packet>, Error> {
     check_size(context, SIZE)?;
     let mut fields = [0; SIZE];
     fields[..context.len()].copy_from_slice(context);
     let [metadata, end, meta] =
         [0, 1, 2].map(|index| u32::from_le_bytes(fields.as_chunks().0[index]) as usize);
     if meta != 0 || (end != 0 && end != frame.len()) {
-        return Err(
-            "in the context, data_meta must be 0, and data_end 0 or the length of the packet".to_owned()
-        );
+        return Err(Error::Context(
+            "in the context, data_meta must be 0, and data_end 0 or the length of the packet".to_owned(),
+        ));
     }
     let room = (HEADROOM - RESERVED_BYTES).min(frame.len().saturating_sub(ETHERNET_HEADER));
     if !metadata.is_multiple_of(4) || metadata > room {
-        return Err(format!(
+        return Err(Error::Context(format!(
             "the context's data, the length of the metadata, must be a multiple of 4 up to {room}"
-        ));
+        )));
     }
     let start = HEADROOM - metadata;
     let packet = Packet::new(frame, start, BUFFER_BYTES)?;

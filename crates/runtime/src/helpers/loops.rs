@@ -13,7 +13,8 @@ pub(crate) const MAX_LOOPS: u32 = 1 << 23;
 pub fn repeat(run: &Run, times: u32, callback: Callback, context: u64, flags: u64) -> Result<Return, Errno> {
     allow_flags(flags, 0)?;
     if times > MAX_LOOPS {
-        return Err(Errno::E2BIG);
+        // A kernel quirk: it inlines this helper, and sets the error with a 32-bit move.
+        return Ok(Return::value((-Errno::E2BIG.number() as u32).into()));
     }
     // SAFETY: such a callback takes an index below `times`, and the context.
     Ok(unsafe { callback.for_each(run, (0..times).map(|index| [index.into(), context, 0, 0])) })
@@ -29,8 +30,9 @@ pub fn for_each_entry(
     allow_flags(flags, 0)?;
     let args = |key: Span<'_>, value: Span<'_>| [map.address(), key.address(), value.address(), context];
     let mut index_bytes = [0; 4];
-    // In a test run the key is a loan, so that a checking engine knows of it.
-    let key = run.world().map_or(Span::from(&mut index_bytes[..]), |world| world.lend(4));
+    // A checking engine must know of the key, so it gets a loan.
+    let checked_world = run.world().filter(|_| !run.checker().get().is_null());
+    let key = checked_world.map_or(Span::from(&mut index_bytes[..]), |world| world.lend(4));
     let calls: &mut dyn Iterator<Item = [u64; 4]> = match &map.storage {
         Storage::Array(values) => &mut (0..map.def.max_entries).map(|index| {
             key.write(0, &index.to_le_bytes());

@@ -79,11 +79,15 @@ fn for_all(name: &str) -> Option<Builtin> {
         "strtol" => bind(system::strtol),
         "strtoul" => bind(system::strtoul),
 
-        "probe_read" | "probe_read_user" | "probe_read_kernel" | "copy_from_user" => bind(probe::read),
-        "probe_read_str" | "probe_read_user_str" | "probe_read_kernel_str" => bind(probe::read_string),
+        "probe_read" | "probe_read_user" | "copy_from_user" => bind(probe::read),
+        "probe_read_str" | "probe_read_user_str" => bind(probe::read_string),
+        "probe_read_kernel" => bind(probe::read_kernel),
+        "probe_read_kernel_str" => bind(probe::read_kernel_string),
         "probe_write_user" => bind(probe::write),
         "get_stack" => bind(probe::stack),
         "get_stackid" => bind(probe::stack_id),
+        // A test run is attached to nothing.
+        "get_attach_cookie" => bind(|_: &Run| 0_u64),
         "get_current_comm" => bind(system::task_name),
 
         "dynptr_from_mem" => bind(dynptr::from_memory),

@@ -26,6 +26,19 @@ pub fn read(run: &Run, into: Memory, address: u64) -> Result<(), Errno> {
     })
 }
 
+/// The kernel's own probes refuse an address in user space with another error.
+fn kernel_error(address: u64) -> Errno {
+    if address.cast_signed() < 0 { Errno::EFAULT } else { Errno::ERANGE }
+}
+
+pub fn read_kernel(run: &Run, into: Memory, address: u64) -> Result<(), Errno> {
+    read(run, into, address).map_err(|_| kernel_error(address))
+}
+
+pub fn read_kernel_string(run: &Run, into: Memory, address: u64) -> Result<u64, Errno> {
+    read_string(run, into, address).map_err(|_| kernel_error(address))
+}
+
 /// Some of the bytes from `done` up to `len`, counted from `address`.
 fn next_chunk<'a>(
     run: &Run,

@@ -31,7 +31,7 @@ impl Lowerer<'_> {
             }
         }
         // The verifier counts on a number below its kernel's limit, and we may have more slots than that.
-        let limit = 1_u32;
+        let limit = u32::from(self.verified.cpus().get());
         if name == "bpf_get_smp_processor_id"
             && (self.shared.cpus > limit || self.shared.replacements.contains_key(&name))
         {

@@ -41,13 +41,10 @@ impl RawMap {
     /// Writes the definition's initial bytes.
     pub fn initialise(&self) -> Result<(), Error> {
         let Storage::Array(values) = &self.storage else { return Ok(()) };
-        let mut data = self.def.data.clone();
-        if data.len() > self.def.value_size as usize {
+        if self.def.data.len() > self.def.value_size as usize {
             return Err(Error::map(&self.def.name, "its initial contents are larger than its value"));
-        } else if !data.is_empty() {
-            data.resize(self.def.value_size as usize, 0);
-            self.fields.copy(values.value(0, 0), data.as_mut_slice().into());
         }
+        values.value(0, 0).write(0, &self.def.data);
         Ok(())
     }
 
