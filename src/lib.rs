@@ -28,11 +28,15 @@
 pub mod aya;
 #[cfg(feature = "engines")]
 pub mod classic;
+#[cfg(feature = "engines")]
+mod engines;
 mod error;
 mod kernel;
 mod report;
 mod verifier;
 
+#[cfg(feature = "engines")]
+pub use engines::{Call, Coverage, Engine, Errno, Event, Input, Loaded, Map, Output, Redirect, Runner, load};
 pub use error::Error;
 pub use kernel::{Kernel, Linux};
 pub use report::{Explanation, Outcome, Report, Verdict};

@@ -4,6 +4,7 @@ mod compare;
 mod dump;
 mod filter;
 mod habits;
+mod run;
 mod seccomp;
 mod verify;
 

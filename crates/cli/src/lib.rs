@@ -14,6 +14,7 @@ mod dump;
 mod engine;
 mod filter;
 mod manual;
+mod run;
 mod seccomp;
 mod trace;
 mod verify;
@@ -50,6 +51,7 @@ enum Command {
     Dump(dump::Args),
     Filter(filter::Args),
     Seccomp(seccomp::Args),
+    Run(Box<run::Args>),
 
     Trace(trace::Args),
     Completions(manual::CompletionsArgs),
@@ -64,6 +66,7 @@ impl Command {
             Command::Dump(args) => dump::run(&args),
             Command::Filter(args) => filter::run(&args),
             Command::Seccomp(args) => seccomp::run(&args),
+            Command::Run(args) => run::run(&args),
 
             Command::Trace(args) => trace::run(&args),
             Command::Completions(args) => manual::completions(&args),
