@@ -4,7 +4,7 @@ use super::lane::{Interval, Lane};
 use super::{ScalarRules, Tnum};
 
 /// A set of numbers, described five ways. A number is in the set if it fits them all.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Eq)]
 pub(crate) struct Bounds {
     pub bits: Tnum,
     /// The whole number.
@@ -13,7 +13,42 @@ pub(crate) struct Bounds {
     pub low: Lane<u32>,
 }
 
+impl PartialEq for Bounds {
+    /// Without a branch for each field, as most comparisons are of equal bounds.
+    #[inline]
+    fn eq(&self, other: &Bounds) -> bool {
+        self.words()
+            .into_iter()
+            .zip(other.words())
+            .fold(0, |differing, (ours, theirs)| differing | ours ^ theirs)
+            == 0
+    }
+}
+
 impl Bounds {
+    #[inline(always)]
+    fn words(&self) -> [u64; 8] {
+        let pair = |min: u32, max: u32| u64::from(min) | u64::from(max) << 32;
+        let (unsigned, signed) = (self.low.unsigned, self.low.signed.map(i32::cast_unsigned));
+        let [smin, smax] = [self.smin(), self.smax()].map(i64::cast_unsigned);
+        [
+            self.bits.value,
+            self.bits.mask,
+            self.umin(),
+            self.umax(),
+            smin,
+            smax,
+            pair(unsigned.min, unsigned.max),
+            pair(signed.min, signed.max),
+        ]
+    }
+
+    /// A number that mostly differs for different bounds.
+    #[inline]
+    pub fn digest(&self) -> u64 {
+        self.words().into_iter().fold(0, |digest, word| digest.rotate_left(7).wrapping_add(word))
+    }
+
     pub fn unknown() -> Bounds {
         Bounds::from_bits(Tnum::UNKNOWN)
     }

@@ -3,7 +3,7 @@
 use crate::machine::Machine;
 
 /// Below this many values, compacting is not worth its time.
-pub(super) const SMALLEST_POOL: usize = 1 << 13;
+pub(super) const SMALLEST_POOL: usize = 1 << 14;
 /// New values to allow for each saved state, so that scanning the states stays a small share of the work.
 const VALUES_PER_STATE: usize = 24;
 

@@ -121,7 +121,9 @@ impl Comparison<'_> {
     #[inline(always)]
     fn covers_slot(&mut self, old: &Frame, current: &Frame, index: SlotIdx) -> bool {
         let (ours, theirs) = (old.slot(index), current.slot(index));
-        if ours.bytes == theirs.bytes && ours.bytes.is_spill() {
+        if ours == theirs && !ours.value.has_id() {
+            return true;
+        } else if ours.bytes == theirs.bytes && ours.bytes.is_spill() {
             return self.covers(ours.value, theirs.value, old.precise.slots & index.bit() != 0);
         }
         ours.bytes.informative().is_empty() || self.covers_unlike_slot(old, current, index)

@@ -1,10 +1,11 @@
 //! The main loop.
 
+use bpfv_isa::InsnIdx;
+
 use crate::fault::{PathFault, Result};
 use crate::machine::Machine;
 use crate::program::{InsnFlags, SubprogIdx};
 use crate::state::{CellSet, CheckpointId, Frame, FrameIdx, State};
-use crate::step::Flow;
 use crate::target::limits;
 
 use super::Note;
@@ -75,6 +76,8 @@ impl Machine<'_> {
     /// Runs until the path exits or is pruned. If it ends by closing a loop, gives the loop's head.
     #[inline(never)]
     fn follow_path(&mut self) -> Result<Option<CheckpointId>> {
+        // Whoever watches sees every instruction in full.
+        let may_repeat = if self.is_watched() { 0 } else { u32::MAX };
         loop {
             let at = self.at;
             self.search.insns += 1;
@@ -86,18 +89,17 @@ impl Machine<'_> {
             {
                 return Ok(pruned.loop_head);
             }
-            self.at = match self.step(at)? {
-                Flow::Next => at.next(),
-                Flow::Jump(target) => target,
-                Flow::Return(target) => {
-                    if let Some(log) = &mut self.log {
-                        log.announce_arrival();
-                    }
-                    target
+            let budget = (limits::PROCESSED_INSNS + 1 - self.search.insns) & may_repeat;
+            (self.previous, self.at) = match self.repeat_steps(at, budget as usize) as u32 {
+                0 => match self.step(at)? {
+                    Some(next) => (Some(at), next),
+                    None => return Ok(None),
+                },
+                repeated => {
+                    self.search.insns += repeated - 1;
+                    (Some(InsnIdx(at.0 + repeated - 1)), InsnIdx(at.0 + repeated))
                 }
-                Flow::End => return Ok(None),
             };
-            self.previous = Some(at);
         }
     }
 

@@ -1,22 +1,28 @@
 //! A cheap filter before a comparison: the cell that told a checkpoint from one path mostly tells
-//! it from the next, and its range fits in the checkpoint's header.
+//! it from the next, and the gist of that cell fits in the checkpoint's header.
 
 use super::cover::Strictness;
-use crate::state::{Cell, Frame, Pool};
+use crate::state::{Cell, Frame, Pool, Type, ValueId};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Suspect {
     None,
-    /// A scalar of the running frame, which covers only unsigned ranges within this one.
-    Range {
-        cell: Cell,
-        /// Whether it is live and precise, and so counts in every comparison.
-        is_marked: bool,
-        min: u64,
-        max: u64,
-    },
+    Gist(Gist),
     /// A live cell of the running frame that has to be compared in full.
     Cell(Cell),
+}
+
+/// What any value that a cell of the running frame covers has to satisfy.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Gist {
+    cell: Cell,
+    /// Whether this follows from the marks, and so holds in every kind of comparison.
+    is_marked: bool,
+    ty: Type,
+    /// A pointer's fixed offset, and the least that must be proved of a packet.
+    pointer: Option<(i32, i32)>,
+    min: u64,
+    max: u64,
 }
 
 impl Suspect {
@@ -28,14 +34,15 @@ impl Suspect {
         values: &Pool,
         strictness: Strictness,
     ) -> Suspect {
-        let (ours, is_marked) = (old.get(cell), strictness == Strictness::Marked);
-        let (min, max) = (values[ours].bounds.umin(), values[ours].bounds.umax());
-        let range = Suspect::Range { cell, is_marked, min, max };
-        if ours.is_scalar()
-            && (!is_marked || old.precise.has(cell))
-            && range.rules_out(current, values, strictness)
-        {
-            range
+        let (handle, is_marked) = (old.get(cell), strictness == Strictness::Marked);
+        let is_register = !matches!(cell, Cell::Slot(slot) if !old.slot(slot).bytes.is_spill());
+        let is_any_scalar = is_marked && handle.is_scalar() && !old.precise.has(cell);
+        let value = &values[if is_any_scalar { ValueId::UNKNOWN } else { handle }];
+        let pointer = handle.is_pointer().then_some((value.off, value.packet_range()));
+        let (min, max) = (value.bounds.umin(), value.bounds.umax());
+        let gist = Suspect::Gist(Gist { cell, is_marked, ty: value.ty, pointer, min, max });
+        if is_register && handle != ValueId::NOT_INIT && gist.rules_out(current, values, strictness) {
+            gist
         } else if is_marked {
             Suspect::Cell(cell)
         } else {
@@ -45,9 +52,13 @@ impl Suspect {
 
     #[inline(always)]
     pub fn rules_out(&self, current: &Frame, values: &Pool, strictness: Strictness) -> bool {
-        let &Suspect::Range { cell, is_marked, min, max } = self else { return false };
-        // A slot that holds no value has the bounds of an unknown scalar, which is what it is compared as.
-        let theirs = &values[current.get(cell)].bounds;
-        (theirs.umin() < min || theirs.umax() > max) && (is_marked || strictness != Strictness::Marked)
+        let Suspect::Gist(gist) = self else { return false };
+        // A slot without a value may be compared as an unknown scalar.
+        let value = &values[current.get(gist.cell).or_unknown()];
+        let differs = value.bounds.umin() < gist.min
+            || value.bounds.umax() > gist.max
+            || value.ty != gist.ty
+            || gist.pointer.is_some_and(|(off, range)| value.off != off || value.packet_range() < range);
+        differs && (gist.is_marked || strictness != Strictness::Marked)
     }
 }

@@ -58,10 +58,9 @@ impl Machine<'_> {
     }
 
     #[cold]
-    pub fn log_undo(&mut self, wanted: &Wanted, at: InsnIdx) {
+    pub fn log_undo(&mut self, at: InsnIdx, frame: FrameIdx, wanted: CellSet) {
         if self.program.insns[at.index()].code != 0 {
-            let (prefix, cells) =
-                (self.walk_prefix(wanted.frame), self.describe_wanted(wanted[wanted.frame]));
+            let (prefix, cells) = (self.walk_prefix(frame), self.describe_wanted(wanted));
             let insn = self.print_insn(at);
             self.note(format_args!("{prefix}{cells} before {at}: {insn}\n"));
         }

@@ -71,12 +71,26 @@ impl ValueId {
         self.0 & (SCALAR | HAS_ID) == SCALAR | HAS_ID
     }
 
+    pub fn or_unknown(self) -> ValueId {
+        if self == ValueId::NOT_INIT { ValueId::UNKNOWN } else { self }
+    }
+
+    pub fn to_bits(self) -> u32 {
+        self.0
+    }
+
     fn index(self) -> usize {
         (self.0 >> TAG_BITS) as usize
     }
 }
 
 const RECENT_CONSTANTS: usize = 256;
+const FEWEST_RECENT: usize = 64;
+const MOST_RECENT: usize = 1 << 14;
+
+fn class(value: &Value) -> u32 {
+    if value.is_scalar() { SCALAR } else { POINTER }
+}
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -88,14 +102,21 @@ struct Entry {
 /// Every value that some state may hold.
 pub(crate) struct Pool {
     entries: Vec<Entry>,
-    /// Equal constants mostly get equal handles, which lets comparisons stop at the handle.
+    /// The last value without ids that hashed to each place.
+    recent: Vec<ValueId>,
+    interned: usize,
+    /// The same for constants, which need no hash.
     constants: [(u64, ValueId); RECENT_CONSTANTS],
 }
 
 impl Pool {
     pub fn new(capacity: usize, rules: &ScalarRules) -> Pool {
-        let mut pool =
-            Pool { entries: Vec::with_capacity(capacity), constants: [(0, ValueId::ZERO); RECENT_CONSTANTS] };
+        let mut pool = Pool {
+            entries: Vec::with_capacity(capacity),
+            recent: vec![ValueId::NOT_INIT; FEWEST_RECENT],
+            interned: 0,
+            constants: [(0, ValueId::ZERO); RECENT_CONSTANTS],
+        };
         pool.push(Value { ty: Kind::NotInit.plain(), ..Value::unknown() }, 0);
         pool.add(Value::unknown());
         pool.push(Value::constant(0), SCALAR | CONSTANT);
@@ -121,19 +142,47 @@ impl Pool {
         handle
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn add(&mut self, value: Value) -> ValueId {
-        let class = if value.is_scalar() { SCALAR } else { POINTER };
-        self.push(value, class | if value.id.is_some() || value.ref_id.is_some() { HAS_ID } else { 0 })
+        if value.id.is_some() || value.ref_id.is_some() {
+            self.push(value, class(&value) | HAS_ID)
+        } else {
+            self.intern(&value)
+        }
     }
 
-    /// Like [`add`](Self::add), for a scalar that may well be a constant.
-    #[inline]
-    pub fn add_scalar(&mut self, value: Value) -> ValueId {
-        match value.as_plain_const() {
-            Some(number) => self.constant(number),
-            None => self.add(value),
+    /// Equal values without ids mostly get equal handles, so that comparing or remembering handles is enough.
+    #[inline(never)]
+    fn intern(&mut self, value: &Value) -> ValueId {
+        if let Some(number) = value.as_plain_const().filter(|_| value.is_scalar()) {
+            return self.constant(number);
         }
+        let place = self.place_of(value);
+        if self[self.recent[place]] == *value {
+            return self.recent[place];
+        }
+        let handle = self.push(*value, class(value));
+        self.recent[place] = handle;
+        self.interned += 1;
+        if self.interned > self.recent.len() / 2 && self.recent.len() < MOST_RECENT {
+            // Each handle is copied to every place that it may now belong in.
+            self.recent = self.recent.repeat(4);
+        }
+        handle
+    }
+
+    #[inline(always)]
+    fn place_of(&self, value: &Value) -> usize {
+        let target = match value.target {
+            Target::Map { map, .. } => map.0,
+            Target::Packet { range } => range.cast_unsigned(),
+            Target::Btf(ty) => ty.id.0,
+            _ => 0,
+        };
+        let origin =
+            u64::from(value.off.cast_unsigned()) << 8 ^ u64::from(target) << 28 ^ value.kind() as u64;
+        (value.bounds.digest().wrapping_add(origin).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize
+            & (self.recent.len() - 1)
     }
 
     /// A changed copy of a value.
@@ -200,7 +249,19 @@ impl Pool {
         frames.iter_mut().for_each(|frame| frame.for_each_handle(&mut keep));
         self.entries.clear();
         self.entries.extend_from_slice(&kept);
+        self.recent.fill(ValueId::NOT_INIT);
         self.constants.fill((0, ValueId::ZERO));
+        for &Entry { ref value, bare: handle } in
+            kept.iter().skip(1).rev().filter(|entry| !entry.bare.has_id())
+        {
+            if handle.is_constant() {
+                self.constants[value.bounds.bits.value as usize % RECENT_CONSTANTS] =
+                    (value.bounds.bits.value, handle);
+            } else {
+                let place = self.place_of(value);
+                self.recent[place] = handle;
+            }
+        }
     }
 }
 

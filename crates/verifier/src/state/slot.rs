@@ -132,11 +132,20 @@ impl Bytes {
 }
 
 /// A stack slot. `value` means something only if the bytes are special.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(align(8))]
+#[derive(Clone, Copy, Debug, Default, Eq)]
+#[repr(C, align(8))]
 pub(crate) struct Slot {
     pub bytes: Bytes,
     pub value: ValueId,
+}
+
+impl PartialEq for Slot {
+    /// As one word.
+    #[inline(always)]
+    fn eq(&self, other: &Slot) -> bool {
+        let word = |slot: &Slot| u64::from(slot.bytes.0) | u64::from(slot.value.to_bits()) << 32;
+        word(self) == word(other)
+    }
 }
 
 impl Slot {

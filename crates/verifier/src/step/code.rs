@@ -5,64 +5,58 @@
 
 use bpfv_isa::{AluOp, ByteOrder, InsnIdx, Op, Operand, Reg};
 
+use super::results::{Operation, Results};
 use crate::explore::Undo;
 use crate::machine::Machine;
 use crate::program::InsnFlags;
 use crate::state::{ValueId, bit};
 
-/// An instruction's last operands, and what it made of them.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Memo {
-    pub operands: [ValueId; 2],
-    /// One result, or for a comparison both operands on each side.
-    pub results: [ValueId; 4],
-}
-
-impl Memo {
-    const EMPTY: Memo = Memo { operands: [ValueId::NONE; 2], results: [ValueId::NOT_INIT; 4] };
-}
-
 /// In [`Step::settled_by`], a register that is never settled.
 const NEVER: u16 = 1 << 15;
+const NO_OPERANDS: [ValueId; 2] = [ValueId::NONE; 2];
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Step {
     /// `None` if this kernel refuses the instruction whatever the state, or if it is not decoded yet.
     pub op: Option<Op>,
+    pub operation: Operation,
     /// It is decoded, and nothing has to happen before it runs.
     pub is_plain: bool,
     pub is_decoded: bool,
-    /// All that it does is to compute `dst` from `sources`, if its memo has a result for them.
-    pub is_function: bool,
     pub flags: InsnFlags,
     /// Where it has fewer than two sources, one is repeated, or the frame pointer stands in.
     pub sources: [Reg; 2],
     pub dst: Reg,
     pub reads: u16,
     pub writes: u16,
-    /// The registers that have to be settled for the remembered result to be.
+    /// If `sources` hold these, all that the instruction does is to write `result` to `dst`.
+    pub operands: [ValueId; 2],
+    pub result: ValueId,
+    /// The registers that have to be settled for `result` to be.
     pub settled_by: u16,
-    pub memo: Memo,
+    /// For a store, a pointer through which any value may go. For a wide load, its value.
+    pub known: ValueId,
 }
 
 impl Step {
     const UNDECODED: Step = Step {
         op: None,
+        operation: Operation::NONE,
         is_plain: false,
         is_decoded: false,
-        is_function: false,
         flags: InsnFlags::empty(),
         sources: [Reg::FP; 2],
         dst: Reg::R0,
         reads: 0,
         writes: 0,
+        operands: NO_OPERANDS,
+        result: ValueId::NONE,
         settled_by: NEVER,
-        memo: Memo::EMPTY,
+        known: ValueId::NONE,
     };
 
     fn compute(&mut self, dst: Reg, sources: [Reg; 2], reads: u16) {
-        (self.is_function, self.dst, self.sources) = (true, dst, sources);
-        (self.reads, self.writes) = (reads, bit(dst));
+        (self.dst, self.sources, self.reads, self.writes) = (dst, sources, reads, bit(dst));
     }
 }
 
@@ -70,38 +64,45 @@ pub(crate) struct Code {
     pub steps: Vec<Step>,
     /// Apart from the steps, because backtracking runs through them and needs nothing else.
     pub undos: Vec<Undo>,
+    results: Results,
 }
 
 impl Code {
     pub fn new(len: usize) -> Code {
-        Code { steps: vec![Step::UNDECODED; len], undos: vec![Undo::NOTHING; len] }
+        Code { steps: vec![Step::UNDECODED; len], undos: vec![Undo::NOTHING; len], results: Results::new() }
     }
 
-    #[inline]
-    pub fn recall(&self, at: InsnIdx, operands: [ValueId; 2]) -> Option<&[ValueId; 4]> {
-        let memo = &self.steps[at.index()].memo;
-        (memo.operands == operands).then_some(&memo.results)
+    /// What any instruction like the one at `at` has made of these operands.
+    #[inline(always)]
+    pub fn recall(&self, at: InsnIdx, operands: [ValueId; 2]) -> Option<[ValueId; 4]> {
+        self.results.get(self.steps[at.index()].operation, operands)
     }
 
-    /// Remembers the result of arithmetic, which backtracking follows into its sources.
-    #[inline]
+    pub fn record(&mut self, at: InsnIdx, operands: [ValueId; 2], results: [ValueId; 4]) -> ValueId {
+        self.results.insert(self.steps[at.index()].operation, operands, results);
+        results[0]
+    }
+
+    /// Lets this instruction repeat its arithmetic, which backtracking follows into its sources.
+    #[inline(always)]
     pub fn remember(&mut self, at: InsnIdx, operands: [ValueId; 2], result: ValueId) -> ValueId {
         let step = &mut self.steps[at.index()];
-        (step.memo.operands, step.memo.results[0]) = (operands, result);
-        step.settled_by = if result.is_scalar() { step.reads } else { NEVER };
+        (step.operands, step.result, step.settled_by) = (operands, result, step.reads);
         result
     }
 
-    /// Remembers what an access through `pointer` gave. Backtracking ends there.
+    /// Lets this instruction repeat a load through `pointer`. Backtracking ends there.
     #[inline]
-    pub fn remember_access(&mut self, at: InsnIdx, pointer: ValueId, result: ValueId) {
-        self.remember(at, [pointer; 2], result);
-        self.steps[at.index()].settled_by &= NEVER;
+    pub fn remember_load(&mut self, at: InsnIdx, pointer: ValueId, result: ValueId) {
+        let step = &mut self.steps[at.index()];
+        (step.operands, step.result) = ([pointer; 2], result);
+        step.settled_by = if result.is_scalar() { 0 } else { NEVER };
     }
 
     /// Forgets every handle, as the pool is about to change them.
     pub fn forget(&mut self) {
-        self.steps.iter_mut().for_each(|step| step.memo.operands = Memo::EMPTY.operands);
+        self.steps.iter_mut().for_each(|step| (step.operands, step.known) = (NO_OPERANDS, ValueId::NONE));
+        self.results.clear();
     }
 }
 
@@ -114,6 +115,7 @@ impl Machine<'_> {
         let (op, is_watched) = (op.filter(|op| self.allows(op)), self.is_watched());
         let step = &mut self.code.steps[at];
         (step.op, step.flags, step.is_decoded) = (op, flags, true);
+        step.operation = Operation::of(self.program.insns[at]);
         step.is_plain = !is_watched && !flags.intersects(InsnFlags::PRUNE_POINT | InsnFlags::JUMP_POINT);
         self.facts[at].reached = true;
         let Some(op) = &op else { return };

@@ -8,6 +8,7 @@ mod malformed;
 pub(crate) mod mem;
 mod packet_load;
 mod result;
+mod results;
 mod wide_load;
 
 use bpfv_isa::{AluOp, Callee, InsnIdx, Op, Operand, Reg, Width};
@@ -29,19 +30,42 @@ pub(crate) enum Flow {
 }
 
 impl Machine<'_> {
-    /// Checks the current instruction, which is at `at`.
+    /// Runs the instructions from `at` on for as long as they only repeat themselves, and at most
+    /// `limit` of them. Gives how many did. The first has had all that has to happen before it.
     #[inline(always)]
-    pub(crate) fn step(&mut self, at: InsnIdx) -> Result<Flow> {
-        let (step, frame) = (&self.code.steps[at.index()], &mut self.state.top);
-        if step.is_function && step.sources.map(|reg| frame.reg(reg)) == step.memo.operands {
-            frame.regs[step.dst.index()] = step.memo.results[0];
-            frame.read.regs |= step.reads & !frame.written.regs;
-            frame.written.regs |= step.writes;
-            self.touched.regs |= step.reads | step.writes;
-            self.state.trail.settle(step.writes, step.settled_by);
-            return Ok(Flow::Next);
-        }
-        match step.op {
+    pub(crate) fn repeat_steps(&mut self, at: InsnIdx, limit: usize) -> usize {
+        let (frame, steps) = (&mut *self.state.top, &self.code.steps[at.index()..]);
+        let mut steps = steps[..steps.len().min(limit)].iter();
+        let available = steps.len();
+        let Some(mut step) =
+            steps.next().filter(|step| step.sources.map(|reg| frame.regs[reg.index()]) == step.operands)
+        else {
+            return 0;
+        };
+        let (mut read, mut written, mut trail) = (frame.read.regs, frame.written.regs, self.state.trail);
+        let left = loop {
+            frame.regs[step.dst.index()] = step.result;
+            read |= step.reads & !written;
+            written |= step.writes;
+            trail.settle(step.writes, step.settled_by);
+            match steps.next() {
+                Some(next)
+                    if next.is_plain && next.sources.map(|reg| frame.regs[reg.index()]) == next.operands =>
+                {
+                    step = next
+                }
+                Some(_) => break steps.len() + 1,
+                None => break 0,
+            }
+        };
+        (frame.read.regs, frame.written.regs, self.state.trail.settled) = (read, written, trail.settled);
+        available - left
+    }
+
+    /// Checks the current instruction, which is at `at`. Gives the next one, unless the path ends.
+    #[inline(always)]
+    pub(crate) fn step(&mut self, at: InsnIdx) -> Result<Option<InsnIdx>> {
+        match self.code.steps[at.index()].op {
             Some(Op::Alu { width, op: AluOp::Mov, dst, src: Operand::Imm(imm) }) => {
                 self.mov_immediate(width, dst, imm)
             }
@@ -67,16 +91,28 @@ impl Machine<'_> {
                     Operand::Imm(imm) => self.branch_on_immediate(width, cond, dst, imm, target)?,
                     Operand::Reg(src) => self.branch(width, cond, dst, src, target)?,
                 };
-                return Ok(if is_taken { Flow::Jump(target) } else { Flow::Next });
+                return Ok(Some(if is_taken { target } else { at.next() }));
             }
-            Some(Op::Jump { off }) => return Ok(self.jump(off.into())),
+            Some(Op::Jump { off }) => return Ok(Some(self.jump(off.into()))),
             Some(Op::LoadImm64 { dst, .. }) => {
-                return self.step_wide_load(dst).map(|()| Flow::Jump(at.target(1)));
+                return self.step_wide_load(dst).map(|()| Some(at.target(1)));
             }
-            Some(Op::Call(callee)) => return self.step_call(callee),
-            _ => return self.step_rare(),
+            Some(Op::Call(callee)) => return self.step_call(callee).map(|flow| self.follow(flow)),
+            _ => return self.step_rare().map(|flow| self.follow(flow)),
         }
-        Ok(Flow::Next)
+        Ok(Some(at.next()))
+    }
+
+    #[inline(always)]
+    fn follow(&mut self, flow: Flow) -> Option<InsnIdx> {
+        if let (Flow::Return(_), Some(log)) = (flow, &mut self.log) {
+            log.announce_arrival();
+        }
+        match flow {
+            Flow::Next => Some(self.at.next()),
+            Flow::Jump(target) | Flow::Return(target) => Some(target),
+            Flow::End => None,
+        }
     }
 
     #[inline(never)]
@@ -93,7 +129,7 @@ impl Machine<'_> {
             Some(Op::LoadAcquire { size, dst, base, off }) => self.load_acquire(dst, base, off, size)?,
             Some(Op::StoreRelease { size, base, off, src }) => self.store_release(base, off, size, src)?,
             Some(Op::LoadPacket { .. }) => return self.load_packet(self.insn()),
-            Some(Op::JumpLong { off }) => return Ok(self.jump(off)),
+            Some(Op::JumpLong { off }) => return Ok(Flow::Jump(self.jump(off))),
             Some(Op::MayGoto { off }) => {
                 self.search.jumps += 1;
                 return self.may_goto(self.at.target(off.into()));
@@ -107,23 +143,23 @@ impl Machine<'_> {
         Ok(Flow::Next)
     }
 
-    fn jump(&mut self, off: i32) -> Flow {
+    fn jump(&mut self, off: i32) -> InsnIdx {
         self.search.jumps += 1;
-        Flow::Jump(self.at.target(off))
+        self.at.target(off)
     }
 
     #[inline(never)]
     fn step_wide_load(&mut self, dst: Reg) -> Result {
-        const NO_OPERANDS: [ValueId; 2] = [ValueId::NOT_INIT; 2];
-        if let Some(&[value, ..]) = self.code.recall(self.at, NO_OPERANDS) {
-            self.write_handle(dst, value);
+        let known = self.code.steps[self.at.index()].known;
+        if known != ValueId::NONE {
+            self.write_handle(dst, known);
             return Ok(());
         }
         let last_id = self.last_id();
         self.load_imm64(self.insn())?;
         self.facts[self.at.next().index()].reached = true;
         if self.last_id() == last_id {
-            self.code.remember(self.at, NO_OPERANDS, self.handle(dst));
+            self.code.steps[self.at.index()].known = self.handle(dst);
         }
         Ok(())
     }

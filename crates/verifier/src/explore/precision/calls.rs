@@ -3,19 +3,19 @@
 use bpfv_isa::{Callee, InsnIdx, Op, Reg};
 
 use super::Wanted;
+use super::walk::{Walker, bug};
 use crate::fault::Result;
-use crate::machine::Machine;
 use crate::program::InsnFlags;
-use crate::state::{ARGUMENTS, CellSet, bit};
+use crate::state::{ARGUMENTS, CellSet, FrameIdx, bit};
 use crate::target::limits::FRAMES;
 
-impl Machine<'_> {
+impl Walker<'_, '_> {
     /// Undoes an instruction that may have entered or left a function. Says whether the walk can go on.
     #[inline(never)]
     pub(super) fn undo_transfer(&self, at: InsnIdx, following: InsnIdx, wanted: &mut Wanted) -> Result<bool> {
         let went_elsewhere = following != at.next();
         match self.code.steps[at.index()].op {
-            Some(Op::LoadPacket { .. }) if wanted.running().regs & bit(Reg::R0) != 0 => return Ok(false),
+            Some(Op::LoadPacket { .. }) if wanted.running.regs & bit(Reg::R0) != 0 => return Ok(false),
             Some(Op::LoadPacket { .. }) if went_elsewhere && self.rules.packet_load_may_return => {
                 self.enter_callee(wanted)?
             }
@@ -27,7 +27,7 @@ impl Machine<'_> {
             }
             Some(Op::Call(Callee::Subprog(_))) => {
                 let arguments = self.leave_callee(wanted)?;
-                wanted.running().regs |= arguments;
+                wanted.running.regs |= arguments;
             }
             // A callback's arguments come from the helper, not from the caller.
             Some(Op::Call(_)) if went_elsewhere && self.calls_callback(at) => {
@@ -46,7 +46,7 @@ impl Machine<'_> {
 
     #[inline]
     pub(super) fn undo_kernel_call(&self, wanted: &mut Wanted) -> Result {
-        wanted.running().regs &= !bit(Reg::R0);
+        wanted.running.regs &= !bit(Reg::R0);
         self.expect_no_arguments(wanted, "call")
     }
 
@@ -64,49 +64,50 @@ impl Machine<'_> {
         let is_after_call = call.is_some_and(|call| call.is_subprog_call());
         let drops_arguments = self.rules.callback_exit_drops_arguments;
         if drops_arguments && self.calls_callback(following) {
-            wanted.running().regs &= !ARGUMENTS;
+            wanted.running.regs &= !ARGUMENTS;
         }
         if is_after_call || drops_arguments {
             self.expect_no_arguments(wanted, "exit")?;
         }
-        let result = if is_after_call { wanted.running().regs & bit(Reg::R0) } else { 0 };
-        wanted.running().regs &= !bit(Reg::R0);
+        let result = if is_after_call { wanted.running.regs & bit(Reg::R0) } else { 0 };
+        wanted.running.regs &= !bit(Reg::R0);
         self.enter_callee(wanted)?;
-        wanted.running().regs |= result;
+        wanted.running.regs |= result;
         Ok(())
     }
 
     fn enter_callee(&self, wanted: &mut Wanted) -> Result {
         if wanted.frame.index() + 1 == FRAMES {
-            return Err(self.backtracking_bug(format_args!("subprog enter from frame {}", wanted.frame.0)));
+            return Err(bug(self.rules, format_args!("subprog enter from frame {}", wanted.frame.0)));
         }
-        wanted.frame.0 += 1;
+        wanted.move_to(FrameIdx(wanted.frame.0 + 1));
         Ok(())
     }
 
     /// Goes back through a function's start. Gives the arguments that were wanted there.
     fn leave_callee(&self, wanted: &mut Wanted) -> Result<u16> {
-        let CellSet { regs, slots } = std::mem::take(wanted.running());
+        let CellSet { regs, slots } = std::mem::take(&mut wanted.running);
         if regs & !ARGUMENTS != 0 {
-            return Err(self.backtracking_bug(format_args!("regs {regs:x}")));
+            return Err(bug(self.rules, format_args!("regs {regs:x}")));
         } else if slots != 0 {
-            return Err(self.backtracking_bug(format_args!("stack slots {slots:x}")));
+            return Err(bug(self.rules, format_args!("stack slots {slots:x}")));
         }
         let caller = wanted.frame.0.checked_sub(1);
-        wanted.frame.0 =
-            caller.ok_or_else(|| self.backtracking_bug(format_args!("subprog exit from frame 0")))?;
+        wanted.move_to(FrameIdx(
+            caller.ok_or_else(|| bug(self.rules, format_args!("subprog exit from frame 0")))?,
+        ));
         Ok(regs)
     }
 
     /// A call leaves `r1` to `r5` unreadable, so nothing after it can depend on them.
     #[inline]
     fn expect_no_arguments(&self, wanted: &mut Wanted, insn: &str) -> Result {
-        match wanted.running().regs {
+        match wanted.running.regs {
             regs if regs & ARGUMENTS == 0 => Ok(()),
             regs if self.rules.labels_own_bugs => {
-                Err(self.backtracking_bug(format_args!("backtracking {insn} unexpected regs {regs:x}")))
+                Err(bug(self.rules, format_args!("backtracking {insn} unexpected regs {regs:x}")))
             }
-            regs => Err(self.backtracking_bug(format_args!("regs {regs:x}"))),
+            regs => Err(bug(self.rules, format_args!("regs {regs:x}"))),
         }
     }
 }

@@ -17,8 +17,8 @@ pub(crate) use undo::Undo;
 pub(crate) use wanted::Wanted;
 
 use self::undo::Undone;
-use self::walk::Stretch;
-use crate::fault::{PathFault, Rejection, Result};
+use self::walk::{Stretch, Trace, Walker, bug};
+use crate::fault::Result;
 use crate::machine::Machine;
 use crate::state::{
     ARGUMENTS, Cell, CellSet, CheckpointId, FrameIdx, Place, State, ValueId, bit, regs_in, slots_in,
@@ -39,7 +39,7 @@ impl Machine<'_> {
     #[inline(never)]
     pub fn mark_place_precise(&mut self, place: Place) -> Result {
         if !self.state.get(place).is_scalar() {
-            return Err(self.backtracking_bug(format_args!("backtracking misuse")));
+            return Err(bug(&self.rules, format_args!("backtracking misuse")));
         }
         // The older walk knows one frame, which need not be the running one.
         let frame = if self.rules.backtracks_across_frames { self.state.top_index() } else { place.frame };
@@ -74,13 +74,17 @@ impl Machine<'_> {
     ) -> Result<bool> {
         let old = self.search.checkpoints.state(covering);
         let mut wanted = Wanted::new(old.top_index());
-        for frame in old.frame_indices() {
-            wanted[frame] = self.needed_precise(old, frame);
+        wanted.running = self.needed_precise(old, old.top_index());
+        for frame in (0..old.top_index().0).map(FrameIdx) {
+            let cells = self.needed_precise(old, frame);
+            if !cells.is_empty() {
+                *wanted.of(frame) = cells;
+            }
         }
         if self.log.is_some() {
-            old.frame_indices().rev().for_each(|frame| self.log_propagation(frame, wanted[frame]));
+            old.frame_indices().rev().for_each(|frame| self.log_propagation(frame, wanted.get(frame)));
         } else if pruned.is_none() && self.skips_settled {
-            wanted.running().regs &= !self.state.trail.settled;
+            wanted.running.regs &= !self.state.trail.settled;
         }
         if wanted.is_empty() { Ok(false) } else { self.backtrack(pruned, &mut wanted) }
     }
@@ -118,12 +122,15 @@ impl Machine<'_> {
             if LOGGED {
                 self.log_stretch(wanted, Some(stretch.last), stretch.first, stretch.following);
             }
-            let parent = match (self.walk::<LOGGED>(&stretch, wanted)?, above) {
+            let parent = match (self.walk_stretch::<LOGGED>(&stretch, wanted)?, above) {
                 (Undone::Resolved, _) => return Ok(changed),
                 (Undone::Pending, Some(parent)) => parent,
                 (Undone::Pending, None) if !across_frames => return Ok(changed),
                 _ => {
-                    self.forget_walks(&stretch);
+                    // A later walk from further down would have more to mark, so it may not stop where it meets this one.
+                    self.search.history.entries[stretch.entries]
+                        .iter_mut()
+                        .for_each(|entry| entry.walked = CellSet::EMPTY);
                     // The older walk gives up only on what lies beyond the stretch that it is in.
                     self.mark_all_precise_above(if across_frames { from } else { walking });
                     return Ok(changed);
@@ -147,6 +154,24 @@ impl Machine<'_> {
         }
     }
 
+    #[inline(always)]
+    fn walk_stretch<const LOGGED: bool>(&mut self, stretch: &Stretch, wanted: &mut Wanted) -> Result<Undone> {
+        let walker = Walker {
+            program: self.program,
+            analysis: self.analysis,
+            code: &self.code,
+            rules: &self.rules,
+            // Walks over single cells add up to one over them all, except where a walk knows just one frame.
+            joins_earlier_walks: self.skips_settled && self.rules.backtracks_across_frames,
+        };
+        let (entries, mut trace) = (&mut self.search.history.entries[stretch.entries.clone()], Trace::new());
+        let outcome = walker.walk::<LOGGED>(stretch, entries, wanted, &mut trace);
+        if LOGGED {
+            trace.into_iter().for_each(|(at, frame, cells)| self.log_undo(at, frame, cells));
+        }
+        outcome
+    }
+
     /// Marks the wanted scalars of a checkpoint, and stops wanting what needs no more walking. Says
     /// whether any mark is new, or nothing if the older walk has lost track of the stack.
     #[inline(always)]
@@ -158,13 +183,11 @@ impl Machine<'_> {
         let (across_frames, mut index, mut is_new) =
             (self.rules.backtracks_across_frames, wanted.frame, false);
         loop {
-            let (frame, cells) = (self.search.checkpoints.state_mut(id).frame_mut(index), wanted[index]);
+            let (frame, cells) = (self.search.checkpoints.state_mut(id).frame_mut(index), wanted.get(index));
             if cells.slots != 0 && cells.slots & !frame.used_slots() != 0 {
                 let (slot, depth) = ((cells.slots & !frame.used_slots()).trailing_zeros(), frame.depth);
                 let bug = || {
-                    self.backtracking_bug(format_args!(
-                        "backtracking (stack slot {slot}, total slots {depth})"
-                    ))
+                    bug(&self.rules, format_args!("backtracking (stack slot {slot}, total slots {depth})"))
                 };
                 return if across_frames { Err(bug()) } else { Ok(None) };
             }
@@ -178,11 +201,13 @@ impl Machine<'_> {
             }
             is_new |= !(scalars & !frame.precise).is_empty();
             frame.precise |= scalars;
-            wanted[index] = scalars;
+            if scalars != cells {
+                *wanted.of(index) = scalars;
+            }
             if LOGGED {
                 self.log_parent_marks(id, index, scalars, is_new);
             }
-            if index.0 == 0 || !across_frames {
+            if index.0 == 0 || !across_frames || !(LOGGED || wanted.involves_callers()) {
                 return Ok(Some(is_new));
             }
             index.0 -= 1;
@@ -192,15 +217,18 @@ impl Machine<'_> {
     /// The walk has come to the start of a global function, whose arguments are all that can be left.
     #[cold]
     fn reach_entry(&self, id: CheckpointId, wanted: &mut Wanted) -> Result {
-        let (function, left) = (self.search.checkpoints.state(id).top.subprog, *wanted.running());
+        let (function, left) = (self.search.checkpoints.state(id).top.subprog, wanted.running);
         if function.index() > 0 && (left & !CellSet::of_regs(ARGUMENTS)).is_empty() {
             return Ok(());
         }
         let CellSet { regs, slots } = left;
-        Err(self.backtracking_bug(format_args!(
-            "backtracking func entry subprog {} reg_mask {regs:x} stack_mask {slots:x}",
-            function.0
-        )))
+        Err(bug(
+            &self.rules,
+            format_args!(
+                "backtracking func entry subprog {} reg_mask {regs:x} stack_mask {slots:x}",
+                function.0
+            ),
+        ))
     }
 
     /// The fallback when a value cannot be traced: every scalar of every earlier checkpoint.
@@ -218,14 +246,5 @@ impl Machine<'_> {
                 self.log_forced(index, forced);
             }
         }
-    }
-
-    #[cold]
-    fn backtracking_bug(&self, what: std::fmt::Arguments<'_>) -> Rejection {
-        PathFault::KernelBug(format!(
-            "{} {what}",
-            if self.rules.labels_own_bugs { "verifier bug:" } else { "BUG" }
-        ))
-        .into()
     }
 }

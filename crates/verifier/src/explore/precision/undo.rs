@@ -3,11 +3,11 @@
 use bpfv_isa::{AluOp, AtomicOp, Callee, InsnIdx, Op, Operand, Reg};
 
 use super::Wanted;
+use super::walk::Walker;
 use crate::explore::{Linked, Note};
 use crate::fault::Result;
-use crate::machine::Machine;
 use crate::program::InsnFlags;
-use crate::state::{ARGUMENTS, SlotIdx, bit};
+use crate::state::{ARGUMENTS, FrameIdx, SlotIdx, bit};
 use crate::target::PathRules;
 use crate::target::helpers::Helper;
 
@@ -135,65 +135,75 @@ fn comes_straight_back(callee: Callee, flags: InsnFlags, rules: &PathRules) -> b
     }
 }
 
-impl Machine<'_> {
-    /// Undoes the instruction at `at`, after which the path went to `following`.
-    #[inline(always)]
-    pub(super) fn undo(
+impl Walker<'_, '_> {
+    /// Undoes an instruction that fired and has no note. The path went to `following` after it.
+    #[inline(never)]
+    pub(super) fn undo_in_full(
         &self,
         at: InsnIdx,
         following: InsnIdx,
-        note: &Note,
         wanted: &mut Wanted,
     ) -> Result<Undone> {
         let undo = self.code.undos[at.index()];
-        let regs = wanted.running().regs;
-        let fired = undo.fires(regs);
-        let slot = match *note {
-            Note::None if undo.named_slot != NO_SLOT => Some((wanted.frame, undo.named_slot)),
-            Note::None if !fired && undo.effect != Effect::Transfer => return Ok(Undone::Pending),
-            Note::None => None,
-            Note::Stack(frame, slot) => Some((frame, slot)),
-            Note::Linked(ref linked) => return Ok(undo_linked_comparison(undo, linked, wanted)),
-            Note::StackOperands(pointers) => {
-                wanted.running().regs |= if fired { undo.adds & !pointers } else { 0 };
-                return Ok(Undone::Pending);
+        match undo.effect {
+            Effect::Call => self.undo_kernel_call(wanted)?,
+            Effect::Transfer if self.undo_transfer(at, following, wanted)? => {}
+            _ if undo.named_slot != NO_SLOT => {
+                return Ok(undo_access(undo, wanted.frame, undo.named_slot, wanted));
             }
-        };
-        match (undo.effect, slot) {
-            (Effect::Replace | Effect::Load, _) if !fired => return Ok(Undone::Pending),
-            (Effect::Load, Some((frame, slot))) => {
-                wanted.running().regs &= !undo.drops;
-                wanted[frame].slots |= slot.bit();
-                return Ok(Undone::Pending);
-            }
-            (Effect::Replace | Effect::Load, _) => wanted.running().regs = regs & !undo.drops | undo.adds,
-            // The base can be wanted only if it later became a scalar, by subtraction of pointers.
-            (Effect::Store, _) if fired => return Ok(Undone::Lost),
-            (Effect::Store, Some((frame, slot))) if wanted[frame].slots & slot.bit() != 0 => {
-                wanted[frame].slots &= !slot.bit();
-                wanted.running().regs |= undo.adds;
-            }
-            (Effect::Store, _) => return Ok(Undone::Pending),
-            (Effect::Call, _) => self.undo_kernel_call(wanted)?,
-            (Effect::Transfer, _) if self.undo_transfer(at, following, wanted)? => {}
-            (Effect::Transfer, _) => return Ok(Undone::Lost),
+            // A store's base can be wanted only if it later became a scalar, by subtraction of pointers.
+            _ => return Ok(Undone::Lost),
         }
         Ok(if wanted.is_empty() { Undone::Resolved } else { Undone::Pending })
     }
+
+    #[inline(always)]
+    pub(super) fn undo_noted(&self, at: InsnIdx, note: &Note, wanted: &mut Wanted) -> Undone {
+        let undo = self.code.undos[at.index()];
+        match *note {
+            Note::Stack(frame, slot) => return undo_access(undo, frame, slot, wanted),
+            Note::Linked(ref linked) => undo_linked_comparison(undo, linked, wanted),
+            Note::StackOperands(pointers) if undo.fires(wanted.running.regs) => {
+                wanted.running.regs |= undo.adds & !pointers
+            }
+            Note::StackOperands(_) | Note::None => {}
+        }
+        Undone::Pending
+    }
+}
+
+/// Undoes a fill from a slot, or a spill to it.
+#[inline(always)]
+fn undo_access(undo: Undo, frame: FrameIdx, slot: SlotIdx, wanted: &mut Wanted) -> Undone {
+    match (undo.effect == Effect::Load, undo.fires(wanted.running.regs)) {
+        (true, true) => {
+            wanted.running.regs &= !undo.drops;
+            wanted.of(frame).slots |= slot.bit();
+        }
+        (false, true) => return Undone::Lost,
+        (false, false) if wanted.get(frame).slots & slot.bit() != 0 => {
+            wanted.of(frame).slots &= !slot.bit();
+            wanted.running.regs |= undo.adds;
+            if wanted.is_empty() {
+                return Undone::Resolved;
+            }
+        }
+        (_, false) => {}
+    }
+    Undone::Pending
 }
 
 /// The copies that a comparison refined are wanted together, before and after its operands are.
 #[inline(never)]
-fn undo_linked_comparison(undo: Undo, linked: &Linked, wanted: &mut Wanted) -> Undone {
+fn undo_linked_comparison(undo: Undo, linked: &Linked, wanted: &mut Wanted) {
     let want_together = |wanted: &mut Wanted| {
         if linked.places().iter().any(|&place| wanted.has(place)) {
             linked.places().iter().for_each(|&place| wanted.add(place));
         }
     };
     want_together(wanted);
-    if undo.fires(wanted.running().regs) {
-        wanted.running().regs |= undo.adds;
+    if undo.fires(wanted.running.regs) {
+        wanted.running.regs |= undo.adds;
         want_together(wanted);
     }
-    Undone::Pending
 }

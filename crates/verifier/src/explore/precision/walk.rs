@@ -1,13 +1,17 @@
 //! Walks back through one stretch of a path, between two checkpoints.
 
+use bpfv_abi::Program;
 use bpfv_isa::InsnIdx;
 
 use super::Wanted;
 use super::undo::{Undo, Undone};
 use crate::explore::Note;
-use crate::fault::Result;
-use crate::machine::Machine;
-use crate::state::CellSet;
+use crate::explore::history::Entry;
+use crate::fault::{PathFault, Rejection, Result};
+use crate::program::Analysis;
+use crate::state::{CellSet, FrameIdx};
+use crate::step::Code;
+use crate::target::PathRules;
 
 /// The piece of a path from a checkpoint up to `last`.
 pub(super) struct Stretch {
@@ -19,106 +23,109 @@ pub(super) struct Stretch {
     pub entries: std::ops::Range<usize>,
 }
 
-impl Machine<'_> {
+/// What a walk reads.
+pub(super) struct Walker<'a, 'p> {
+    pub program: &'a Program,
+    pub analysis: &'a Analysis<'p>,
+    pub code: &'a Code,
+    pub rules: &'a PathRules,
+    /// Whether to drop a cell where an earlier walk has already followed it.
+    pub joins_earlier_walks: bool,
+}
+
+/// Each instruction that a logged walk undid, with what was wanted after it.
+pub(super) type Trace = Vec<(InsnIdx, FrameIdx, CellSet)>;
+
+impl Walker<'_, '_> {
     /// The path runs straight from one entry of its history to the next.
     #[inline(always)]
-    pub(super) fn walk<const LOGGED: bool>(
-        &mut self,
+    pub fn walk<const LOGGED: bool>(
+        &self,
         stretch: &Stretch,
+        entries: &mut [Entry],
         wanted: &mut Wanted,
+        trace: &mut Trace,
     ) -> Result<Undone> {
-        let (mut at, mut following, mut remaining) = (stretch.last, stretch.following, stretch.entries.end);
-        // Walks over single cells add up to one over them all, except where a walk knows just one frame.
-        let joins_earlier_walks = self.skips_settled && self.rules.backtracks_across_frames;
-        loop {
-            let has_entry = remaining > stretch.entries.start;
-            let stop = if has_entry { self.search.history.entries[remaining - 1].at } else { stretch.first };
-            if at > stop {
-                let (from, next) = following.map_or((InsnIdx(at.0 - 1), at), |following| (at, following));
-                match self.undo_run::<LOGGED>(stop, from, next, wanted)? {
-                    Undone::Pending => (at, following) = (stop, Some(stop.next())),
-                    outcome => return Ok(outcome),
-                }
-            } else if at < stop {
-                return Err(self.backtracking_bug(format_args!("backtracking idx -1")));
-            }
-            if let Some(following) = following {
+        let mut end = stretch.last.index() + usize::from(stretch.following.is_some());
+        let (mut following, mut entries) = (stretch.following.unwrap_or(stretch.last), entries.iter_mut());
+        while let Some(entry) = entries.next_back() {
+            let (at, has_note) = (entry.at, !matches!(entry.note, Note::None));
+            let mut outcome =
+                self.undo_run::<LOGGED>(at.index() + usize::from(has_note), end, following, wanted, trace)?;
+            if has_note && outcome == Undone::Pending && at.index() < end {
                 if LOGGED {
-                    self.log_undo(wanted, at);
+                    trace.push((at, wanted.frame, wanted.running));
                 }
-                let note =
-                    if has_entry { &self.search.history.entries[remaining - 1].note } else { &Note::None };
-                match self.undo(at, following, note, wanted)? {
-                    Undone::Pending => {}
-                    outcome => return Ok(outcome),
-                }
+                outcome = self.undo_noted(at, &entry.note, wanted);
             }
-            if !has_entry {
-                return Ok(Undone::Pending);
+            if outcome != Undone::Pending {
+                return Ok(outcome);
             }
-            remaining -= 1;
-            let entry = &mut self.search.history.entries[remaining];
-            if joins_earlier_walks {
-                let cells = wanted.running();
-                (*cells, entry.walked) = (*cells & !entry.walked, entry.walked | *cells);
+            if self.joins_earlier_walks {
+                (wanted.running, entry.walked) =
+                    (wanted.running & !entry.walked, entry.walked | wanted.running);
                 if wanted.is_empty() {
                     return Ok(Undone::Resolved);
                 }
             }
-            if remaining == stretch.entries.start && at == stretch.first {
+            if at == stretch.first && entries.len() == 0 {
                 return Ok(Undone::Pending);
             }
-            (at, following) = (entry.previous, Some(at));
+            (end, following) = (entry.previous.index() + 1, at);
         }
+        self.undo_run::<LOGGED>(stretch.first.index(), end, following, wanted, trace)
     }
 
-    /// Undoes the instructions from `last` down to the one after `stop`. None of them has a note.
+    /// Undoes the instructions from before `end` down to `start`. None of them has a note.
     #[inline(always)]
     fn undo_run<const LOGGED: bool>(
-        &mut self,
-        stop: InsnIdx,
-        last: InsnIdx,
+        &self,
+        start: usize,
+        end: usize,
         following: InsnIdx,
         wanted: &mut Wanted,
+        trace: &mut Trace,
     ) -> Result<Undone> {
-        let mut end = last.index() + 1;
-        loop {
-            let (run, mut regs) =
-                (&self.code.undos[stop.index() + 1..end], wanted.running().regs | Undo::ALWAYS);
-            let mut undos = run.iter();
-            let needs_more = loop {
-                match undos.next_back() {
-                    None => break false,
-                    Some(_) if LOGGED => break true,
-                    Some(undo) if !undo.fires(regs) => {}
-                    Some(undo) => match undo.on_registers(regs) {
-                        Some(before) if before != Undo::ALWAYS => regs = before,
-                        _ => break true,
-                    },
-                }
-            };
-            wanted.running().regs = regs & !Undo::ALWAYS;
-            if !needs_more {
-                return Ok(Undone::Pending);
-            }
-            end = stop.index() + 1 + undos.len();
-            let at = InsnIdx::new(end);
+        let mut undos = self.code.undos.get(start..end).unwrap_or_default().iter();
+        let mut regs = wanted.running.regs | Undo::ALWAYS;
+        while let Some(undo) = undos.next_back() {
             if LOGGED {
-                self.log_undo(wanted, at);
+                let running = CellSet { regs: regs & !Undo::ALWAYS, ..wanted.running };
+                trace.push((InsnIdx::new(start + undos.len()), wanted.frame, running));
             }
-            match self.undo(at, if at == last { following } else { at.next() }, &Note::None, wanted)? {
-                Undone::Pending => {}
-                outcome => return Ok(outcome),
+            if !undo.fires(regs) {
+                continue;
+            }
+            match undo.on_registers(regs) {
+                Some(before) if before != Undo::ALWAYS => regs = before,
+                Some(_) => {
+                    (regs, wanted.running.regs) = (Undo::ALWAYS, 0);
+                    if wanted.is_empty() {
+                        return Ok(Undone::Resolved);
+                    }
+                }
+                None => {
+                    wanted.running.regs = regs & !Undo::ALWAYS;
+                    let at = InsnIdx::new(start + undos.len());
+                    match self.undo_in_full(
+                        at,
+                        if at.index() + 1 == end { following } else { at.next() },
+                        wanted,
+                    )? {
+                        Undone::Pending => regs = wanted.running.regs | Undo::ALWAYS,
+                        outcome => return Ok(outcome),
+                    }
+                }
             }
         }
+        wanted.running.regs = regs & !Undo::ALWAYS;
+        Ok(Undone::Pending)
     }
+}
 
-    /// A walk that ends in the fallback marks the checkpoints of its own path. One that comes later,
-    /// from further down, has more to mark, and so may not stop where it meets this one.
-    #[cold]
-    pub(super) fn forget_walks(&mut self, stretch: &Stretch) {
-        self.search.history.entries[stretch.entries.clone()]
-            .iter_mut()
-            .for_each(|entry| entry.walked = CellSet::EMPTY);
-    }
+/// The kernel gives up on a walk that contradicts itself.
+#[cold]
+pub(super) fn bug(rules: &PathRules, what: std::fmt::Arguments<'_>) -> Rejection {
+    PathFault::KernelBug(format!("{} {what}", if rules.labels_own_bugs { "verifier bug:" } else { "BUG" }))
+        .into()
 }

@@ -1,53 +1,64 @@
 //! The cells whose origins a backward walk is still looking for.
 
-use std::ops::{Index, IndexMut};
-
 use crate::state::{CellSet, FrameIdx, Place};
 use crate::target::limits::FRAMES;
 
 pub(crate) struct Wanted {
     /// The frame whose code the walk is in.
     pub frame: FrameIdx,
-    cells: [CellSet; FRAMES],
+    /// The cells of that frame.
+    pub running: CellSet,
+    /// Whether any cell of its callers may be wanted. Mostly none is.
+    involves_callers: bool,
+    callers: [CellSet; FRAMES],
 }
 
 impl Wanted {
     #[inline]
     pub fn new(frame: FrameIdx) -> Wanted {
-        Wanted { frame, cells: [CellSet::EMPTY; FRAMES] }
+        Wanted { frame, running: CellSet::EMPTY, involves_callers: false, callers: [CellSet::EMPTY; FRAMES] }
     }
 
     #[inline]
-    pub fn running(&mut self) -> &mut CellSet {
-        &mut self.cells[self.frame.index() % FRAMES]
+    pub fn get(&self, frame: FrameIdx) -> CellSet {
+        if frame == self.frame { self.running } else { self.callers[frame.index() % FRAMES] }
+    }
+
+    #[inline]
+    pub fn of(&mut self, frame: FrameIdx) -> &mut CellSet {
+        if frame == self.frame {
+            return &mut self.running;
+        }
+        self.involves_callers = true;
+        &mut self.callers[frame.index() % FRAMES]
     }
 
     pub fn add(&mut self, place: Place) {
-        self[place.frame] |= place.cell.into();
+        *self.of(place.frame) |= place.cell.into();
     }
 
     pub fn has(&self, place: Place) -> bool {
-        self[place.frame].has(place.cell)
+        self.get(place.frame).has(place.cell)
     }
 
-    #[inline]
+    pub fn involves_callers(&self) -> bool {
+        self.involves_callers
+    }
+
+    /// Makes another frame the running one.
+    pub fn move_to(&mut self, frame: FrameIdx) {
+        self.callers[self.frame.index() % FRAMES] = self.running;
+        self.involves_callers |= !self.running.is_empty();
+        (self.frame, self.running) = (frame, std::mem::take(&mut self.callers[frame.index() % FRAMES]));
+    }
+
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self[self.frame].is_empty() && (0..self.frame.0).all(|frame| self[FrameIdx(frame)].is_empty())
+        self.running.is_empty() && !(self.involves_callers && self.wants_from_callers())
     }
-}
 
-impl Index<FrameIdx> for Wanted {
-    type Output = CellSet;
-
-    #[inline]
-    fn index(&self, frame: FrameIdx) -> &CellSet {
-        &self.cells[frame.index() % FRAMES]
-    }
-}
-
-impl IndexMut<FrameIdx> for Wanted {
-    #[inline]
-    fn index_mut(&mut self, frame: FrameIdx) -> &mut CellSet {
-        &mut self.cells[frame.index() % FRAMES]
+    #[inline(never)]
+    fn wants_from_callers(&self) -> bool {
+        self.callers.iter().take(self.frame.index()).any(|cells| !cells.is_empty())
     }
 }

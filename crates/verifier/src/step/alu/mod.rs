@@ -31,7 +31,7 @@ impl Machine<'_> {
         let (right, left) = (self.read(src)?, self.read(dst)?);
         let fold = || Bounds::fold(self.values.number(left), op, width, self.values.number(right));
         let result = match (left.is_constant() && right.is_constant()).then(fold).flatten() {
-            Some(number) => self.values.constant(number),
+            Some(number) => self.code.remember(self.at, [left, right], self.values.constant(number)),
             None if left.is_scalar() && right.is_scalar() => {
                 self.scalar_alu(width, op, dst, Operand::Reg(src))?
             }
@@ -51,7 +51,7 @@ impl Machine<'_> {
         let operands =
             if may_keep_id { [left, right] } else { [self.values.bare(left), self.values.bare(right)] };
         match self.code.recall(self.at, operands) {
-            Some(&[result, ..]) => Ok(result),
+            Some([result, ..]) => Ok(self.code.remember(self.at, [left, right], result)),
             None => self.compute_scalar(width, op, dst, src, operands),
         }
     }
@@ -80,7 +80,7 @@ impl Machine<'_> {
         }
         let Some(bounds) = self.reg(dst).bounds.apply(op, width, &source, &self.scalar_rules) else {
             return Ok(if is_pure {
-                self.code.remember(self.at, operands, ValueId::UNKNOWN)
+                self.code.record(self.at, operands, [ValueId::UNKNOWN; 4])
             } else {
                 ValueId::UNKNOWN
             });
@@ -102,8 +102,8 @@ impl Machine<'_> {
         };
         self.keep_link(&mut result, distance.filter(|_| (op, width) == (AluOp::Add, Width::W64)));
         is_pure &= self.repair(&mut result.bounds, "alu")?;
-        let result = self.values.add_scalar(result);
-        Ok(if is_pure { self.code.remember(self.at, operands, result) } else { result })
+        let result = self.values.add(result);
+        Ok(if is_pure { self.code.record(self.at, operands, [result; 4]) } else { result })
     }
 
     /// A scalar stays linked to its copies through one addition of a small constant, and no other change.

@@ -62,7 +62,8 @@ impl Machine<'_> {
             ValueId::unknown(Size::W)
         } else if self.rules.links_narrow_copies && self.values[source].bounds.fits_in(4) {
             let linked = self.link(src);
-            self.zero_extended(linked, true)?
+            let extended = self.zero_extended(linked, true)?;
+            if extended == source { self.code.remember(self.at, [source; 2], source) } else { extended }
         } else {
             self.zero_extended(source, false)?
         };
@@ -72,11 +73,9 @@ impl Machine<'_> {
 
     #[inline]
     fn zero_extended(&mut self, source: ValueId, keeps_link: bool) -> Result<ValueId> {
-        // The bare value, were it the source, would first get an id. So only its bounds are remembered.
-        let (bare, unchanged) = (self.values.bare(source), ValueId::NOT_INIT);
-        let operands = [bare, if keeps_link { unchanged } else { bare }];
+        let operands = [self.values.bare(source); 2];
         match self.code.recall(self.at, operands) {
-            Some(&[result, ..]) => Ok(if keeps_link { source } else { result }),
+            Some([result, ..]) => Ok(if keeps_link { source } else { result }),
             None => self.compute_zero_extended(source, keeps_link, operands),
         }
     }
@@ -94,9 +93,9 @@ impl Machine<'_> {
         if !keeps_link {
             self.unlink(&mut copy);
         }
-        let result = if copy == self.values[source] { source } else { self.values.add_scalar(copy) };
+        let result = if copy == self.values[source] { source } else { self.values.add(copy) };
         Ok(if is_pure && (result == source || !keeps_link) {
-            self.code.remember(self.at, operands, result)
+            self.code.record(self.at, operands, [result; 4])
         } else {
             result
         })

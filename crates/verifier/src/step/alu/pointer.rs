@@ -19,11 +19,11 @@ impl Machine<'_> {
         let src = match src {
             Operand::Reg(src) => src,
             Operand::Imm(imm) => {
-                let step = Value::constant(i64::from(imm).cast_unsigned());
-                let last_id = self.last_id();
-                let result = self.move_pointer(width, op, dst, left, &step)?;
-                let is_pure = self.last_id() == last_id;
-                return Ok(if is_pure { self.code.remember(self.at, [left; 2], result) } else { result });
+                let result = match self.code.recall(self.at, [left; 2]) {
+                    Some([result, ..]) => result,
+                    None => self.move_by_constant(width, op, dst, imm)?,
+                };
+                return Ok(self.code.remember(self.at, [left; 2], result));
             }
         };
         let right = self.handle(src);
@@ -37,8 +37,22 @@ impl Machine<'_> {
             (true, _) => (right, dst),
         };
         self.mark_precise(scalar)?;
+        let (operands, last_id) = ([self.values.bare(left), self.values.bare(right)], self.last_id());
+        if let Some([result, ..]) = self.code.recall(self.at, operands) {
+            return Ok(result);
+        }
         let step = *self.reg(scalar);
-        self.move_pointer(width, op, dst, pointer, &step)
+        let result = self.move_pointer(width, op, dst, pointer, &step)?;
+        let is_repeatable = self.last_id() == last_id && result != left;
+        Ok(if is_repeatable { self.code.record(self.at, operands, [result; 4]) } else { result })
+    }
+
+    #[inline(never)]
+    fn move_by_constant(&mut self, width: Width, op: AluOp, dst: Reg, imm: i32) -> Result<ValueId> {
+        let pointer = self.handle(dst);
+        let result =
+            self.move_pointer(width, op, dst, pointer, &Value::constant(i64::from(imm).cast_unsigned()))?;
+        Ok(if pointer.has_id() { result } else { self.code.record(self.at, [pointer; 2], [result; 4]) })
     }
 
     /// The value of `dst` after `pointer op step`, or after `step op pointer` if `dst` is the scalar.

@@ -7,7 +7,6 @@ mod packet;
 use bpfv_isa::{Cond, InsnIdx, Operand, Reg, Width};
 
 use super::Flow;
-use super::code::Memo;
 use crate::domain;
 use crate::explore::{Linked, Note};
 use crate::fault::Result;
@@ -100,7 +99,7 @@ impl Machine<'_> {
         }
         let bare = [self.values.bare(left), self.values.bare(right)];
         let sides = match self.code.recall(self.at, bare) {
-            Some(&sides) => sides,
+            Some(sides) => sides,
             None => self.find_sides(test, bare)?,
         };
         let outcome = match sides {
@@ -144,14 +143,14 @@ impl Machine<'_> {
                     if *bounds != self.values[*side].bounds || !side.is_constant() {
                         is_pure &= self.repair(bounds, context)?;
                         if *bounds != self.values[*side].bounds {
-                            *side = self.values.add_scalar(Value { bounds: *bounds, ..self.values[*side] });
+                            *side = self.values.add(Value { bounds: *bounds, ..self.values[*side] });
                         }
                     }
                 }
             }
         }
         if is_pure {
-            self.code.steps[self.at.index()].memo = Memo { operands, results: sides };
+            self.code.record(self.at, operands, sides);
         }
         Ok(sides)
     }

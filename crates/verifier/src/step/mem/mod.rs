@@ -89,7 +89,7 @@ impl Machine<'_> {
             _ => loaded.is_scalar(),
         };
         if is_repeatable && !loaded.has_id() {
-            self.code.remember_access(self.at, pointer, loaded);
+            self.code.remember_load(self.at, pointer, loaded);
         }
         self.record_pointer(ty, true)
     }
@@ -98,7 +98,7 @@ impl Machine<'_> {
     fn store_through(&mut self, base: Reg, off: i16, size: Size, source: Option<Reg>) -> Result {
         source.map(|source| self.read(source)).transpose()?;
         let pointer = self.read(base)?;
-        if self.code.recall(self.at, [pointer; 2]).is_none() {
+        if self.code.steps[self.at.index()].known != pointer {
             self.check_store(base, off, size, source)?;
         }
         self.commit_stack_writes();
@@ -120,7 +120,7 @@ impl Machine<'_> {
             None => matches!(ty.kind, Kind::Packet | Kind::Mem | Kind::Context),
         };
         if takes_anything {
-            self.code.remember_access(self.at, self.handle(base), ValueId::NOT_INIT);
+            self.code.steps[self.at.index()].known = self.handle(base);
         }
         if is_unconverted {
             self.facts[self.at.index()].add_pointer(ty);
@@ -176,9 +176,9 @@ impl Machine<'_> {
 
     #[inline(never)]
     fn extend_loaded(&mut self, loaded: ValueId, size: Size, signed: bool) -> Result<ValueId> {
-        // A fill has no other use for its memo, and no pointer is a scalar: this cannot be taken for one.
-        let unchanged = [self.values.bare(loaded), ValueId::NOT_INIT];
-        if self.code.recall(self.at, unchanged).is_some() {
+        let operands = [self.values.bare(loaded); 2];
+        // Only that a value is left as it is gets recorded.
+        if self.code.recall(self.at, operands).is_some() {
             return Ok(loaded);
         }
         let mut value = self.values[loaded];
@@ -187,10 +187,11 @@ impl Machine<'_> {
             false => value.bounds.truncate(size, &self.scalar_rules),
         }
         let is_pure = self.repair(&mut value.bounds, "ldx")?;
-        if value.bounds != self.values[loaded].bounds {
-            return Ok(self.values.add_scalar(value));
+        let result = if value.bounds == self.values[loaded].bounds { loaded } else { self.values.add(value) };
+        if is_pure && result == loaded {
+            self.code.record(self.at, operands, [operands[0]; 4]);
         }
-        Ok(if is_pure { self.code.remember(self.at, unchanged, loaded) } else { loaded })
+        Ok(result)
     }
 
     fn access_packet(&mut self, access: &Access) -> Result<ValueId> {
