@@ -12,3 +12,7 @@ pub static CONFIG: &str = include_str!("../data/config");
 pub fn types() -> bpfv_btf::KernelTypes {
     bpfv_btf::include_kernel_types!("../data/vmlinux.btf")
 }
+
+/// The functions in its types that the compiler renamed, so that the kernel has no address for them.
+/// They are those that `/proc/kallsyms` lacks, one on each line, in byte order.
+pub static UNLINKED: &str = include_str!("../data/unlinked");

@@ -64,8 +64,8 @@ pub(crate) enum AccessFault {
     VariableObjectOffset { reg: Reg, name: String, off: i32, variable: VariableOffset },
     #[error("R{} is ptr_{name} access {space} memory: off={off}", .reg.number())]
     ForeignMemory { reg: Reg, name: String, space: &'static str, off: i32 },
-    #[error("verifier internal error: ref_obj_id for allocated object must be non-zero")]
-    UnownedObject,
+    #[error("verifier {}: ref_obj_id for allocated object must be non-zero", if *.as_bug { "bug" } else { "internal error" })]
+    UnownedObject { as_bug: bool },
     #[error("only read from {0} is supported")]
     #[strum(serialize = "read-only-object")]
     WriteToMapObject(&'static str),

@@ -35,6 +35,8 @@ pub(crate) enum AttachFault {
     ReplacesKernelFunction,
     #[error("Attach to function {0} with a >8 byte return value is not supported for this attach type")]
     WideResult(String),
+    #[error("The address of function {0} cannot be found")]
+    NoAddress(String),
     #[error("{0} is not sleepable")]
     NotSleepable(String),
     #[error("{0}() is not modifiable")]

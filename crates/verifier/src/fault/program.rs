@@ -148,6 +148,8 @@ pub(crate) enum ReferenceFault {
     UnknownSymbol { id: i32 },
     #[error("pseudo btf_id {id} in ldimm64 isn't KIND_VAR{}", if *.functions { " or KIND_FUNC" } else { "." })]
     NotASymbol { id: i32, functions: bool },
+    #[error("ldimm64 failed to find the address for kernel symbol '{0}'.")]
+    SymbolWithoutAddress(String),
     #[error("ldimm64 unable to resolve the size of type '{0}': -22")]
     UnsizedSymbol(String),
 }
@@ -167,8 +169,8 @@ pub(crate) enum FinishFault {
     PacketLoadInCallback,
     #[error("bpf_throw kfunc (insn {at}) cannot be called from callback subprog {subprog}")]
     ThrowInCallback { at: InsnIdx, subprog: u32 },
-    #[error("verifier bug. subprog has tail_call and async cb")]
-    TailCallInAsyncCallback,
+    #[error("verifier bug{} subprog has tail_call and async cb", if *.as_bug { ':' } else { '.' })]
+    TailCallInAsyncCallback { as_bug: bool },
     #[error("insn {0} cannot call exception cb directly")]
     CallsExceptionCallback(InsnIdx),
     #[error("cannot tail call within exception cb")]

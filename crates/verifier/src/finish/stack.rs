@@ -150,7 +150,10 @@ impl Walk<'_, '_> {
         let callee = subprogs.containing(at.target(insn.imm));
         if self.runs_later(callee) {
             if subprogs[callee].has_tail_call {
-                return Err(blame(at, FinishFault::TailCallInAsyncCallback));
+                return Err(blame(
+                    at,
+                    FinishFault::TailCallInAsyncCallback { as_bug: self.rules.reports_own_bugs },
+                ));
             }
             if insn.is_func_address() {
                 return Ok(());

@@ -148,7 +148,9 @@ fn check_security_hook(input: Input<'_>, hook: &Hook<'_>, id: u32) -> Result<(),
 
 fn check_traced_function(Input { kernel, rules, .. }: Input<'_>, hook: &Hook<'_>) -> Result<(), AttachFault> {
     let name = hook.name;
-    Err(if hook.sleepable && !functions::may_sleep_in(name, kernel) {
+    Err(if hook.source == Source::Vmlinux && !kernel.has_symbol(name) {
+        AttachFault::NoAddress(name.into())
+    } else if hook.sleepable && !functions::may_sleep_in(name, kernel) {
         AttachFault::NotSleepable(name.into())
     } else if hook.attach_type == AttachType::ModifyReturn && !functions::is_modifiable(name, kernel) {
         AttachFault::NotModifiable(name.into())

@@ -9,7 +9,7 @@ use crate::fault::{Rejection, StructureFault};
 
 /// Where paths can meet.
 const JOIN: InsnFlags = InsnFlags::PRUNE_POINT.union(InsnFlags::JUMP_POINT);
-const TARGET: InsnFlags = JOIN.union(InsnFlags::JUMP_TARGET);
+const TARGET: InsnFlags = JOIN.union(InsnFlags::JUMP_TARGET).union(InsnFlags::UNVISITED);
 const LOOP_HEAD: InsnFlags = InsnFlags::PRUNE_POINT.union(InsnFlags::FORCE_CHECKPOINT);
 
 /// Where control can go within a function: on to the next instruction, and to a jump's target.
@@ -44,10 +44,13 @@ pub(super) fn check(
         let insn = insns[at.index()];
         goes_back |= insn.jump_offset() < 0;
         flags[at.target(insn.jump_offset()).index()] |= TARGET;
-        if insn.op() != JA {
-            flags[at.index()] |= if insn.is_may_goto() { LOOP_HEAD } else { InsnFlags::PRUNE_POINT };
+        match insn.op() {
+            JA => mark_end(at, &mut flags),
+            _ if insn.is_may_goto() => flags[at.index()] |= LOOP_HEAD | InsnFlags::UNVISITED,
+            _ => flags[at.index()] |= InsnFlags::PRUNE_POINT | InsnFlags::UNVISITED,
         }
     }
+    survey.exits.iter().for_each(|&at| mark_end(at, &mut flags));
     let call_graph = mark_calls(insns, survey, callees, subprogs, &mut flags);
     if input.rules.only_jumps_close_loops && (goes_back || !call_graph.is_empty()) {
         check_back_edges(insns)?;
@@ -55,6 +58,11 @@ pub(super) fn check(
     check_reachable(insns, survey, subprogs, &mut flags)?;
     spread_effects(call_graph, subprogs);
     Ok(flags)
+}
+
+/// Marks an instruction that control does not fall out of, and the one after it.
+fn mark_end(at: InsnIdx, flags: &mut [InsnFlags]) {
+    flags[at.index()..].iter_mut().take(2).for_each(|flags| *flags |= InsnFlags::UNVISITED);
 }
 
 /// Marks the instructions around each call, and returns the pairs of caller and callee.
@@ -74,7 +82,7 @@ fn mark_calls(
         let insn = insns[at.index()];
         flags[at.index() + insn.slots()] |= JOIN;
         if let Some(start) = callee(insn, at) {
-            flags[at.index()] |= InsnFlags::PRUNE_POINT;
+            flags[at.index()] |= InsnFlags::PRUNE_POINT | InsnFlags::UNVISITED;
             flags[start.index()] |= TARGET;
             call_graph.push((caller, subprogs.containing(start)));
             continue;
@@ -114,37 +122,52 @@ fn spread_effects(mut call_graph: Vec<(SubprogIdx, SubprogIdx)>, subprogs: &mut 
     }
 }
 
+/// Only the instructions that are marked unvisited need a look: those that branch, that are branched
+/// to, or that nothing falls into. Control runs straight from one to the next.
 fn check_reachable(
     insns: &[Insn],
     survey: &Survey,
     subprogs: &Subprogs,
     flags: &mut [InsnFlags],
 ) -> Result<(), Rejection> {
+    const STOP: InsnFlags = InsnFlags::UNVISITED.union(InsnFlags::JUMP_TARGET);
     let mut pending = Vec::with_capacity(survey.jumps.len() + 2);
     pending.push(InsnIdx(0));
     pending.extend(subprogs.exception_callback.map(|handler| subprogs[handler].start));
-    let mut reached = 0;
-    while let Some(start) = pending.pop() {
-        let mut next = Some(start);
-        while let Some(at) = next.filter(|at| !flags[at.index()].contains(InsnFlags::REACHABLE)) {
-            flags[at.index()] |= InsnFlags::REACHABLE;
-            reached += 1;
-            let insn = insns[at.index()];
-            next = Some(at.next());
-            if matches!(insn.class(), JMP | JMP32) || insn.is_ld_imm64() {
-                let [onward, target] = successors(insn, at);
-                pending.extend(target.or_else(|| callee(insn, at)));
-                next = onward;
+    while let Some(entry) = pending.pop() {
+        let mut index = entry.index();
+        loop {
+            while !flags[index].intersects(STOP) {
+                index += 1;
+            }
+            let (at, insn) = (InsnIdx::new(index), insns[index]);
+            index += 1;
+            if insn.code == 0 && at != entry {
+                continue;
+            }
+            if !flags[at.index()].contains(InsnFlags::UNVISITED) {
+                break;
+            }
+            flags[at.index()].remove(InsnFlags::UNVISITED);
+            let [onward, target] = successors(insn, at);
+            if let Some(target) = target.or_else(|| callee(insn, at))
+                && flags[target.index()].contains(InsnFlags::UNVISITED)
+            {
+                pending.push(target);
+            }
+            // A jump into a 64-bit immediate is an error, and what follows has been run or will be.
+            if onward.is_none() || insn.code == 0 {
+                break;
             }
         }
     }
-    let is_reached = |at: InsnIdx| flags[at.index()].contains(InsnFlags::REACHABLE);
-    let split = survey.wide_loads.iter().copied().find(|&at| is_reached(at.next()));
-    if split.is_none() && reached + survey.wide_loads.len() == insns.len() {
-        return Ok(());
-    }
-    let missed =
-        (0..insns.len()).map(InsnIdx::new).find(|&at| !is_reached(at) && insns[at.index()].code != 0);
+
+    let is_entered = |at: InsnIdx| flags[at.index()] & STOP == InsnFlags::JUMP_TARGET;
+    let split = survey.wide_loads.iter().copied().find(|&at| is_entered(at.next()));
+    let any_missed =
+        flags.iter().fold(InsnFlags::empty(), |all, &own| all | own).contains(InsnFlags::UNVISITED);
+    let is_missed = |index: &usize| flags[*index].contains(InsnFlags::UNVISITED) && insns[*index].code != 0;
+    let missed = any_missed.then(|| (0..insns.len()).find(is_missed)).flatten().map(InsnIdx::new);
     match (missed.filter(|&missed| split.is_none_or(|split| missed <= split)), split) {
         (Some(at), _) => Err(blame(at, StructureFault::Unreachable(at))),
         (None, Some(at)) => Err(blame(at, StructureFault::JumpIntoWideLoad(at))),

@@ -50,7 +50,8 @@ bitflags::bitflags! {
         const JUMP_TARGET = 1 << 5;
         /// It advances an open-coded iterator.
         const ITER_NEXT = 1 << 6;
-        const REACHABLE = 1 << 7;
+        /// The search for unreachable code has yet to get here. It is left on no instruction.
+        const UNVISITED = 1 << 7;
     }
 }
 

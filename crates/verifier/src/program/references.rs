@@ -75,6 +75,11 @@ fn symbol(input: Input<'_>, id: i32, module: i32) -> Result<Symbol, ReferenceFau
     let functions = input.rules.has_function_symbols;
     match variable.kind() {
         Kind::Var => {}
+        Kind::Func
+            if functions && module == ModuleIdx::VMLINUX && !input.kernel.has_symbol(variable.name()) =>
+        {
+            return Err(ReferenceFault::SymbolWithoutAddress(variable.name().into()));
+        }
         Kind::Func if functions => return Ok(Symbol::Memory { size: 0 }),
         _ => return Err(ReferenceFault::NotASymbol { id, functions }),
     }

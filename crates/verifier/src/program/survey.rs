@@ -12,6 +12,7 @@ pub(super) struct Survey {
     pub jumps: Vec<InsnIdx>,
     /// Calls, and loads of a function's address.
     pub calls: Vec<InsnIdx>,
+    pub exits: Vec<InsnIdx>,
     /// 64-bit immediates.
     pub wide_loads: Vec<InsnIdx>,
     /// `LD_ABS` and `LD_IND`.
@@ -29,6 +30,7 @@ enum Role {
     /// An unknown opcode that the first passes take for a jump.
     UnknownJump,
     Call,
+    Exit,
     WideLoad,
     PacketLoad,
     UnknownPacketLoad,
@@ -62,7 +64,7 @@ const fn role(code: u8, release: Release) -> Role {
     match (code & 0x07, known) {
         (JMP | JMP32, _) if code & 0xf0 == CALL || code & 0xf0 == EXIT => match (code & 0xf0, known) {
             (CALL, true) => Role::Call,
-            (_, true) => Role::Plain,
+            (_, true) => Role::Exit,
             _ => Role::Unknown,
         },
         (JMP | JMP32, true) => Role::Jump,
@@ -101,6 +103,7 @@ impl Survey {
             match role {
                 Role::Jump | Role::UnknownJump => survey.jumps.push(at),
                 Role::Call => survey.calls.push(at),
+                Role::Exit => survey.exits.push(at),
                 Role::PacketLoad | Role::UnknownPacketLoad => survey.packet_loads.push(at),
                 Role::WideLoad => {
                     survey.wide_loads.push(at);
@@ -110,7 +113,7 @@ impl Survey {
                 _ if survey.wide_loads.last().is_some_and(|first| first.next() == at) => continue,
                 _ => {}
             }
-            if !matches!(role, Role::Jump | Role::Call | Role::PacketLoad | Role::WideLoad) {
+            if !matches!(role, Role::Jump | Role::Call | Role::Exit | Role::PacketLoad | Role::WideLoad) {
                 survey.malformed.get_or_insert(at);
             }
         }

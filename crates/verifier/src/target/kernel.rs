@@ -1,6 +1,7 @@
 //! One kernel to verify against: a release's rules, with one build's types and configuration.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::fmt;
 use std::num::NonZeroU16;
 use std::sync::{Arc, OnceLock};
@@ -42,6 +43,7 @@ pub struct Kernel {
     types: Arc<KernelTypes>,
     config: Cow<'static, str>,
     features: [OnceLock<bool>; FEATURES.len()],
+    missing_symbols: &'static str,
     known: KnownTypes,
     writable: WritableSpans,
 }
@@ -59,6 +61,7 @@ impl Kernel {
             types,
             config: config.into(),
             features: Default::default(),
+            missing_symbols: "",
             known: KnownTypes::default(),
             writable: WritableSpans::default(),
         }
@@ -76,11 +79,30 @@ impl Kernel {
         let (switched, kernel) =
             (Some(rule), Kernel::new(self.release, self.types.clone(), self.config.clone()));
         let (rules, call_rules) = (self.rules.switching(switched), self.call_rules.switching(switched));
-        Kernel { rules, call_rules, switched, cpus: self.cpus, ..kernel }
+        Kernel {
+            rules,
+            call_rules,
+            switched,
+            cpus: self.cpus,
+            missing_symbols: self.missing_symbols,
+            ..kernel
+        }
     }
 
     pub(crate) fn switched(&self) -> Option<super::Rule> {
         self.switched
+    }
+
+    /// The same kernel without addresses for some of the functions in its BTF, as happens when the
+    /// compiler renames them. `names` has one on each line, in byte order. No program can use them.
+    #[must_use]
+    pub fn without_symbols(self, names: &'static str) -> Kernel {
+        Kernel { missing_symbols: names, ..self }
+    }
+
+    /// Whether a function of its BTF has an address.
+    pub(crate) fn has_symbol(&self, name: &str) -> bool {
+        !has_line(self.missing_symbols.as_bytes(), name.as_bytes())
     }
 
     /// How many CPUs its machine can have.
@@ -144,8 +166,37 @@ impl Kernel {
     }
 }
 
+/// Searches sorted lines by bisection.
+fn has_line(mut text: &[u8], wanted: &[u8]) -> bool {
+    let is_break = |&byte: &u8| byte == b'\n';
+    while !text.is_empty() {
+        let start = text[..text.len() / 2].iter().rposition(is_break).map_or(0, |at| at + 1);
+        let end = text[start..].iter().position(is_break).map_or(text.len(), |len| start + len);
+        text = match wanted.cmp(text[start..end].trim_ascii_end()) {
+            Ordering::Equal => return true,
+            Ordering::Less => &text[..start],
+            Ordering::Greater => text.get(end + 1..).unwrap_or_default(),
+        };
+    }
+    false
+}
+
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Kernel").field("release", &self.release).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::has_line;
+
+    #[test]
+    fn only_whole_lines_are_found() {
+        for text in ["a\nab\nb\nlong_name\n", "a\r\nab\r\nb\r\nlong_name"] {
+            let has = |name: &str| has_line(text.as_bytes(), name.as_bytes());
+            assert_eq!(["a", "ab", "b", "long_name"].map(has), [true; 4]);
+            assert_eq!(["", "aa", "long", "z"].map(has), [false; 4]);
+        }
     }
 }

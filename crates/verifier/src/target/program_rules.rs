@@ -104,7 +104,7 @@ rules! {
         has_private_stacks: SINCE_6_18,
         /// The budget of `may_goto` includes a time, which takes a second slot.
         times_may_goto: SINCE_6_18,
-        /// What the kernel takes for its own bugs goes to the log, and not only to its console.
+        /// What the kernel takes for its own bugs is logged, as `verifier bug: ...`.
         reports_own_bugs: SINCE_6_18,
         sign_extends_from_arenas: SINCE_6_18,
     }

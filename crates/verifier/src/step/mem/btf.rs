@@ -77,7 +77,7 @@ impl Machine<'_> {
             let borrowed =
                 pointer.ty.has(Flags::NON_OWNING) && !(untrusted && rules.untrusted_objects_are_read_only);
             if !borrowed && !pointer.ty.has(Flags::RCU) && !pointer.ref_id.is_some() {
-                return Err(AccessFault::UnownedObject.into());
+                return Err(AccessFault::UnownedObject { as_bug: rules.reports_own_bugs }.into());
             }
             let fields = self.analysis.maps.objects.record(object).map_or(&[][..], |record| &record.fields);
             if let Some(field) =
