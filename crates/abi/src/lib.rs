@@ -7,6 +7,7 @@ mod flags;
 mod map;
 mod program;
 mod types;
+mod variable;
 
 pub use config::{KernelConfig, KernelVersion};
 pub use flags::{MapFlags, ProgramFlags};
@@ -16,3 +17,4 @@ pub use types::{AttachType, MapType, ProgramType};
 
 /// The longest name that the kernel keeps for a map or a program.
 pub const MAX_NAME_LEN: usize = 15;
+pub use variable::{Home, Variable};

@@ -15,6 +15,7 @@ mod engine;
 mod filter;
 mod manual;
 mod run;
+mod profile;
 mod seccomp;
 mod trace;
 mod verify;
@@ -47,6 +48,7 @@ Exit status:
 #[derive(Subcommand)]
 enum Command {
     Verify(verify::Args),
+    Profile(profile::Args),
     Compare(compare::Args),
     Dump(dump::Args),
     Filter(filter::Args),
@@ -62,6 +64,7 @@ impl Command {
     fn run(self) -> anyhow::Result<Status> {
         match self {
             Command::Verify(args) => verify::run(&args),
+            Command::Profile(args) => profile::run(&args),
             Command::Compare(args) => compare::run(&args),
             Command::Dump(args) => dump::run(&args),
             Command::Filter(args) => filter::run(&args),

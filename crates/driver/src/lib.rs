@@ -9,7 +9,8 @@ mod prepared;
 mod report;
 pub mod text;
 
+pub use explain::SourceMap;
 pub use files::FileError;
 pub use kernel::{Kernel, KernelFiles};
 pub use prepared::{Prepared, Verification};
-pub use report::{Cause, Failure, Position, Report, Verdict};
+pub use report::{Cause, Failure, Position, Remark, Report, Verdict};

@@ -8,6 +8,7 @@ use bpfv_abi::{MapDef, Program};
 use bpfv_btf::TypeId;
 use bpfv_isa::opcode;
 use bpfv_loader::{Entry, LinkOptions, Linked, Linker, Loader, Object, Settings};
+use bpfv_verifier::profile::{Profile, profile};
 use bpfv_verifier::{Options, Outcome, Rule, Verified};
 
 use crate::{Failure, Kernel, Report, explain};
@@ -97,6 +98,16 @@ impl Prepared {
             let rule = Rule::deciding(&program, kernel, other.release())?;
             Some(format!("{} the rule {rule}", if rule.holds_in(kernel.release()) { "has" } else { "lacks" }))
         })
+    }
+
+    /// Accounts for the work of verifying a linked program, unless it gets no verdict.
+    pub fn profile(&self, linked: &Linked) -> Result<Profile, Failure> {
+        self.check_maps_of(&linked.program)?;
+        let profile = profile(&self.as_loaded(&linked.program), self.kernel.rules());
+        match profile.rejection.as_ref().filter(|rejection| !rejection.is_verdict()) {
+            Some(refusal) => Err(Failure::unloaded(refusal.kind(), refusal)),
+            None => Ok(profile),
+        }
     }
 
     /// The program as the kernel gets it in the end.

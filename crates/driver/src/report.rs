@@ -68,8 +68,12 @@ pub struct Failure {
     pub insn: Option<(u32, String)>,
     /// The failing line.
     pub at: Option<Position>,
+    /// What is wrong there.
+    pub label: Option<String>,
     /// The earlier lines that led to it.
     pub causes: Vec<Cause>,
+    /// What led to it and has no line in the source.
+    pub remarks: Vec<Remark>,
     /// What to do about it.
     pub help: Option<String>,
 }
@@ -84,7 +88,9 @@ impl Failure {
             kind,
             insn: None,
             at: None,
+            label: None,
             causes: Vec::new(),
+            remarks: Vec::new(),
             help: None,
         }
     }
@@ -107,6 +113,8 @@ pub struct Position {
     pub column: u32,
     /// The text of the line; empty if the object does not have it.
     pub text: String,
+    /// The text of the line before it, if that is known.
+    pub above: Option<String>,
 }
 
 /// A line that led to a failure.
@@ -116,4 +124,13 @@ pub struct Cause {
     pub at: Position,
     /// What happened there.
     pub note: String,
+}
+
+/// Something that led to a failure and has no line in the source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Remark {
+    /// The number and text of the instruction that it is about, if there is one.
+    pub insn: Option<(u32, String)>,
+    /// What happened.
+    pub text: String,
 }

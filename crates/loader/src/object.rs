@@ -41,6 +41,7 @@ pub struct Object {
     pub(crate) externs: Externs,
     pub(crate) struct_ops: Vec<struct_ops::Binding>,
     pub(crate) gpl_compatible: bool,
+    file_name: String,
     loader: Loader,
     programs: Vec<Entry>,
 }
@@ -70,11 +71,17 @@ impl Object {
             struct_ops: struct_ops::bindings(&elf, &layouts, &code)?,
             gpl_compatible: is_gpl_compatible(&elf, loader),
             btf: btf.map(Arc::new),
+            file_name: file_name.to_owned(),
             elf,
             code,
             externs,
             loader,
         })
+    }
+
+    /// The name that it was parsed under.
+    pub fn file_name(&self) -> &str {
+        &self.file_name
     }
 
     /// The loader whose habits are followed.

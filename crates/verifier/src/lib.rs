@@ -18,7 +18,7 @@ mod verify;
 
 pub use facts::{InsnFacts, PointerKind, Subprog, Verified};
 pub use fault::Rejection;
-pub use report::LogLevel;
+pub use report::{LogLevel, explain, profile};
 pub use signature::{Length, Parameter, Signature, Yield};
 pub use target::maps::create::check_maps;
 pub use target::maps::objects::check_btf;

@@ -8,7 +8,7 @@ mod stack;
 use bpfv_btf::TypeId;
 use bpfv_isa::Insn;
 
-pub(crate) use self::stack::reported_depths;
+pub(crate) use self::stack::{frame_size, reported_depths};
 use crate::fault::Result;
 use crate::machine::Machine;
 

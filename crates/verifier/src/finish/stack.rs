@@ -88,6 +88,16 @@ fn has_private_stacks(machine: &Machine<'_>) -> bool {
         && !subprogs.any(|(_, sub)| sub.has_tail_call)
 }
 
+/// What a function adds to a chain of calls.
+pub(crate) fn frame_size(machine: &Machine<'_>, index: SubprogIdx) -> u32 {
+    let depth = depth(machine, index);
+    if machine.kernel.program_rules().packs_frames {
+        depth.next_multiple_of(16)
+    } else {
+        depth.max(1).next_multiple_of(32)
+    }
+}
+
 impl Walk<'_, '_> {
     fn is_exception_callback(&self, index: SubprogIdx) -> bool {
         self.machine.analysis.subprogs.exception_callback == Some(index)
@@ -127,12 +137,7 @@ impl Walk<'_, '_> {
         if index != SubprogIdx::MAIN && subprog.has_tail_call && callers.bytes >= MAX_STACK_BELOW_TAIL_CALL {
             return Err(FinishFault::StackTooLargeForTailCall { bytes: callers.bytes });
         }
-        let depth = depth(self.machine, index);
-        let frame = if self.rules.packs_frames {
-            depth.next_multiple_of(16)
-        } else {
-            depth.max(1).next_multiple_of(32)
-        };
+        let frame = frame_size(self.machine, index);
         let is_private = self.private_stacks && frame >= MIN_PRIVATE_STACK && !self.shared.contains(&index);
         if in_callback && !self.private_stacks && self.rules.has_private_stacks {
             self.shared.insert(index);

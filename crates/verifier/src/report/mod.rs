@@ -1,8 +1,10 @@
 //! What a verification tells besides its verdict. None of it is on the hot path.
 
+pub mod explain;
 mod log;
 mod observer;
 mod precision;
+pub mod profile;
 mod state;
 mod trace;
 mod value;

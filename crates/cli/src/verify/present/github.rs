@@ -70,7 +70,13 @@ mod tests {
 
     #[test]
     fn no_text_can_end_an_annotation_or_start_another() {
-        let at = Position { file: "./src/../a,line=1::.c".into(), line: 7, column: 0, text: String::new() };
+        let at = Position {
+            file: "./src/../a,line=1::.c".into(),
+            line: 7,
+            column: 0,
+            text: String::new(),
+            above: None,
+        };
         let mut out = Vec::new();
         annotate(&mut out, "error", Some(&at), "t", "100%\r\n::stop-commands::x").unwrap();
         let expected = "::error file=a%2Cline=1%3A%3A.c,line=7,title=t::100%25\\r%0A\\::stop-commands::x\n";

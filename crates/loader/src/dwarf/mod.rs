@@ -2,6 +2,9 @@
 //!
 //! BTF gives only the innermost line, which in a Rust program usually lies in a library.
 
+mod variables;
+
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use gimli::{Dwarf, EndianArcSlice, LittleEndian};
@@ -14,6 +17,8 @@ type Reader = EndianArcSlice<LittleEndian>;
 /// An object's DWARF. Each part is parsed when it is first needed.
 pub struct DebugInfo {
     context: addr2line::Context<Reader>,
+    dwarf: Arc<Dwarf<Reader>>,
+    declarations: OnceCell<variables::Declarations>,
 }
 
 /// A source position within one function, which may have been inlined into the next.
@@ -42,7 +47,9 @@ impl DebugInfo {
                 elf.section_named(id.name()).map_or(Some(Vec::new()), |section| relocated(elf, section));
             data.map(|data| Reader::new(Arc::from(data), LittleEndian)).ok_or(())
         });
-        Some(DebugInfo { context: addr2line::Context::from_dwarf(dwarf.ok()?).ok()? })
+        let dwarf = Arc::new(dwarf.ok()?);
+        let context = addr2line::Context::from_arc_dwarf(dwarf.clone()).ok()?;
+        Some(DebugInfo { context, dwarf, declarations: OnceCell::new() })
     }
 
     /// The positions of an instruction, innermost first; none if the DWARF does not cover it.

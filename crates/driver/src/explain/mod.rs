@@ -1,0 +1,81 @@
+//! Turns the verifier's rejection into a [`Failure`], by placing its explanation in the source.
+
+mod render;
+mod source;
+
+use bpfv_isa::InsnIdx;
+use bpfv_loader::Linked;
+use bpfv_verifier::Rejection;
+use bpfv_verifier::explain::{Anchor, Note};
+
+pub use self::source::SourceMap;
+use crate::{Cause, Failure, Position, Prepared, Remark, Verdict};
+
+/// With this many causes, an explanation does not also say where the failing function is called.
+const ENOUGH_CAUSES: usize = 3;
+
+pub(crate) fn explain(object: &Prepared, linked: &Linked, rejection: &Rejection) -> Failure {
+    let (program, source) = (object.as_loaded(&linked.program), SourceMap::new(object, linked));
+    let variables = |at| source.variables(at);
+    let found = bpfv_verifier::explain::explain(&program, object.kernel().rules(), rejection, &variables);
+    let at = found.at.filter(|at| at.index() < program.insns.len());
+    let listed = |at: InsnIdx| (at.0, source.instruction(at));
+    let mut failure = Failure {
+        verdict: if rejection.is_verdict() { Verdict::Reject } else { Verdict::Unloaded },
+        insn: at.map(listed),
+        at: at.and_then(|at| source.blame(at, &found.calls)),
+        label: found.label,
+        help: Some(found.help),
+        ..Failure::unloaded(rejection.kind(), rejection)
+    };
+    for Note { anchor, text } in found.notes {
+        match (place(&source, &anchor), anchor) {
+            (Some(at), _) => failure.add_cause(at, text),
+            (None, Anchor::Insn(at)) => failure.remarks.push(Remark { insn: Some(listed(at)), text }),
+            (None, _) => failure.remarks.push(Remark { insn: None, text }),
+        }
+    }
+    if let Some(poison) = linked.poisoned.iter().find(|poison| Some(InsnIdx(poison.insn)) == at) {
+        failure.label = Some(poison.reason.clone());
+        failure.help = Some(MISSING_FROM_KERNEL.to_owned());
+    }
+    if let Some((caller, note)) = at.and_then(|at| source.caller(at, &found.calls))
+        && failure.causes.len() < ENOUGH_CAUSES
+        && failure.at.iter().chain(failure.causes.iter().map(|it| &it.at)).all(|it| !it.shares_line(&caller))
+    {
+        failure.add_cause(caller, note);
+    }
+    if at.is_some() && failure.at.is_none() && !source.has_lines() {
+        failure.remarks.push(Remark { insn: None, text: source.how_to_get_lines().to_owned() });
+    }
+    failure
+}
+
+const MISSING_FROM_KERNEL: &str = "the loader left an invalid call here, for what this kernel lacks; guard \
+    the code with bpf_ksym_exists() or bpf_core_field_exists() and keep a fallback, such as bpf_loop() \
+    for bpf_for()";
+
+fn place(source: &SourceMap<'_>, anchor: &Anchor) -> Option<Position> {
+    match anchor {
+        Anchor::Insn(at) => source.cause(*at),
+        Anchor::Function(start) => source.function(*start),
+        Anchor::Local(variable) => source.declaration(&variable.file, variable.line, &variable.name),
+        Anchor::Global(name) => source.global(|it| it == name),
+        Anchor::Licence => source.global(|it| it.to_ascii_lowercase().contains("licen")),
+        Anchor::Section => source.section(),
+    }
+}
+
+impl Position {
+    fn shares_line(&self, other: &Position) -> bool {
+        (self.line, &self.file) == (other.line, &other.file)
+    }
+}
+
+impl Failure {
+    fn add_cause(&mut self, at: Position, note: String) {
+        if !self.causes.iter().any(|it| it.at.shares_line(&at) && it.note == note) {
+            self.causes.push(Cause { at, note });
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! From instructions to the user's source: lines, their text, variables and declarations.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::path::{Component, Path, PathBuf};
+
+use bpfv_abi::Variable;
+use bpfv_isa::{InsnIdx, Op};
+use bpfv_loader::{DebugInfo, InlineFrame, Linked, Loader, Object};
+
+use crate::{Position, Prepared, files};
+
+/// An object names the files, so only what is plainly source code is ever opened.
+const SOURCE_EXTENSIONS: [&str; 6] = ["c", "h", "rs", "cc", "cpp", "zig"];
+/// Parts of the paths of code that the user did not write.
+const LIBRARIES: [&str; 7] =
+    ["/registry/src/", "/git/checkouts/", "/rustc/", "/rustlib/", "/aya-ebpf", "/usr/include/", "/bpf/bpf_"];
+/// How far above a function its section may be named, and how far back a line is borrowed from.
+const NEARBY: u32 = 4;
+/// How many lines, instructions or calls are searched for a better line.
+const FARTHEST: u32 = 32;
+
+/// What one file's lines say.
+#[derive(Default)]
+struct Text {
+    /// The lines that the object quotes.
+    quoted: HashMap<u32, String>,
+    /// The whole file, if it is at hand and agrees with those.
+    whole: Vec<String>,
+}
+
+/// The source of one linked program. Debug information and files are read when they are first needed.
+pub struct SourceMap<'a> {
+    object: &'a Object,
+    linked: &'a Linked,
+    dwarf: OnceCell<Option<DebugInfo>>,
+    texts: RefCell<HashMap<String, Text>>,
+}
+
+fn is_library(file: &str) -> bool {
+    LIBRARIES.iter().any(|part| file.contains(part))
+}
+
+fn readable(symbol: &str) -> String {
+    format!("{:#}", rustc_demangle::demangle(symbol))
+}
+
+/// BTF and DWARF spell the same path differently, as `./a.c` and `a.c`.
+fn tidy(file: &str) -> String {
+    let path: PathBuf = Path::new(file).components().filter(|&part| part != Component::CurDir).collect();
+    path.to_string_lossy().into_owned()
+}
+
+impl<'a> SourceMap<'a> {
+    /// The source of a program of this object.
+    pub fn new(object: &'a Prepared, linked: &'a Linked) -> SourceMap<'a> {
+        SourceMap {
+            object: object.linker().object(),
+            linked,
+            dwarf: OnceCell::new(),
+            texts: RefCell::default(),
+        }
+    }
+
+    fn dwarf(&self) -> Option<&DebugInfo> {
+        self.dwarf.get_or_init(|| self.object.debug_info()).as_ref()
+    }
+
+    /// Whether any instruction has a line.
+    pub fn has_lines(&self) -> bool {
+        !self.linked.program.line_info.is_empty() || self.dwarf().is_some()
+    }
+
+    /// What to tell somebody whose object has none.
+    pub fn how_to_get_lines(&self) -> &'static str {
+        match self.object.loader() {
+            Loader::Aya => "for source lines, build with `debug = 2` and pass `--btf` to bpf-linker",
+            _ => "for source lines, compile with -g and do not strip the object",
+        }
+    }
+
+    /// An instruction as the kernel prints it.
+    pub fn instruction(&self, at: InsnIdx) -> String {
+        bpfv_isa::print(&self.linked.program.insns, at).without_opcode().to_string()
+    }
+
+    /// The name of the function that holds an instruction.
+    pub fn function_name(&self, at: InsnIdx) -> String {
+        let symbol = || self.linked.functions().take_while(|&(start, _)| start <= at.0).last().map(|it| it.1);
+        readable(symbol().unwrap_or_default())
+    }
+
+    /// The function that holds an instruction, then those inlined into it that do.
+    pub fn functions(&self, at: InsnIdx) -> Vec<String> {
+        let inlined = self.inlined(at).into_iter().rev().skip(1).filter_map(|frame| frame.function);
+        [self.function_name(at)].into_iter().chain(inlined.map(|name| readable(&name))).collect()
+    }
+
+    /// The user's variables just before an instruction. Those of macros and libraries are left out.
+    pub fn variables(&self, at: InsnIdx) -> Vec<Variable> {
+        let mut variables = self.dwarf().map(|dwarf| dwarf.variables(self.linked, at.0)).unwrap_or_default();
+        variables.retain(|it| !is_library(&it.file) && !it.name.starts_with("__"));
+        variables
+    }
+
+    /// The calls that were inlined to make an instruction, innermost first.
+    fn inlined(&self, at: InsnIdx) -> Vec<InlineFrame> {
+        let chain =
+            self.dwarf().zip(self.linked.origin(at.0)).map(|(dwarf, origin)| dwarf.inline_chain(origin));
+        chain.unwrap_or_default()
+    }
+
+    /// The line that the kernel's log shows for an instruction.
+    fn logged(&self, at: InsnIdx) -> Option<Position> {
+        let line = self.linked.program.source_line(at.0).filter(|line| line.line > 0)?;
+        Some(self.at(line.file, line.line, line.column))
+    }
+
+    /// The user's own line for an instruction, if there is one, and else the library's.
+    pub fn position(&self, at: InsnIdx) -> Option<Position> {
+        // Code that the compiler merged from several lines has none, and takes that of its neighbour.
+        (at.0.saturating_sub(NEARBY)..=at.0).rev().map(InsnIdx).find_map(|at| {
+            let logged = self.logged(at);
+            if logged.as_ref().is_some_and(|line| !is_library(&line.file)) {
+                return logged;
+            }
+            let chain = self.inlined(at);
+            let frame =
+                chain.iter().filter(|frame| frame.line > 0).min_by_key(|frame| is_library(&frame.file));
+            frame.map(|frame| self.at(&frame.file, frame.line, frame.column)).or(logged)
+        })
+    }
+
+    /// The line for a note about an instruction.
+    pub(super) fn cause(&self, at: InsnIdx) -> Option<Position> {
+        self.lost_test(at).or_else(|| self.position(at))
+    }
+
+    /// When the compiler merges two `if`s and splits them again, the second keeps the line of the first.
+    /// It belongs to the one `if` between that line and the next that has code.
+    fn lost_test(&self, at: InsnIdx) -> Option<Position> {
+        let insns = &self.linked.program.insns;
+        let is_test =
+            |at: u32| matches!(insns.get(at as usize..).map(Op::decode), Some(Ok(Op::Branch { .. })));
+        let has_no_line = |at: u32| self.inlined(InsnIdx(at)).first().is_some_and(|frame| frame.line == 0);
+        Some(()).filter(|()| is_test(at.0) && (has_no_line(at.0) || has_no_line(at.0.saturating_sub(1))))?;
+        let before = self.logged(at).filter(|it| !it.text.contains("||") && !it.text.contains("&&"))?;
+        let earlier = (at.0.saturating_sub(FARTHEST)..at.0).rfind(|&at| is_test(at))?;
+        self.logged(InsnIdx(earlier)).filter(|it| it.line == before.line)?;
+        let after = (1..=NEARBY).filter_map(|distance| self.logged(InsnIdx(at.0 + distance)));
+        let after = after.filter(|it| it.file == before.file).find(|it| it.line > before.line)?;
+        let between = (before.line + 1..after.line).take(FARTHEST as usize);
+        let tests = between.filter_map(|line| self.declaration(&before.file, line, "if"));
+        let mut tests = tests.filter(|line| line.column > 0);
+        tests.next().filter(|_| tests.next().is_none())
+    }
+
+    /// The line to blame for an instruction that `calls` led to. In C it is the one that the kernel blames.
+    pub(super) fn blame(&self, at: InsnIdx, calls: &[InsnIdx]) -> Option<Position> {
+        self.logged(at).filter(|line| !line.file.ends_with(".rs")).or_else(|| {
+            // A fault that is found before any path is followed, such as a panic, comes with no calls.
+            let callers =
+                std::iter::successors(Some(at), |&at| self.first_caller(at)).take(FARTHEST as usize);
+            let before = (at.0.saturating_sub(FARTHEST)..at.0).rev().map(InsnIdx);
+            let places = [at].into_iter().chain(calls.iter().copied()).chain(callers).chain(before);
+            self.position(at).map(|own| {
+                places
+                    .filter_map(|at| self.position(at))
+                    .find(|place| !is_library(&place.file))
+                    .unwrap_or(own)
+            })
+        })
+    }
+
+    /// The first call to the function that holds an instruction.
+    fn first_caller(&self, at: InsnIdx) -> Option<InsnIdx> {
+        let (start, _) = self.linked.functions().take_while(|&(start, _)| start <= at.0).last()?;
+        let mut insns = self.linked.program.insns.iter().zip((0..).map(InsnIdx));
+        insns.find(|(insn, at)| insn.is_subprog_call() && at.target(insn.imm).0 == start).map(|(_, at)| at)
+    }
+
+    /// Where the function that holds an instruction is inlined or called, with a note that says so.
+    pub(super) fn caller(&self, at: InsnIdx, calls: &[InsnIdx]) -> Option<(Position, String)> {
+        // BPF_PROG() and aya's attributes wrap a program in a function that nobody wrote.
+        let is_plain = |name: &&String| !name.starts_with('_');
+        if let [inner, outer, ..] = &self.inlined(at)[..]
+            && let Some(name) = inner.function.as_ref().filter(is_plain).filter(|_| outer.line > 0)
+        {
+            return Some((
+                self.at(&outer.file, outer.line, outer.column),
+                format!("{name}() is inlined here"),
+            ));
+        }
+        Some((self.position(*calls.first()?)?, format!("{}() is called from here", self.function_name(at))))
+    }
+
+    /// The declaration of the function that starts at an instruction.
+    pub(super) fn function(&self, start: InsnIdx) -> Option<Position> {
+        let declared = self.dwarf().and_then(|dwarf| dwarf.function(self.linked, start.0));
+        declared.and_then(|it| self.declared(&it)).or_else(|| self.position(start))
+    }
+
+    pub(super) fn global(&self, test: impl Fn(&str) -> bool) -> Option<Position> {
+        self.declared(&self.dwarf()?.global(test)?)
+    }
+
+    /// The line that names the program's section, or else the program's own.
+    pub(super) fn section(&self) -> Option<Position> {
+        let program = self.function(InsnIdx(0))?;
+        let above = (program.line.saturating_sub(NEARBY)..=program.line).rev();
+        let mut named = above.filter_map(|line| self.declaration(&program.file, line, "SEC("));
+        named.find(|line| line.column > 0).or(Some(program.clone()))
+    }
+
+    fn declared(&self, declaration: &InlineFrame) -> Option<Position> {
+        self.declaration(&declaration.file, declaration.line, declaration.function.as_ref()?)
+    }
+
+    /// A line, at the column where it has `name`.
+    pub(super) fn declaration(&self, file: &str, line: u32, name: &str) -> Option<Position> {
+        let mut position = (line > 0).then(|| self.at(file, line, 0))?;
+        let text = &position.text;
+        let is_whole = |&(start, _): &(usize, &str)| {
+            !text[..start].ends_with(is_in_word)
+                && !(name.ends_with(is_in_word) && text[start + name.len()..].starts_with(is_in_word))
+        };
+        position.column = text.match_indices(name).find(is_whole).map_or(0, |(start, _)| start as u32 + 1);
+        Some(position)
+    }
+
+    fn at(&self, file: &str, line: u32, column: u32) -> Position {
+        let (file, mut texts) = (tidy(file), self.texts.borrow_mut());
+        let text = texts.entry(file.clone()).or_insert_with(|| self.read(&file));
+        let get =
+            |line: u32| text.whole.get(line.checked_sub(1)? as usize).or(text.quoted.get(&line)).cloned();
+        Position {
+            file,
+            line,
+            column,
+            text: get(line).unwrap_or_default(),
+            above: get(line.saturating_sub(1)),
+        }
+    }
+
+    /// Looks for a file from here, from the object's folder and those above it, and beside the object.
+    fn read(&self, file: &str) -> Text {
+        let (program, path) = (&self.linked.program, Path::new(file));
+        let lines = program.line_info.iter().filter_map(|info| program.source_line(info.insn));
+        let quoted = lines.filter(|it| it.line > 0 && !it.text.is_empty() && tidy(it.file) == file);
+        let quoted: HashMap<u32, String> = quoted.map(|it| (it.line, it.text.to_owned())).collect();
+
+        let object = Path::new(self.object.file_name());
+        let beside = path.file_name().filter(|_| !quoted.is_empty()).map(|name| object.with_file_name(name));
+        let places = [path.to_owned()].into_iter().chain(object.ancestors().skip(1).map(|it| it.join(path)));
+        let is_source = path.extension().is_some_and(|it| SOURCE_EXTENSIONS.iter().any(|known| it == *known));
+        let whole = places.chain(beside).filter(|place| is_source && place.is_file()).find_map(|place| {
+            let lines: Vec<String> = files::read_text(&place).ok()?.lines().map(str::to_owned).collect();
+            let agrees = |(&line, text): (&u32, &String)| {
+                lines.get(line as usize - 1).is_some_and(|it| it.trim() == text.trim())
+            };
+            quoted.iter().all(agrees).then_some(lines)
+        });
+        Text { quoted, whole: whole.unwrap_or_default() }
+    }
+}
+
+pub(super) fn is_in_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}

@@ -1,0 +1,162 @@
+//! Programs that use up a budget, of instructions, of branches or of stack, and loops that never end.
+
+use bpfv_abi::Home;
+use bpfv_isa::{Callee, InsnIdx, Op};
+
+use super::Anchor;
+use super::case::Case;
+use super::words::bytes;
+use crate::fault::{Fault, PathFault};
+use crate::report::profile::{Loop, Obstacle, Profile, profile};
+use crate::state::Kind;
+
+/// A loop is to blame if at least one in this many processed instructions lies within it.
+const TELLING_SHARE: u32 = 4;
+
+pub(super) fn is_budget(fault: &Fault) -> bool {
+    use PathFault::*;
+    matches!(fault, Fault::Path(TooManyInstructions(_) | TooManyBranches(_) | TooManyBranchesForCallback(_)))
+}
+
+impl Case<'_, '_> {
+    pub fn over_budget(&mut self) -> Option<()> {
+        let profile = profile(self.program, self.kernel);
+        self.found.at = profile.last;
+        let is_branches = !matches!(self.rejection.cause(), Fault::Path(PathFault::TooManyInstructions(_)));
+        self.label(if is_branches {
+            "too many branches wait to be explored"
+        } else {
+            "the verifier gives up here"
+        });
+        // Of nested loops that are all to blame, the innermost has the least work.
+        let loops = profile.loops.iter().filter(|it| it.insns >= profile.stats.insns / TELLING_SHARE);
+        let Some(hot) = loops.min_by_key(|it| (it.insns, it.entries.wrapping_neg())) else {
+            let worst = profile.obstacles.first()?;
+            let text =
+                format!("{} paths arrive here that differ in {}", worst.misses, self.obstacle_name(worst));
+            return self.note_on(Anchor::Insn(worst.at), text);
+        };
+        let share = u64::from(hot.insns) * 100 / u64::from(profile.stats.insns.max(1));
+        let times =
+            if hot.entries > 1 { format!(", and is entered {} times", hot.entries) } else { String::new() };
+        let text = format!("this loop takes {share}% of the work in {} rounds{times}", hot.rounds);
+        self.note_on(Anchor::Insn(hot.control), text);
+        if hot.can_converge {
+            self.diverging_loop(&profile, hot)
+        } else if hot.entries > 1 {
+            self.repeated_loop(&profile, hot)
+        } else {
+            self.help(
+                "the verifier walks every round of this loop; give it a small constant limit, or use \
+                 bpf_loop() or bpf_for(), whose body is verified only until nothing new is learnt",
+            )
+        }
+    }
+
+    fn obstacle_name(&self, obstacle: &Obstacle) -> String {
+        obstacle.variable(self.variables).map_or(obstacle.location.to_string(), |it| format!("`{}`", it.name))
+    }
+
+    /// A loop that is meant to be verified in a few rounds, and is not.
+    fn diverging_loop(&mut self, profile: &Profile, hot: &Loop) -> Option<()> {
+        let inside =
+            || profile.obstacles.iter().filter(|it| profile.loops_at(it.at).any(|it| it.head == hot.head));
+        let worst = inside().find(|it| it.at == hot.control).or_else(|| inside().next())?;
+        let name = self.obstacle_name(worst);
+        let anchor = worst.variable(self.variables).map_or(Anchor::Insn(worst.at), Anchor::Local);
+        self.note_on(anchor, format!("{name} is tracked exactly, so each round is a new state"));
+        self.help(format!(
+            "the loop cannot converge while {name} counts along; use the loop's own variable in its \
+             place, or start {name} from a value that the verifier does not know, such as a global that is 0"
+        ))
+    }
+
+    /// A loop that is walked again for each way of getting to it.
+    fn repeated_loop(&mut self, profile: &Profile, hot: &Loop) -> Option<()> {
+        let is_inside = |at| profile.loops_at(at).any(|it| it.head == hot.head);
+        let sample = profile.samples.iter().filter(|it| is_inside(it.at)).max_by_key(|it| it.insns)?;
+        let call = profile.calls(sample).last().copied();
+        if let Some(outer) = profile.loops_at(hot.head).nth(1) {
+            self.note_on(Anchor::Insn(outer.control), "it is walked again in each round of this loop");
+        } else if let Some(call) =
+            call.filter(|&at| matches!(self.op_at(at), Some(Op::Call(Callee::Subprog(_)))))
+        {
+            let callee = self.call_at(call);
+            self.note_on(
+                Anchor::Insn(call),
+                format!("{callee} is static, so it is walked again at each call"),
+            );
+            return self.help(format!(
+                "make {callee} a global function (__noinline, and not static), which is verified only once"
+            ));
+        } else if let Some(earlier) =
+            profile.loops.iter().rfind(|it| it.head < hot.head && it.rounds >= hot.entries)
+        {
+            self.note_on(Anchor::Insn(earlier.control), "it is walked again for each way out of this loop");
+        }
+        self.help(
+            "move the loop into a global function (__noinline, and not static), which is verified only \
+             once, or into a bpf_loop() callback",
+        )
+    }
+
+    pub fn infinite_loop(&mut self, head: InsnIdx) -> Option<()> {
+        self.label("the loop comes back here, and nothing that the verifier tracks has changed");
+        let (path, start) = (self.path, self.path.steps.iter().rposition(|step| step.at == head)?);
+        let (test, counter) = path.tests().take_while(|test| test.step >= start).find_map(|test| {
+            let operand = test.operands().find(|&operand| path.value(operand).as_const().is_none())?;
+            Some((test.step, path.history(operand, test.step)))
+        })?;
+        let (_, how) = self.origin(&counter)?;
+        let name = self.name(&counter, counter.origin(), "the tested value");
+        self.note(test, format!("{name} {how}, and is unknown in every round"));
+        let (memory, _) = path.loaded_from(counter.root())?;
+        Some(()).filter(|()| path.value(memory).kind() == Kind::MapValue)?;
+        self.help(
+            "the verifier does not track what maps and globals hold; count the rounds in a local variable",
+        )
+    }
+
+    pub fn stack_too_large(&mut self) -> Option<()> {
+        let chain = profile(self.program, self.kernel).deepest_chain;
+        for (index, frame) in chain.iter().enumerate() {
+            if frame.bytes == 0 {
+                continue;
+            }
+            let function = self.function(frame.start);
+            let is_failing = Some(frame.start) == self.rejection.insn();
+            let text = format!("{function} uses {} of stack", bytes(frame.bytes));
+            if is_failing {
+                self.label(text);
+            } else {
+                let call = chain.get(index + 1).and_then(|callee| callee.callsite);
+                self.note_on(
+                    call.map_or(Anchor::Function(frame.start), Anchor::Insn),
+                    text + " during this call",
+                );
+            }
+            self.note_largest_local(frame.start);
+            if is_failing {
+                break;
+            }
+        }
+        Some(())
+    }
+
+    /// Points at the largest variable on the stack of the function that holds an instruction.
+    pub fn note_largest_local(&mut self, at: InsnIdx) -> Option<()> {
+        /// Variables of inner scopes show only at some instructions, so this many are tried.
+        const SAMPLES: usize = 32;
+        /// Moving a variable smaller than this is not worth suggesting.
+        const LARGE: u32 = 32;
+        let code = self.analysis.subprogs[self.analysis.subprogs.containing(at)].insns();
+        let places = code.clone().step_by(code.len().div_ceil(SAMPLES).max(1));
+        let locals =
+            places.flat_map(|at| (self.variables)(InsnIdx::new(at))).filter_map(|it| match it.home {
+                Home::Stack { size: size @ LARGE.., .. } => Some((size, it)),
+                _ => None,
+            });
+        let (size, largest) = locals.max_by_key(|(size, _)| *size)?;
+        self.note_on(Anchor::Local(largest.clone()), format!("`{}` takes {}", largest.name, bytes(size)))
+    }
+}

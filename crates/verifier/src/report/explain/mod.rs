@@ -1,0 +1,217 @@
+//! Explains a rejection in terms of instructions: what led to it, and what to do about it.
+//!
+//! The verification is replayed to record the failing `path`, and values are followed back along it
+//! (`flow`). Each family of faults has a module that knows which events matter. A fault that none of
+//! them recognises still gets its row of `advice`.
+
+mod advice;
+mod case;
+mod complexity;
+mod flow;
+mod number;
+mod packet;
+mod path;
+mod pointer;
+mod resource;
+mod setting;
+mod words;
+
+use bpfv_abi::{Program, Variable};
+use bpfv_isa::{InsnIdx, Reg};
+
+use self::case::Case;
+use self::path::Path;
+use crate::fault::{
+    AccessFault, CallFault, Fault, FinishFault, FunctionFault, KfuncFault, MemoryFault, PathFault,
+    ResourceFault, ResultFault,
+};
+use crate::machine::Machine;
+use crate::state::Kind;
+use crate::{Kernel, Options, Rejection};
+
+/// Why a program was rejected, and what to do about it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The failing instruction. When the budget runs out, it is the last that the kernel's log shows.
+    pub at: Option<InsnIdx>,
+    /// What is wrong there.
+    pub label: Option<String>,
+    /// What led to it, most telling first.
+    pub notes: Vec<Note>,
+    /// What to change.
+    pub help: String,
+    /// The calls that the failing instruction was reached through, innermost first.
+    pub calls: Vec<InsnIdx>,
+}
+
+/// One thing that led to a rejection.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Note {
+    /// Where it happened.
+    pub anchor: Anchor,
+    /// What happened.
+    pub text: String,
+}
+
+/// What a note is about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Anchor {
+    /// An instruction.
+    Insn(InsnIdx),
+    /// The declaration of the function that starts here.
+    Function(InsnIdx),
+    /// The declaration of a local variable.
+    Local(Variable),
+    /// The declaration of a global variable or a map.
+    Global(String),
+    /// The program's section, which gives its type and hook.
+    Section,
+    /// The object's licence.
+    Licence,
+}
+
+/// The source's variables just before an instruction, as far as they are known.
+pub type Variables<'a> = &'a dyn Fn(InsnIdx) -> Vec<Variable>;
+
+/// Explains the rejection that [`verify`](crate::verify) gave for this program and kernel.
+pub fn explain(
+    program: &Program,
+    kernel: &Kernel,
+    rejection: &Rejection,
+    variables: Variables<'_>,
+) -> Explanation {
+    let analysis = rejection.is_verdict().then(|| crate::program::analyse(program, kernel).ok()).flatten();
+    let mut found = Explanation { at: rejection.insn(), ..Explanation::default() };
+    if let Some(analysis) = &analysis {
+        let path = match rejection.cause() {
+            fault if complexity::is_budget(fault) || matches!(fault, Fault::Finish(_)) => Path::new(0),
+            _ => Path::record(|| Machine::new(program, kernel, analysis, &Options::default())),
+        };
+        let mut case = Case { program, kernel, analysis, rejection, variables, path: &path, found };
+        case.diagnose();
+        found = Explanation { calls: case.calls(), ..case.found };
+    }
+    found.notes.extend(setting::note(program, rejection.cause()));
+    if found.help.is_empty() {
+        found.help = advice::for_fault(rejection.cause()).to_owned();
+    }
+    found
+}
+
+impl Case<'_, '_> {
+    /// Hands the fault to the module that knows its family. `None` means that there is no more to say.
+    fn diagnose(&mut self) -> Option<()> {
+        use {AccessFault as A, CallFault as C, KfuncFault as K, MemoryFault as M, PathFault as P};
+        match *self.rejection.cause() {
+            ref fault if complexity::is_budget(fault) => self.over_budget(),
+            Fault::Path(P::InfiniteLoop(at)) => self.infinite_loop(at),
+            Fault::Finish(FinishFault::StackTooLarge { .. }) => self.stack_too_large(),
+
+            Fault::Path(P::UninitializedRegister(reg)) => self.uninitialized(reg),
+            Fault::Path(
+                P::NarrowPointerArithmetic(_)
+                | P::PointerWithPointer { .. }
+                | P::ArithmeticOnFixedPointer { .. }
+                | P::PointerSubtractedFromScalar(_)
+                | P::BitwiseOnPointer { .. }
+                | P::OperatorOnPointer { .. }
+                | P::ArithmeticOnNullable { .. },
+            ) => self.pointer_arithmetic(),
+            Fault::Memory(M::InvalidDereference { reg, .. }) => self.invalid_dereference(reg),
+            Fault::Memory(M::ModifiedPointer { reg, .. } | M::VariablePointerOffset { reg, .. }) => {
+                self.moved_pointer(reg)
+            }
+            Fault::Call(C::WrongArgumentType { reg, expected, .. }) => self.wrong_argument(reg, expected.0),
+            Fault::Call(C::ArgumentMayBeNull(reg)) => self.wrong_argument(reg, &[]),
+            Fault::Kfunc(K::TrustedMayBeNull(arg)) | Fault::Function(FunctionFault::NonNullExpected(arg)) => {
+                self.wrong_argument(argument(arg)?, &[])
+            }
+            Fault::Kfunc(K::ArgumentNotTrusted { reg, .. }) => self.untrusted(reg),
+            Fault::Kfunc(K::UnsafePointer { arg, .. }) => self.untrusted(argument(arg)?),
+
+            Fault::Path(P::UnboundedPointerStep(_) | P::PointerStepOutOfBounds { .. }) => self.wild_step(),
+            Fault::Memory(M::PacketOutOfRange { reg, off, size, .. }) => self.outside_packet(reg, off, size),
+            Fault::Memory(M::OutOfBounds { limit, size, .. }) => self.outside_object(limit, size),
+            Fault::Memory(
+                M::NegativeIndex(reg)
+                | M::UnboundedIndex(reg)
+                | M::UnboundedStackIndex { reg, .. }
+                | M::VariableStackOutOfBounds { reg, .. },
+            ) => self.wild_index(reg),
+            Fault::Memory(M::StackOutOfBounds { reg, off, size, .. }) => self.outside_stack(reg, off, size),
+            Fault::Call(C::NegativeSize(reg) | C::UnboundedSize(reg)) => self.wild_size(reg),
+            Fault::Call(C::SizeMayBeZero { reg, .. }) => self.zero_size(reg),
+            Fault::Memory(M::ZeroSizedRead) => self.zero_size(self.size_that_may_be_zero()?),
+            Fault::Call(C::SizeNotConstant(reg))
+            | Fault::Kfunc(K::ArgumentNotConstant(reg) | K::ResultSizeNotConstant(reg)) => {
+                self.not_constant(reg)
+            }
+            Fault::Result(ResultFault::ResultOutOfRange { reg, ref wanted, .. }) => {
+                self.wrong_result(reg, wanted)
+            }
+
+            Fault::Resource(ResourceFault::UnreleasedReference { acquired_at, .. }) => self.leak(acquired_at),
+            Fault::Resource(ref fault) if resource::is_about_section(fault) => self.inside_section(),
+            Fault::Call(C::HelperSleepsInSection { .. }) | Fault::Kfunc(K::SleepsInSection { .. }) => {
+                self.inside_section()
+            }
+
+            Fault::Access(A::ContextAccess { off, size, write, .. }) => self.context(off, size, write),
+            Fault::Access(A::ReadOnlyMap { .. }) => self.read_only_map(),
+            Fault::Call(C::HelperNeedsGpl | C::HelperNotAvailable { .. } | C::HelperNotAllowedAtHook) => {
+                self.forbidden_helper()
+            }
+            _ => self.trace_culprit(),
+        }
+    }
+
+    /// For any other fault about a register: where its value came from.
+    fn trace_culprit(&mut self) -> Option<()> {
+        let history = self.history_of(self.culprit()?)?;
+        match self.path.value(history.newest().version).kind() {
+            Kind::NotInit => None,
+            _ => self.lost_pointer(&history).or_else(|| self.note_origin(&history)),
+        }
+    }
+
+    /// The register that the kernel's lines blame, or else the base of the failing access.
+    fn culprit(&self) -> Option<Reg> {
+        use {AccessFault as A, CallFault as C, FunctionFault as F, KfuncFault as K, MemoryFault as M};
+        let named = self.rejection.faults().iter().find_map(|fault| match *fault {
+            Fault::Memory(
+                M::WriteToReadOnlyMemory { reg, .. }
+                | M::MinOutOfRange(reg)
+                | M::MaxOutOfRange(reg)
+                | M::NegativePointerOffset { reg, .. }
+                | M::UnreadableStackRange { reg, .. },
+            )
+            | Fault::Access(A::KptrType { reg, .. })
+            | Fault::Call(
+                C::WrongArgumentStruct { reg, .. }
+                | C::StringNotReadOnly(reg)
+                | C::StringAddressNotConstant(reg)
+                | C::FieldOffsetNotConstant { reg, .. },
+            )
+            | Fault::Function(F::ArgumentNotScalar(reg))
+            | Fault::Resource(
+                ResourceFault::ReleasesUnreferenced(reg) | ResourceFault::ReleasesAtOffset { reg, .. },
+            )
+            | Fault::Result(
+                ResultFault::ReturnsPointer { reg, .. } | ResultFault::FunctionReturnsPointer { reg, .. },
+            ) => Some(reg),
+            Fault::Kfunc(
+                K::WrongStruct { arg, .. } | K::WrongArgument { arg, .. } | K::MemoryForObject { arg, .. },
+            )
+            | Fault::Function(F::ArgumentNotContext(arg) | F::ContextExpected { arg, .. }) => argument(arg),
+            Fault::Kfunc(K::NothingToRelease(_)) => Some(Reg::R1),
+            _ => None,
+        });
+        named.or_else(|| Some(path::access(self.failing()?.op?)?.0))
+    }
+}
+
+/// The register of an argument that is counted from 0.
+fn argument(index: u8) -> Option<Reg> {
+    Reg::ARGS.get(usize::from(index)).copied()
+}

@@ -1,0 +1,109 @@
+//! Accesses to the packet that no comparison with its end has made safe.
+
+use bpfv_isa::Reg;
+
+use super::case::Case;
+use super::flow::History;
+use super::path::{StepIdx, VersionIdx};
+use super::words::{bytes, may_be};
+use crate::state::{Kind, Value};
+
+/// A comparison proves nothing about a pointer that may lie further into the packet than this.
+const FURTHEST_OFFSET: u64 = 0xffff;
+
+impl Case<'_, '_> {
+    pub fn outside_packet(&mut self, reg: Reg, off: i32, size: i32) -> Option<()> {
+        let history = self.history_of(reg)?;
+        let (pointer, name) = (self.value_at(&history, 0), self.pointer_name(&history));
+        let (end, proven) = (i64::from(off) + i64::from(size), i64::from(pointer.packet_range().max(0)));
+        if off < 0 {
+            self.label(format!("this lies {} before the pointer that was checked", bytes(-i64::from(off))));
+            return self
+                .help("only bytes at or after a checked pointer are readable; subtract first, then check");
+        }
+        self.label(match proven {
+            0 => format!("nothing shows that {name} is within the packet"),
+            _ => format!("this needs {}, and only {proven} are known to be there", bytes(end)),
+        });
+        if let Some(length) = self.length_of(reg, size) {
+            self.help(
+                "a helper needs room for the largest size that it may be given; check the packet for that \
+                 many bytes, or copy with bpf_skb_load_bytes() or bpf_xdp_load_bytes()",
+            );
+            return self.trace_number(&length, "the size");
+        }
+        let checks = self.packet_checks();
+        let own = checks.iter().filter(|(_, checked)| self.path.value(*checked).id == pointer.id);
+        match own.max_by_key(|&&(step, checked)| (self.path.value(checked).off, step)) {
+            Some(&(step, checked)) => self.futile_check(&history, step, self.path.value(checked), end),
+            None => self.unchecked(&history, checks.first().map(|&(step, _)| step)),
+        }
+    }
+
+    /// Each comparison of a packet pointer with the end, newest first.
+    fn packet_checks(&self) -> Vec<(StepIdx, VersionIdx)> {
+        let kind = |version| self.path.value(version).kind();
+        let checks = self.path.tests().filter_map(|test| match (kind(test.left), kind(test.right?)) {
+            (Kind::Packet, Kind::PacketEnd) | (Kind::PacketMeta, Kind::Packet) => {
+                Some((test.step, test.left))
+            }
+            (Kind::PacketEnd, Kind::Packet) | (Kind::Packet, Kind::PacketMeta) => {
+                Some((test.step, test.right?))
+            }
+            _ => None,
+        });
+        checks.collect()
+    }
+
+    /// The pointer was compared with the end, and yet the access is not covered.
+    fn futile_check(&mut self, history: &History, check: StepIdx, checked: &Value, end: i64) -> Option<()> {
+        if checked.bounds.umax().saturating_add_signed(checked.off.into()) > FURTHEST_OFFSET {
+            let (stage, offset) = self.addend(history)?;
+            let (name, value) = (self.name(&offset, 0, "the offset"), self.value_at(&offset, 0));
+            let text = format!("{name} {}, so the pointer may be past byte {FURTHEST_OFFSET}", may_be(value));
+            self.note(history.0[stage].made?, text);
+            self.note(check, "for such a pointer, this check proves nothing");
+            self.note_origin(&offset);
+            return self.help(format!(
+                "limit {name} before adding it to the pointer, as an unsigned number: to 1500, for example"
+            ));
+        }
+        if let Some(load) = history.0[history.origin()].made.filter(|&load| load > check) {
+            self.note(load, "the pointer is loaded again here, and comes with no range");
+            self.note(check, "this checks the earlier copy");
+            return self.help(
+                "keep the checked pointer in a variable and use that, or check again after loading it",
+            );
+        }
+        let (covered, proven) = (i64::from(checked.off), i64::from(self.value_at(history, 0).packet_range()));
+        if covered < end {
+            self.note(check, format!("this check covers only {}", bytes(covered)));
+            self.help(format!(
+                "compare the end of what is accessed with data_end, {} further than this check does, \
+                 as in `if ((void *)(header + 1) > data_end)`",
+                bytes(end - covered)
+            ))
+        } else if proven < covered {
+            self.note(check, "this check does not hold on the path that gets here");
+            self.help("return when `pointer + size > data_end`, and access the packet only on the other side")
+        } else {
+            None
+        }
+    }
+
+    fn unchecked(&mut self, history: &History, last_check: Option<StepIdx>) -> Option<()> {
+        let varied = (0..history.origin())
+            .find(|&stage| self.value_at(history, stage).id != self.value_at(history, stage + 1).id);
+        let Some(step) = varied.and_then(|stage| history.0[stage].made) else {
+            return self.note_origin(history);
+        };
+        self.note(step, "adding a variable offset makes a new pointer, which needs a check of its own");
+        if let Some(check) = last_check {
+            self.note(check, "this checks another pointer");
+        }
+        self.help(
+            "add the offset once, keep the result in a variable, and compare that plus the size with \
+             data_end; if the source does, put barrier_var() on the variable so that it is not recomputed",
+        )
+    }
+}

@@ -1,0 +1,337 @@
+//! Pointers that may be null, are not trusted, have been lost, or never were pointers.
+
+use bpfv_isa::{AluOp, Cond, Op, Operand, Reg, Width};
+
+use super::Anchor;
+use super::case::Case;
+use super::flow::{History, Link};
+use super::path::{StepIdx, VersionIdx};
+use crate::fault::{Fault, KfuncFault};
+use crate::state::{Flags, Kind, Target, Type};
+
+/// How far after a hoisted addition its null test is looked for.
+const HOISTING_DISTANCE: u32 = 8;
+
+const READ_THROUGH_HELPER: &str = "a number cannot be dereferenced, even if it is an address; read through \
+    it with BPF_CORE_READ() or bpf_probe_read_kernel(), or bpf_probe_read_user() for a user's address";
+const KEEP_POINTERS_WIDE: &str = "keep pointers in 64 bits: convert to a pointer first, as in \
+    `(void *)(long)ctx->data`, and do all arithmetic on that";
+
+impl Case<'_, '_> {
+    pub fn invalid_dereference(&mut self, reg: Reg) -> Option<()> {
+        let history = self.history_of(reg)?;
+        let (value, name) = (self.value_at(&history, 0), self.pointer_name(&history));
+        if value.ty.may_be_null() {
+            return self.nullable(&history);
+        } else if !value.is_scalar() {
+            self.label(format!("{name} is {}, which cannot be dereferenced", self.describe(value)));
+            if value.kind() == Kind::PacketEnd {
+                self.help("data_end may only be compared; read through a pointer derived from data");
+            }
+            return self.note_origin(&history);
+        }
+        self.lost_pointer(&history).or_else(|| self.null_constant(&history)).or_else(|| {
+            self.label(format!("{} is a plain number, not a pointer", name.replace("the pointer", "this")));
+            self.help(READ_THROUGH_HELPER);
+            self.never_a_pointer(&history)
+        })
+    }
+
+    pub fn wrong_argument(&mut self, reg: Reg, expected: &[Type]) -> Option<()> {
+        let history = self.history_of(reg)?;
+        let value = self.value_at(&history, 0);
+        let is_expected = expected.is_empty() || expected.iter().any(|ty| ty.kind == value.kind());
+        if value.ty.may_be_null() && is_expected {
+            return self.nullable(&history);
+        } else if value.kind() == Kind::Btf && is_expected {
+            return self.untrusted(reg);
+        }
+        self.lost_pointer(&history).or_else(|| {
+            let (what, number) = (self.describe(value), reg.number());
+            self.label(match self.variable(&history, 0) {
+                Some(variable) => format!("argument {number}, `{}`, is {what}", variable.name),
+                None => format!("argument {number} is {what}"),
+            });
+            let call = self.call(history.newest().used);
+            match expected.first().map(|ty| ty.kind) {
+                Some(Kind::Btf) if value.is_scalar() => self.help(format!(
+                    "{call} needs a typed kernel pointer: an argument of an fentry, tp_btf or LSM program, \
+                     or what a helper or kfunc returns as one; a cast or a probe read gives only a number"
+                )),
+                Some(Kind::Stack) => self.help(format!(
+                    "{call} needs the program's own memory here; copy the data to a local variable and pass \
+                     its address"
+                )),
+                Some(Kind::Context) => self.help(format!("pass {call} the program's own context, unchanged")),
+                Some(Kind::Map) => self.help(format!(
+                    "pass {call} the address of a map that is declared in the `.maps` section"
+                )),
+                _ => None,
+            };
+            if value.is_scalar() { self.never_a_pointer(&history) } else { self.note_origin(&history) }
+        })
+    }
+
+    fn null_constant(&mut self, history: &History) -> Option<()> {
+        Some(()).filter(|()| self.value_at(history, history.origin()).is_null())?;
+        Some(()).filter(|()| self.value_at(history, 0).as_const().is_some())?;
+        self.label(format!("{} is NULL on this path", self.pointer_name(history)));
+        self.note_origin(history);
+        self.help(
+            "test the pointer itself for NULL before this use; the verifier follows every path, and \
+             cannot tell that another condition rules this one out",
+        )
+    }
+
+    fn never_a_pointer(&mut self, history: &History) -> Option<()> {
+        let (anchor, how) = self.origin(history)?;
+        let (origin, name) = (history.origin(), self.name(history, history.origin(), "the value"));
+        let holder = self.path.loaded_from(history.root()).map(|(base, _)| self.path.value(base).kind());
+        let remark = match (self.callee(history.0[origin].made), holder, &anchor) {
+            (Some("bpf_get_current_task"), ..) => {
+                self.help("get the task from bpf_get_current_task_btf(), which returns a typed pointer");
+                ", which returns a plain number"
+            }
+            (_, _, Anchor::Function(_)) => {
+                self.help(
+                    "declare the parameter as a pointer to a type of known size, or make the function static",
+                );
+                ", and is declared as a number"
+            }
+            (Some(_), ..) => ", which returns a plain number",
+            (_, Some(Kind::MapValue), _) => ", and maps hold only numbers",
+            (_, Some(_), _) => " as a plain number",
+            _ => "",
+        };
+        self.note_on(anchor, format!("{name} {how}{remark}"))
+    }
+
+    /// If a number was once a pointer, says what happened to it.
+    pub fn lost_pointer(&mut self, history: &History) -> Option<()> {
+        let older = history.position(|stage| !self.path.value(stage.version).is_scalar())?;
+        let stage = history.0[older.checked_sub(1)?];
+        let (step, pointer, name) = (stage.made?, self.value_at(history, older), self.pointer_name(history));
+        let call = self.call(step);
+        let is_slice = matches!(pointer.target, Target::Mem { dynptr, .. } if dynptr.is_some());
+        let (state, event, help) = match stage.link {
+            Link::Test => (
+                "is NULL on this path",
+                "this test finds it NULL, and the path goes on".to_owned(),
+                "use the pointer only where the test has shown that it is not NULL",
+            ),
+            Link::Effect if pointer.ty.is_packet_or_end() => (
+                "no longer points into the packet",
+                format!("{call} may move the packet, so every pointer into it is lost"),
+                "after the call, load data and data_end from the context again and repeat the bounds \
+                 check; or read what you need before the call",
+            ),
+            Link::Effect if is_slice => (
+                "is no longer valid",
+                format!("{call} ends the life of every slice of its dynptr"),
+                "finish with the slice before this call, or take a new one after it",
+            ),
+            Link::Effect if pointer.ty.is_non_owning() => (
+                "is no longer valid",
+                format!("after {call}, another program may free the node"),
+                "use the node only while the lock is held, or keep it with bpf_refcount_acquire()",
+            ),
+            Link::Effect => (
+                "has been released",
+                format!("{call} releases it, and every copy of it"),
+                "release it once on each path, after its last use",
+            ),
+            Link::Resize => {
+                ("is a plain number", "the pointer is cut to 32 bits here".to_owned(), KEEP_POINTERS_WIDE)
+            }
+            Link::Arithmetic(_) => (
+                "is a plain number",
+                "this arithmetic turns the pointer into a number".to_owned(),
+                "only adding or subtracting a number keeps a pointer; compute an offset, and add that",
+            ),
+            Link::Copy | Link::Origin => return None,
+        };
+        self.label(format!("{name} {state}"));
+        self.note(step, event);
+        self.note_origin(history);
+        self.help(help)
+    }
+
+    fn nullable(&mut self, history: &History) -> Option<()> {
+        let name = self.pointer_name(history);
+        self.label(format!("{name} may be NULL here"));
+        self.help(format!("test {name} for NULL first, and use it only where it is not"));
+        let (anchor, how) = self.origin(history)?;
+        let subject = self.name(history, history.origin(), "the pointer");
+        if matches!(anchor, Anchor::Function(_)) {
+            self.note_on(anchor, format!("{subject} {how}"));
+            return self.help(format!(
+                "a global function is verified without its callers, so any pointer may be NULL; test \
+                 {subject} in the function, or make the function static, or from Linux 6.8 tag the \
+                 parameter __arg_nonnull"
+            ));
+        }
+        let is_result = self.callee(history.0[history.origin()].made).is_some();
+        let remark = if is_result { "which may return NULL" } else { "and may be NULL" };
+        self.note_on(anchor, format!("{subject} {how}, {remark}"));
+        let test = self.test_of_twin(history.root())?;
+        self.note(test, "this tests an earlier result, which says nothing about the new one");
+        self.help("get the pointer once, keep it in a variable, and test and use that variable")
+    }
+
+    /// A null test of another result of the same call with the same key, or another load of the same field.
+    fn test_of_twin(&self, root: VersionIdx) -> Option<StepIdx> {
+        let (path, value) = (self.path, self.path.value(root));
+        let call = |version: VersionIdx| {
+            let step = path[version].step()?;
+            let key = path.value(path.steps[step].reg(Reg::R2));
+            Some((self.callee(Some(step))?, key.target, key.off))
+        };
+        let twin = path.tests().find(|test| {
+            let other = path.history(test.left, test.step).root();
+            other != root
+                && path.value(test.left).same_origin(value)
+                && (call(root).is_some() && call(root) == call(other)
+                    || path.are_loads_of_one_place(root, other))
+        });
+        twin.map(|test| test.step)
+    }
+
+    pub fn untrusted(&mut self, reg: Reg) -> Option<()> {
+        let history = self.history_of(reg)?;
+        let (value, name) = (self.value_at(&history, 0), self.pointer_name(&history));
+        if value.kind() != Kind::Btf {
+            return self.wrong_argument(reg, &[Kind::Btf.plain()]);
+        } else if value.ty.may_be_null() && !value.ty.has(Flags::UNTRUSTED) {
+            return self.nullable(&history);
+        }
+        let path = self.path;
+        let is_protected = |stage: usize| path.value(history.0[stage].version).ty.has(Flags::RCU);
+        if is_protected(0) {
+            self.label(format!("{name} is protected only by RCU"));
+            self.help("take a reference first, as with bpf_task_acquire(), and release it afterwards");
+            return self.note_origin(&history);
+        }
+        self.label(format!("{name} is not trusted"));
+        if let Some(older) = (1..history.0.len()).find(|&stage| is_protected(stage)) {
+            let step = history.0[older - 1].made?;
+            self.note(step, format!("{} ends its protection", self.call(step)));
+            self.help("use the pointer before the RCU section ends, or take a reference inside it");
+            return self.note_origin(&history);
+        }
+        let (anchor, how) = self.origin(&history)?;
+        let subject = self.name(&history, history.origin(), "the pointer");
+        let needs_reference = matches!(
+            self.rejection.cause(),
+            Fault::Kfunc(KfuncFault::ArgumentNotTrusted { what, .. }) if !what.contains("rcu")
+        );
+        let load = self.path.loaded_from(history.root()).and(history.0[history.origin()].made);
+        if !needs_reference
+            && self.program.is_sleepable()
+            && load.is_some_and(|load| !self.is_under_rcu(load))
+        {
+            self.note_on(anchor, format!("{subject} {how} outside an RCU section"));
+            return self.help(
+                "this program may sleep, so RCU does not protect it by itself; load and use the pointer \
+                 between bpf_rcu_read_lock() and bpf_rcu_read_unlock()",
+            );
+        }
+        self.note_on(anchor, format!("{subject} {how}, with no promise that it stays valid"));
+        self.help(
+            "pass a pointer that the kernel vouches for: an argument of a tp_btf, LSM or struct_ops \
+             program, or one acquired from a kfunc such as bpf_task_from_pid()",
+        )
+    }
+
+    pub fn pointer_arithmetic(&mut self) -> Option<()> {
+        let step = self.failing()?;
+        let Op::Alu { width, op, dst, src } = step.op? else { return None };
+        let operands = [Some(dst), if let Operand::Reg(src) = src { Some(src) } else { None }];
+        let is_pointer = |reg: &Reg| !self.path.value(step.reg(*reg)).is_scalar();
+        let pointers: Vec<Reg> = operands.into_iter().flatten().filter(is_pointer).collect();
+        let history = self.history_of(*pointers.first()?)?;
+        let (pointer, name) = (self.value_at(&history, 0), self.name(&history, 0, "this"));
+        let is_cast = width == Width::W32 || (op, src) == (AluOp::Lsh, Operand::Imm(32));
+        if pointers.len() == 2 && op == AluOp::Or {
+            self.label("the compiler has merged two NULL tests into one `|`");
+            self.help(
+                "test each pointer in an `if` of its own, with barrier_var() on the second between them",
+            );
+            let other = self.history_of(pointers[1])?;
+            self.note_origin(&other);
+        } else if is_cast {
+            self.label(format!("{name} is {}, and is cut to 32 bits here", self.describe(pointer)));
+            self.help(KEEP_POINTERS_WIDE);
+        } else if pointer.kind() == Kind::PacketEnd {
+            self.label(format!("{name} is the end of the packet, which cannot be moved"));
+            self.help(
+                "add the length to the data pointer, and compare that with data_end as it is: \
+                 `if (data + len > data_end)`",
+            );
+        } else if pointer.ty.may_be_null() {
+            self.nullable(&history);
+            if let Some(test) = self.null_test_ahead(&history) {
+                self.note_on(test, "the test comes after the addition; the compiler may have swapped them");
+                self.help("test for NULL first; if the source does, put barrier_var() on the pointer after the test");
+            }
+            return Some(());
+        } else if op == AluOp::Or && pointer.kind() == Kind::Stack {
+            self.label("`|` on a stack address, which the compiler may have made of an addition");
+            self.help(
+                "pass the address through barrier_var() before adding to it, so that its alignment is hidden",
+            );
+        } else {
+            self.label(format!(
+                "{name} is {}, which does not allow `{}`",
+                self.describe(pointer),
+                op.symbol()
+            ));
+        }
+        self.note_origin(&history)
+    }
+
+    /// A test of a copy of a nullable pointer, just after the failing instruction.
+    fn null_test_ahead(&self, history: &History) -> Option<Anchor> {
+        let (step, id) = (self.failing()?, self.value_at(history, 0).id);
+        let mut ahead = (1..=HOISTING_DISTANCE).map(|distance| bpfv_isa::InsnIdx(step.at.0 + distance));
+        let test = ahead.find(|&at| {
+            matches!(self.op_at(at), Some(Op::Branch { cond: Cond::Eq | Cond::Ne, dst, src: Operand::Imm(0), .. })
+                if self.path.value(step.reg(dst)).id == id)
+        });
+        test.map(Anchor::Insn)
+    }
+
+    /// A pointer that has to stay at the start of its object has not.
+    pub fn moved_pointer(&mut self, reg: Reg) -> Option<()> {
+        let history = self.history_of(reg)?;
+        let moved = history.position(|stage| matches!(stage.link, Link::Arithmetic(_)))?;
+        let pointer = self.value_at(&history, 0);
+        self.label(format!("this pointer is no longer at the start of {}", self.memory(pointer, 0)));
+        if pointer.kind() == Kind::Context && self.failing()?.op.and_then(super::path::access).is_some() {
+            self.help(
+                "read each field as `ctx->field`, not through a computed address; if the source does, the \
+                 compiler has merged two reads, so put `asm volatile(\"\" ::: \"memory\")` after each",
+            );
+        }
+        self.note(history.0[moved].made?, "an offset is added to it here")
+    }
+
+    pub fn uninitialized(&mut self, reg: Reg) -> Option<()> {
+        let step = self.failing()?;
+        match step.op? {
+            Op::Exit => {
+                self.label("nothing has been returned on this path");
+                return self.help("declare the function to return int, and return a value on every path");
+            }
+            Op::Call(_) => {
+                self.help("pass every argument that the function takes, and initialise each on every path");
+                return self.label(format!("argument {} has no value", reg.number()));
+            }
+            _ => self.label(format!("{reg} has no value")),
+        };
+        let version = &self.path[step.reg(reg)];
+        let call = version.step().filter(|_| version.place.frame == step.frame)?;
+        let is_callers = self.path.steps[call].frame == step.frame && self.callee(Some(call)).is_some();
+        Some(()).filter(|()| is_callers)?;
+        self.note(call, format!("{} leaves no value in {reg}", self.call(call)))
+    }
+}
