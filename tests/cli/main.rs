@@ -2,9 +2,11 @@
 
 mod compare;
 mod dump;
+mod explain;
 mod filter;
 mod habits;
 mod run;
+mod profile;
 mod seccomp;
 mod verify;
 

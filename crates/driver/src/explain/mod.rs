@@ -45,6 +45,13 @@ pub(crate) fn explain(object: &Prepared, linked: &Linked, rejection: &Rejection)
     {
         failure.add_cause(caller, note);
     }
+    if let (None, Some(btf)) = (&program.btf, &linked.program.btf)
+        && let Err(refusal) = bpfv_verifier::check_btf(btf, object.kernel().rules())
+    {
+        let text =
+            format!("this kernel refuses the object's BTF, so the loader goes on without it: {refusal}");
+        failure.remarks.push(Remark { insn: None, text });
+    }
     if at.is_some() && failure.at.is_none() && !source.has_lines() {
         failure.remarks.push(Remark { insn: None, text: source.how_to_get_lines().to_owned() });
     }

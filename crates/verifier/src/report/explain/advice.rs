@@ -95,6 +95,7 @@ pub(super) fn for_fault(fault: &Fault) -> &'static str {
             HelperNeedsGpl => USE_GPL,
             HelperNotAllowedAtHook | HelperNeedsTrampoline => "attach the program to a hook that allows this helper",
             HelperMightSleep | HelperSleepsInSection => SLEEP,
+            TimerOnRealTimeKernel => "a real-time kernel has no BPF timers; use a bpf_wq, or a timer in user space",
             VoidHookHasNoResult => "this hook has no result; do not set one",
             WrongArgumentType | WrongArgumentStruct => "pass the kind of value that the message expects; a cast \
                 does not change what the verifier knows",
@@ -273,6 +274,7 @@ pub(super) fn for_fault(fault: &Fault) -> &'static str {
             StackTooLargeForTailCall => "make the tail call from the main function, or keep its callers under 256 \
                 bytes of stack",
             CallChainTooDeep => FEWER_CALLS,
+            NoFunctionToCompile => "take the address only of the start of a function",
             MissingKfunc => "call the function only where bpf_ksym_exists() says that the kernel has it",
             SignedArenaLoad => "load the value as unsigned and extend it afterwards, or compile with -mcpu=v3",
             CallsExceptionCallback => "reach the exception callback only through bpf_throw()",

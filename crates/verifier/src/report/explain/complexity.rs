@@ -54,7 +54,9 @@ impl Case<'_, '_> {
     }
 
     fn obstacle_name(&self, obstacle: &Obstacle) -> String {
-        obstacle.variable(self.variables).map_or(obstacle.location.to_string(), |it| format!("`{}`", it.name))
+        obstacle
+            .variable(self.variables)
+            .map_or(format!("the value in {}", obstacle.location), |it| format!("`{}`", it.name))
     }
 
     /// A loop that is meant to be verified in a few rounds, and is not.

@@ -17,7 +17,7 @@ pub(super) enum Link {
     Copy,
     /// A comparison taught something about it.
     Test,
-    /// A call changed it, though it did not write the cell.
+    /// A call or a store changed it, though it did not write the cell.
     Effect,
     /// Its width changed, as for a cast.
     Resize,
@@ -107,6 +107,9 @@ impl Path {
             return match op {
                 Op::Branch { .. } => Some((Link::Test, version.replaced)),
                 Op::Call(_) | Op::Exit => Some((Link::Effect, version.replaced)),
+                Op::Store { .. } if version.value.ty != self.value(version.replaced).ty => {
+                    Some((Link::Effect, version.replaced))
+                }
                 Op::Atomic { .. } => None,
                 _ => Some((Link::Copy, version.replaced)),
             };

@@ -152,6 +152,9 @@ impl Case<'_, '_> {
             }
 
             Fault::Resource(ResourceFault::UnreleasedReference { acquired_at, .. }) => self.leak(acquired_at),
+            Fault::Call(C::DynptrNotInitialized(_)) | Fault::Kfunc(K::IteratorNotInitialized { .. }) => {
+                self.missing_stack_object()
+            }
             Fault::Resource(ref fault) if resource::is_about_section(fault) => self.inside_section(),
             Fault::Call(C::HelperSleepsInSection { .. }) | Fault::Kfunc(K::SleepsInSection { .. }) => {
                 self.inside_section()

@@ -32,7 +32,10 @@ impl Case<'_, '_> {
         let newest = self.value_at(history, 0);
         let path = self.path;
         let span = |stage: usize| spread(path.value(history.0[stage].version));
-        let is_test = |stage: usize| history.0[stage].link == Link::Test && span(stage) < span(stage + 1);
+        let tells = |stage: usize| range(path.value(history.0[stage].version)) != range(&Value::unknown());
+        let is_test = |stage: usize| {
+            history.0[stage].link == Link::Test && span(stage) < span(stage + 1) && tells(stage)
+        };
         let checked = (0..history.origin()).find(|&stage| is_test(stage));
         if let Some(stage) = checked {
             let (name, value) = (self.name(history, stage, noun), self.value_at(history, stage));
@@ -246,7 +249,8 @@ impl Case<'_, '_> {
     pub fn wild_size(&mut self, reg: Reg) -> Option<()> {
         let size = self.history_of(reg)?;
         let (name, value) = (self.name(&size, 0, "the size"), self.value_at(&size, 0));
-        let fault = if value.bounds.smin() < 0 { "may be negative".to_owned() } else { may_be(value) };
+        let is_signed = value.bounds.smin() < 0 && value.as_const().is_none();
+        let fault = if is_signed { "may be negative".to_owned() } else { may_be(value) };
         self.label(format!("{name} {fault}"));
         self.help(format!(
             "keep {name} in an unsigned 64-bit variable, and limit it to the size of the buffer before the call"
@@ -266,11 +270,17 @@ impl Case<'_, '_> {
 
     pub fn zero_size(&mut self, reg: Reg) -> Option<()> {
         let size = self.history_of(reg)?;
-        self.label(format!("{} may be 0", self.name(&size, 0, "the size")));
+        let name = self.name(&size, 0, "the size");
+        if self.value_at(&size, 0).is_null() {
+            self.label(format!("{name} is 0"));
+            self.help("pass a size of at least 1, or skip the call");
+            return self.note_origin(&size);
+        }
+        self.label(format!("{name} may be 0"));
         let is_of_size = |test: &Test| self.path.history(test.left, test.step).root() == size.root();
         let test =
             self.path.tests().find(|test| matches!(test.cond, Cond::Eq | Cond::Ne) && is_of_size(test));
-        if let Some(test) = test.filter(|_| self.value_at(&size, 0).as_const().is_none()) {
+        if let Some(test) = test {
             self.note(test.step, "this kernel learns no lower bound from this test");
         }
         self.note_origin(&size)

@@ -40,6 +40,11 @@ impl Version {
         (self.after as usize).checked_sub(1)
     }
 
+    /// Whether it is part of a dynptr, an iterator or saved flags.
+    pub fn is_object(&self) -> bool {
+        self.bytes.is_special() && !self.is_spill()
+    }
+
     pub fn is_spill(&self) -> bool {
         self.bytes.is_spill()
     }
@@ -112,6 +117,11 @@ impl Path {
             after: 0,
         };
         Path { steps: Vec::new(), versions: vec![nothing], skipped }
+    }
+
+    /// What a cell holds at the end of the path.
+    pub fn latest(&self, place: Place) -> Option<&Version> {
+        self.versions.iter().rfind(|version| version.place == place)
     }
 
     /// Replays a verification and gives the path on which it stopped. It is empty if it cannot be kept.
@@ -215,9 +225,7 @@ impl Recorder {
         let op = Op::decode(&machine.program.insns[at.index()..]).ok();
         let version_of = |place| self.current[index_of(place)].0;
         let slot = op.and_then(access).and_then(|(base, off)| {
-            let pointer = Some(machine.reg(base)).filter(|pointer| pointer.kind() == Kind::Stack)?;
-            let off = offset(pointer, off).filter(|off| (-i64::from(STACK_BYTES)..0).contains(off))?;
-            let place = Place { frame: pointer.frame(), cell: Cell::Slot(SlotIdx::at(off as i32)) };
+            let place = stack_slot(machine.reg(base), off)?;
             Some((place, version_of(place)))
         });
         let regs = Reg::ALL.map(|reg| version_of(Place { frame, cell: Cell::Reg(reg) }));
@@ -262,4 +270,11 @@ pub(super) fn access(op: Op) -> Option<(Reg, i16)> {
 /// How far into its object an access through `pointer` lies, if that is fixed.
 pub(super) fn offset(pointer: &Value, off: i16) -> Option<i64> {
     pointer.bounds.as_const()?.cast_signed().checked_add(i64::from(pointer.off) + i64::from(off))
+}
+
+/// The slot that an access through `pointer` starts in, if it is a fixed one.
+pub(super) fn stack_slot(pointer: &Value, off: i16) -> Option<Place> {
+    let is_on_stack = |off: &i64| pointer.kind() == Kind::Stack && (-i64::from(STACK_BYTES)..0).contains(off);
+    let off = offset(pointer, off).filter(is_on_stack)?;
+    Some(Place { frame: pointer.frame(), cell: Cell::Slot(SlotIdx::at(off as i32)) })
 }

@@ -40,10 +40,12 @@ impl Case<'_, '_> {
     pub fn wrong_argument(&mut self, reg: Reg, expected: &[Type]) -> Option<()> {
         let history = self.history_of(reg)?;
         let value = self.value_at(&history, 0);
-        let is_expected = expected.is_empty() || expected.iter().any(|ty| ty.kind == value.kind());
+        let is_alike =
+            |ty: &Type| ty.kind == value.kind() && ty.has(Flags::PERCPU) == value.ty.has(Flags::PERCPU);
+        let is_expected = expected.is_empty() || expected.iter().any(is_alike);
         if value.ty.may_be_null() && is_expected {
             return self.nullable(&history);
-        } else if value.kind() == Kind::Btf && is_expected {
+        } else if value.ty.kind == Kind::Btf && value.ty.has(Flags::UNTRUSTED) && is_expected {
             return self.untrusted(reg);
         }
         self.lost_pointer(&history).or_else(|| {
@@ -53,12 +55,12 @@ impl Case<'_, '_> {
                 None => format!("argument {number} is {what}"),
             });
             let call = self.call(history.newest().used);
-            match expected.first().map(|ty| ty.kind) {
+            match expected.first().filter(|ty| !ty.has(Flags::PERCPU)).map(|ty| ty.kind) {
                 Some(Kind::Btf) if value.is_scalar() => self.help(format!(
                     "{call} needs a typed kernel pointer: an argument of an fentry, tp_btf or LSM program, \
                      or what a helper or kfunc returns as one; a cast or a probe read gives only a number"
                 )),
-                Some(Kind::Stack) => self.help(format!(
+                Some(Kind::Stack) if expected.iter().all(|ty| ty.kind != Kind::Dynptr) => self.help(format!(
                     "{call} needs the program's own memory here; copy the data to a local variable and pass \
                      its address"
                 )),
@@ -73,10 +75,16 @@ impl Case<'_, '_> {
     }
 
     fn null_constant(&mut self, history: &History) -> Option<()> {
-        Some(()).filter(|()| self.value_at(history, history.origin()).is_null())?;
-        Some(()).filter(|()| self.value_at(history, 0).as_const().is_some())?;
+        if !self.path.value(history.root()).is_null() || self.value_at(history, 0).as_const().is_none() {
+            return None;
+        }
         self.label(format!("{} is NULL on this path", self.pointer_name(history)));
-        self.note_origin(history);
+        if let Some((anchor, how)) = self.origin(history) {
+            let is_from_call = self.callee(history.0[history.origin()].made).is_some();
+            let how =
+                if is_from_call { how + ", and on this path is NULL" } else { "is set to NULL".to_owned() };
+            self.note_on(anchor, format!("{} {how}", self.name(history, history.origin(), "the pointer")));
+        }
         self.help(
             "test the pointer itself for NULL before this use; the verifier follows every path, and \
              cannot tell that another condition rules this one out",
@@ -84,7 +92,7 @@ impl Case<'_, '_> {
     }
 
     fn never_a_pointer(&mut self, history: &History) -> Option<()> {
-        let (anchor, how) = self.origin(history)?;
+        let (anchor, how) = self.origin(history).filter(|_| self.path.value(history.root()).is_scalar())?;
         let (origin, name) = (history.origin(), self.name(history, history.origin(), "the value"));
         let holder = self.path.loaded_from(history.root()).map(|(base, _)| self.path.value(base).kind());
         let remark = match (self.callee(history.0[origin].made), holder, &anchor) {
@@ -111,7 +119,8 @@ impl Case<'_, '_> {
         let older = history.position(|stage| !self.path.value(stage.version).is_scalar())?;
         let stage = history.0[older.checked_sub(1)?];
         let (step, pointer, name) = (stage.made?, self.value_at(history, older), self.pointer_name(history));
-        let call = self.call(step);
+        let is_store = matches!(self.path.op(Some(step)), Some(Op::Store { .. }));
+        let call = if is_store { "this write".to_owned() } else { self.call(step) };
         let is_slice = matches!(pointer.target, Target::Mem { dynptr, .. } if dynptr.is_some());
         let (state, event, help) = match stage.link {
             Link::Test => (
@@ -128,7 +137,7 @@ impl Case<'_, '_> {
             Link::Effect if is_slice => (
                 "is no longer valid",
                 format!("{call} ends the life of every slice of its dynptr"),
-                "finish with the slice before this call, or take a new one after it",
+                "finish with the slice before its dynptr is changed or released, or take a new one afterwards",
             ),
             Link::Effect if pointer.ty.is_non_owning() => (
                 "is no longer valid",
@@ -175,7 +184,7 @@ impl Case<'_, '_> {
         self.note_on(anchor, format!("{subject} {how}, {remark}"));
         let test = self.test_of_twin(history.root())?;
         self.note(test, "this tests an earlier result, which says nothing about the new one");
-        self.help("get the pointer once, keep it in a variable, and test and use that variable")
+        self.help("test this result too; or get the pointer once, and test and use that one variable")
     }
 
     /// A null test of another result of the same call with the same key, or another load of the same field.
@@ -330,8 +339,7 @@ impl Case<'_, '_> {
         };
         let version = &self.path[step.reg(reg)];
         let call = version.step().filter(|_| version.place.frame == step.frame)?;
-        let is_callers = self.path.steps[call].frame == step.frame && self.callee(Some(call)).is_some();
-        Some(()).filter(|()| is_callers)?;
-        self.note(call, format!("{} leaves no value in {reg}", self.call(call)))
+        let callee = self.callee(Some(call)).filter(|_| self.path.steps[call].frame == step.frame)?;
+        self.note(call, format!("{callee}() leaves no value in {reg}"))
     }
 }

@@ -1,10 +1,10 @@
 //! References that are not given back, and what may not happen inside a lock or critical section.
 
-use bpfv_isa::InsnIdx;
+use bpfv_isa::{InsnIdx, Reg};
 
 use super::Anchor;
 use super::case::Case;
-use super::path::StepIdx;
+use super::path::{StepIdx, Version, stack_slot};
 use crate::fault::{Fault, ResourceFault};
 
 /// What gives back the reference that a function acquires, by the start of that function's name.
@@ -81,6 +81,21 @@ impl Case<'_, '_> {
         if made == Some(since) { None } else { self.note(test.step, text) }
     }
 
+    /// The dynptr or iterator that an argument points to is not there: says what last happened to its slot.
+    pub fn missing_stack_object(&mut self) -> Option<()> {
+        let step = self.failing()?;
+        let was_held = |version: &&Version| self.path[version.replaced].is_object() && !version.is_object();
+        let (pointer, ended) = Reg::ARGS.into_iter().find_map(|reg| {
+            let place = stack_slot(self.path.value(step.reg(reg)), 0)?;
+            Some((self.history_of(reg)?, self.path.latest(place).filter(was_held)?.step()?))
+        })?;
+        self.label(format!("what {} points to is gone", self.pointer_name(&pointer)));
+        match self.callee(Some(ended)) {
+            Some(callee) => self.note(ended, format!("{callee}() releases or overwrites it")),
+            None => self.note(ended, "it is overwritten here"),
+        }
+    }
+
     /// The sections that are open before a step, outermost first.
     fn open_sections(&self, before: StepIdx) -> Vec<(StepIdx, Section)> {
         let mut open: Vec<(StepIdx, Section)> = Vec::new();
@@ -105,7 +120,9 @@ impl Case<'_, '_> {
             open.iter().rev().find(|(_, section)| message.contains(section.0.trim_start_matches("bpf_")));
         let &(opened, (opener, closer, event)) = named.or(open.last())?;
         self.note(opened, format!("{event} here"));
-        match (self.callee_at(failing.at), self.rejection.cause()) {
+        let is_leaving =
+            matches!(self.rejection.cause(), Fault::Resource(ResourceFault::LeavesInsideSection { .. }));
+        match (self.callee_at(failing.at).filter(|_| !is_leaving), self.rejection.cause()) {
             (
                 _,
                 Fault::Resource(ResourceFault::UnlockOfAnotherLock(_) | ResourceFault::UnlockOutOfOrder(_)),

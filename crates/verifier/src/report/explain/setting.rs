@@ -1,6 +1,6 @@
 //! Faults whose cause is a declaration: the program's type and hook, its licence, a constant.
 
-use bpfv_abi::{AttachType, Program, ProgramType};
+use bpfv_abi::{Program, ProgramType};
 use bpfv_btf::Type;
 use bpfv_isa::{Insn, Reg, Size, opcode};
 
@@ -80,6 +80,9 @@ impl<'p> Case<'_, 'p> {
         let program_type = self.analysis.hook.program_type;
         let Some(field) = self.context_field(off) else {
             self.found.notes.push(type_note(self.program));
+            if program_type == ProgramType::Tracepoint && !write && (0..8).contains(&off) {
+                self.help("the common fields in a tracepoint's first 8 bytes cannot be read; its own start after them");
+            }
             return self
                 .label(format!("a {program_type} program's context allows no such access at offset {off}"));
         };
@@ -107,7 +110,7 @@ impl<'p> Case<'_, 'p> {
         self.found.notes.push(type_note(self.program));
         if program_type == ProgramType::SocketFilter && field.starts_with("data") {
             self.help("read the packet with bpf_skb_load_bytes(), or make this a tc or XDP program");
-        } else if self.analysis.hook.attach_type != AttachType::CgroupInetIngress {
+        } else if matches!(program_type, ProgramType::CgroupSock | ProgramType::CgroupSockAddr) {
             self.help("use a field that this hook offers; IPv4 and IPv6 hooks each have their own");
         }
         Some(())
@@ -147,7 +150,7 @@ impl<'p> Case<'_, 'p> {
         let is_frozen = |reg: &Reg| {
             let pointer = self.path.value(step.reg(*reg));
             pointer.kind() == Kind::MapValue
-                && pointer.map().is_some_and(|map| !self.analysis.map(map).is_writable())
+                && pointer.map().is_some_and(|map| !self.analysis.maps.get(map).is_writable())
         };
         let (reg, off) = access(step.op?).or_else(|| Some((Reg::ARGS.into_iter().find(is_frozen)?, 0)))?;
         let pointer = self.path.value(step.reg(reg));

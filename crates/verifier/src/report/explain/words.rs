@@ -104,6 +104,9 @@ impl<'p> Case<'_, 'p> {
             return format!("the global `{global}`");
         }
         match (pointer.kind(), pointer.map(), pointer.btf_type()) {
+            (Kind::MapValue, Some(map), _) if self.analysis.maps.def(map).name.starts_with('.') => {
+                "a global".to_owned()
+            }
             (Kind::MapValue, Some(map), _) => format!("an entry of `{}`", self.analysis.maps.def(map).name),
             (Kind::Btf, _, Some(ty)) => format!("a `struct {}`", self.analysis.types.name(ty)),
             (Kind::Context, ..) => "the context".to_owned(),
@@ -153,6 +156,9 @@ impl<'p> Case<'_, 'p> {
                     }
                     None => format!("is read from {}", self.memory(self.path.value(step.reg(base)), off)),
                 }
+            }
+            Op::LoadImm64 { .. } if version.value.kind() == Kind::MapValue => {
+                format!("is the address of {}", self.memory(&version.value, 0))
             }
             Op::Alu { op: AluOp::Mov, .. } | Op::LoadImm64 { .. } | Op::Store { .. } => {
                 format!("is set to {}", self.describe(&version.value))
