@@ -5,8 +5,8 @@ mod dump;
 mod explain;
 mod filter;
 mod habits;
-mod run;
 mod profile;
+mod run;
 mod seccomp;
 mod verify;
 
