@@ -9,7 +9,7 @@ use crate::program;
 use crate::report::{Log, LogLevel};
 use crate::target::Kernel;
 
-/// How to verify. No option changes a verdict or a count.
+/// How to verify. No option but `insn_limit` changes a verdict or a count.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
@@ -19,11 +19,18 @@ pub struct Options {
     pub skip_settled_backtracking: bool,
     /// Resets the id map by its length, not by clearing it. Off only to measure what that is worth.
     pub reset_id_map_by_length: bool,
+    /// Gives up after this many instructions. Below the kernel's limit only to bound the time of a fuzzer.
+    pub insn_limit: u32,
 }
 
 impl Default for Options {
     fn default() -> Options {
-        Options { log_level: None, skip_settled_backtracking: true, reset_id_map_by_length: true }
+        Options {
+            log_level: None,
+            skip_settled_backtracking: true,
+            reset_id_map_by_length: true,
+            insn_limit: Stats::INSN_LIMIT,
+        }
     }
 }
 

@@ -227,6 +227,7 @@ impl Search {
     }
 
     /// Takes a checkpoint that keeps missing out of its bucket, where it follows `newer`.
+    #[inline(never)]
     pub(super) fn evict(&mut self, id: CheckpointId, newer: Option<CheckpointId>, rules: &PathRules) {
         let checkpoints = &mut self.checkpoints;
         checkpoints[id].is_evicted = true;

@@ -80,9 +80,15 @@ impl Comparison<'_> {
         if self.strictness != Strictness::Marked {
             return self.check_whole_frame(old, current, at);
         }
-        for reg in regs_in(old.read.regs) {
-            if !self.covers(old.reg(reg), current.reg(reg), old.precise.regs & bit(reg) != 0) {
-                return Err(Cell::Reg(reg));
+        let mut regs = old.read.regs;
+        while regs != 0 {
+            let index = regs.trailing_zeros() as usize;
+            regs &= regs - 1;
+            let (ours, theirs) = (old.regs[index], current.regs[index]);
+            if ours != theirs.without_id_mark()
+                && !self.covers(ours, theirs, old.precise.regs >> index & 1 != 0)
+            {
+                return Err(Cell::Reg(bpfv_isa::Reg::ALL[index]));
             }
         }
         match slots_in(old.read.slots).find(|&slot| !self.covers_slot(old, current, slot)) {
@@ -121,7 +127,7 @@ impl Comparison<'_> {
     #[inline(always)]
     fn covers_slot(&mut self, old: &Frame, current: &Frame, index: SlotIdx) -> bool {
         let (ours, theirs) = (old.slot(index), current.slot(index));
-        if ours == theirs && !ours.value.has_id() {
+        if ours == theirs.without_id_mark() {
             return true;
         } else if ours.bytes == theirs.bytes && ours.bytes.is_spill() {
             return self.covers(ours.value, theirs.value, old.precise.slots & index.bit() != 0);
@@ -178,7 +184,7 @@ impl Comparison<'_> {
         if old.is_scalar() && !is_precise {
             return current.is_scalar();
         }
-        old == current && !old.has_id() || self.covers_value(old, current)
+        old == current.without_id_mark() || self.covers_value(old, current)
     }
 
     #[inline(never)]

@@ -73,8 +73,8 @@ impl History {
 
     /// Makes the entry of the instruction that is processed as number `count`.
     #[inline(always)]
-    pub fn add(&mut self, at: InsnIdx, previous: Option<InsnIdx>, note: Note, count: u32) {
-        self.entries.push(Entry { at, previous: previous.unwrap_or(at), note, walked: CellSet::EMPTY });
+    fn add(&mut self, at: InsnIdx, previous: InsnIdx, note: Note, count: u32) {
+        self.entries.push(Entry { at, previous, note, walked: CellSet::EMPTY });
         self.last_made = count;
     }
 
@@ -92,13 +92,21 @@ impl History {
 }
 
 impl Machine<'_> {
+    /// Gives the current instruction, a jump point, an entry that says where the path came from.
+    #[inline(always)]
+    pub(super) fn record_arrival(&mut self) {
+        self.search.history.add(self.at, self.previous.unwrap_or(self.at), Note::None, self.search.insns);
+    }
+
     /// Gives the current instruction an entry. It gets at most one each time that it runs.
     #[inline(always)]
     pub fn add_to_history(&mut self, note: Note) {
         let history = &mut self.search.history;
-        match history.entries.last_mut() {
-            Some(entry) if history.last_made == self.search.insns => entry.note = note,
-            _ => history.add(self.at, self.previous, note, self.search.insns),
+        if history.last_made != self.search.insns {
+            // Only a jump point is reached from anywhere but the slot before, and it has its entry already.
+            history.add(self.at, InsnIdx(self.at.0.saturating_sub(1)), note, self.search.insns);
+        } else if let Some(entry) = history.entries.last_mut() {
+            entry.note = note;
         }
     }
 }

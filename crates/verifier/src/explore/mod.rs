@@ -17,6 +17,7 @@ mod run;
 mod suspect;
 mod worklist;
 
+use bpfv_abi::Program;
 use bpfv_isa::Reg;
 
 pub(crate) use history::{Linked, Note};
@@ -29,6 +30,7 @@ use self::id_map::IdMap;
 use self::liveness::LiveStack;
 use self::loops::Components;
 use self::worklist::Worklist;
+use crate::target::PathRules;
 use crate::{Options, Stats};
 
 /// The bookkeeping of the search, apart from the path that is being followed.
@@ -40,9 +42,12 @@ pub(crate) struct Search {
     components: Components,
     ids: IdMap,
     pub insns: u32,
+    insn_limit: u32,
     pub jumps: u32,
     /// The two counts above when the last checkpoint was made.
     at_last_checkpoint: (u32, u32),
+    /// See [`prune::forcing_history`].
+    forcing_history: u32,
     /// The register that last showed a loop to be making progress.
     last_progress: Reg,
     /// The most checkpoints that one read was reported to.
@@ -52,7 +57,8 @@ pub(crate) struct Search {
 }
 
 impl Search {
-    pub fn new(len: usize, options: &Options) -> Search {
+    pub fn new(program: &Program, rules: &PathRules, options: &Options) -> Search {
+        let len = program.insns.len();
         Search {
             worklist: Worklist::default(),
             checkpoints: Checkpoints::new(len),
@@ -61,8 +67,10 @@ impl Search {
             components: Components::default(),
             ids: IdMap::new(options.reset_id_map_by_length),
             insns: 0,
+            insn_limit: options.insn_limit.min(Stats::INSN_LIMIT),
             jumps: 0,
             at_last_checkpoint: (0, 0),
+            forcing_history: prune::forcing_history(program, rules),
             last_progress: Reg::R0,
             longest_read_walk: 0,
             compact_at: compaction::SMALLEST_POOL + len,

@@ -1,14 +1,16 @@
 //! What happens at a prune point: compare with earlier visits, then stop, or perhaps leave a checkpoint.
 
-use bpfv_abi::ProgramFlags;
+use bpfv_abi::{Program, ProgramFlags};
+use bpfv_isa::InsnIdx;
 
-use super::Note;
+use super::checkpoints::Checkpoints;
 use super::cover::{Comparison, Mismatch, Strictness};
 use super::suspect::Suspect;
 use crate::fault::Result;
 use crate::machine::Machine;
 use crate::program::InsnFlags;
-use crate::state::{CheckpointId, Target, ValueId};
+use crate::state::{CheckpointId, Frame, Pool, Target, ValueId};
+use crate::target::PathRules;
 
 /// A checkpoint is worth its cost once this many jumps and instructions have passed since the last.
 const SPACING: (u32, u32) = (2, 8);
@@ -35,82 +37,131 @@ pub(super) enum Verdict {
     CoveredInLoop(CheckpointId),
 }
 
+/// How far a path has got through the bucket of its prune point.
+struct Visit {
+    bucket: usize,
+    next: Option<CheckpointId>,
+    /// The last checkpoint that was passed and stays in the bucket.
+    newer: Option<CheckpointId>,
+    seen: u32,
+    /// Whether the path leaves a checkpoint if none covers it. Only then does a miss count.
+    saves: bool,
+}
+
+impl Checkpoints {
+    /// Passes the checkpoints that their headers alone rule out, up to one that needs more thought.
+    #[inline(always)]
+    fn pass_plain_misses(
+        &mut self,
+        visit: &mut Visit,
+        at: InsnIdx,
+        frame: &Frame,
+        values: &Pool,
+    ) -> Option<CheckpointId> {
+        while let Some(id) = visit.next {
+            let checkpoint = &mut self[id];
+            (visit.next, visit.seen) = (checkpoint.next, visit.seen + 1);
+            if checkpoint.at == at {
+                let misses = checkpoint.misses + u32::from(visit.saves);
+                if checkpoint.open_paths > 0
+                    || checkpoint.loop_entry.is_some()
+                    || misses > (checkpoint.hits + 1) * PATIENCE
+                    || !checkpoint.suspect.rules_out(frame, values, Strictness::Marked)
+                {
+                    return Some(id);
+                }
+                checkpoint.misses = misses;
+            }
+            visit.newer = Some(id);
+        }
+        None
+    }
+}
+
+/// The length of history from which each prune point makes a checkpoint.
+pub(super) fn forcing_history(program: &Program, rules: &PathRules) -> u32 {
+    match (program.flags.contains(ProgramFlags::TEST_STATE_FREQ), rules.forces_checkpoints) {
+        (true, _) => 0,
+        (false, true) => LONGEST_HISTORY + 1,
+        (false, false) => u32::MAX,
+    }
+}
+
 impl Machine<'_> {
     #[inline(always)]
     pub(super) fn try_to_prune(&mut self, flags: InsnFlags) -> Result<Option<Pruned>> {
         let bucket = self.search.checkpoints.bucket_of(self.at, &self.state);
         let (jumps, insns) = self.search.since_last_checkpoint();
-        let is_long = self.search.history.end() - self.state.trail.history_start > LONGEST_HISTORY;
-        let is_forced = flags.contains(InsnFlags::FORCE_CHECKPOINT)
-            || self.program.flags.contains(ProgramFlags::TEST_STATE_FREQ)
-            || is_long && self.rules.forces_checkpoints;
-        let mut saves = is_forced || jumps >= SPACING.0 && insns >= SPACING.1;
-        if self.search.checkpoints.buckets[bucket].newest.is_some() {
-            let saves_in_loop = is_forced && self.rules.forces_checkpoints
-                || jumps >= SPACING_IN_LOOP.0
-                || insns >= SPACING_IN_LOOP.1;
-            if let Some((covering, loop_head)) =
-                self.search_bucket(bucket, flags, &mut saves, saves_in_loop)?
-            {
-                return self.prune(covering, loop_head, flags).map(Some);
-            }
+        let saves = jumps >= SPACING.0 && insns >= SPACING.1 || self.is_checkpoint_forced(flags);
+        let mut visit = Visit {
+            bucket,
+            next: self.search.checkpoints.buckets[bucket].newest,
+            newer: None,
+            seen: 0,
+            saves,
+        };
+        if visit.next.is_some()
+            && let Some(pruned) = self.search_bucket(&mut visit, flags)?
+        {
+            return Ok(Some(pruned));
         }
-        if saves {
+        if visit.saves {
             self.save_checkpoint(bucket);
         }
         Ok(None)
     }
 
+    #[inline(always)]
+    fn is_checkpoint_forced(&self, flags: InsnFlags) -> bool {
+        let history = self.search.history.end() - self.state.trail.history_start;
+        flags.contains(InsnFlags::FORCE_CHECKPOINT) || history >= self.search.forcing_history
+    }
+
     /// Looks for a checkpoint that covers the state, and evicts those that keep missing.
-    /// Meeting an open one means that this is a loop, where `saves` needs `saves_in_loop` too.
-    #[inline(never)]
-    fn search_bucket(
-        &mut self,
-        bucket: usize,
-        flags: InsnFlags,
-        saves: &mut bool,
-        saves_in_loop: bool,
-    ) -> Result<Option<(CheckpointId, Option<CheckpointId>)>> {
-        self.clean_finished(bucket);
-        let (mut next, mut newer, mut seen) = (self.search.checkpoints.buckets[bucket].newest, None, 0);
-        while let Some(id) = next {
-            let checkpoint = &self.search.checkpoints[id];
-            (next, seen) = (checkpoint.next, seen + 1);
-            if checkpoint.at == self.at {
-                let is_open = checkpoint.open_paths > 0;
-                let is_ruled_out = !is_open
-                    && checkpoint.loop_entry.is_none()
-                    && checkpoint.suspect.rules_out(&self.state.top, &self.values, Strictness::Marked);
-                if !is_ruled_out {
-                    match if is_open { self.meet_open(id, flags)? } else { self.meet_finished(id) } {
-                        Verdict::Miss => *saves &= !is_open || saves_in_loop,
-                        Verdict::Covered => return Ok(Some((id, None))),
-                        Verdict::CoveredInLoop(head) => return Ok(Some((id, Some(head)))),
-                    }
-                }
-                let checkpoint = &mut self.search.checkpoints[id];
-                checkpoint.misses += u32::from(*saves);
-                let patience = if is_open && flags.contains(InsnFlags::FORCE_CHECKPOINT) {
-                    PATIENCE_IN_LOOP
-                } else {
-                    PATIENCE
-                };
-                if checkpoint.misses > (checkpoint.hits + 1) * patience {
-                    self.search.evict(id, newer, &self.rules);
-                    continue;
-                }
+    #[inline(always)]
+    fn search_bucket(&mut self, visit: &mut Visit, flags: InsnFlags) -> Result<Option<Pruned>> {
+        self.clean_finished(visit.bucket);
+        while let Some(id) =
+            self.search.checkpoints.pass_plain_misses(visit, self.at, &self.state.top, &self.values)
+        {
+            if let Some(pruned) = self.meet(id, visit, flags)? {
+                return Ok(Some(pruned));
             }
-            newer = Some(id);
         }
         let counts = &mut self.search.checkpoints.counts;
-        counts.longest_bucket = counts.longest_bucket.max(seen);
+        counts.longest_bucket = counts.longest_bucket.max(visit.seen);
+        Ok(None)
+    }
+
+    #[inline(never)]
+    fn meet(&mut self, id: CheckpointId, visit: &mut Visit, flags: InsnFlags) -> Result<Option<Pruned>> {
+        let is_open = self.search.checkpoints[id].open_paths > 0;
+        match if is_open { self.meet_open(id, flags)? } else { self.meet_finished(id) } {
+            Verdict::Miss => {}
+            Verdict::Covered => return self.prune(id, None, flags).map(Some),
+            Verdict::CoveredInLoop(head) => return self.prune(id, Some(head), flags).map(Some),
+        }
+        if is_open && visit.saves {
+            let (jumps, insns) = self.search.since_last_checkpoint();
+            let is_forced = self.rules.forces_checkpoints && self.is_checkpoint_forced(flags);
+            visit.saves = is_forced || jumps >= SPACING_IN_LOOP.0 || insns >= SPACING_IN_LOOP.1;
+        }
+        let patience =
+            if is_open && flags.contains(InsnFlags::FORCE_CHECKPOINT) { PATIENCE_IN_LOOP } else { PATIENCE };
+        let checkpoint = &mut self.search.checkpoints[id];
+        checkpoint.misses += u32::from(visit.saves);
+        if checkpoint.misses > (checkpoint.hits + 1) * patience {
+            self.search.evict(id, visit.newer, &self.rules);
+        } else {
+            visit.newer = Some(id);
+        }
         Ok(None)
     }
 
     #[inline(always)]
     fn meet_finished(&mut self, id: CheckpointId) -> Verdict {
         match self.open_loop_around(id) {
-            None if self.compare_with(id, Strictness::Marked) => Verdict::Covered,
+            None if self.is_covered_by(id, Strictness::Marked) => Verdict::Covered,
             Some(head) if self.is_covered_by(id, Strictness::Within) => Verdict::CoveredInLoop(head),
             _ => Verdict::Miss,
         }
@@ -162,7 +213,7 @@ impl Machine<'_> {
         self.search.checkpoints[covering].hits += 1;
         self.inherit_reads(covering);
         if flags.contains(InsnFlags::JUMP_POINT) {
-            self.add_to_history(Note::None);
+            self.record_arrival();
         }
         self.inherit_precision(covering)?;
         let loop_head = match loop_head {

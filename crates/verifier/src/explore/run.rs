@@ -6,9 +6,8 @@ use crate::fault::{PathFault, Result};
 use crate::machine::Machine;
 use crate::program::{InsnFlags, SubprogIdx};
 use crate::state::{CellSet, CheckpointId, Frame, FrameIdx, State};
-use crate::target::limits;
+use crate::step::Form;
 
-use super::Note;
 use super::prune::Pruned;
 
 impl Machine<'_> {
@@ -76,47 +75,47 @@ impl Machine<'_> {
     /// Runs until the path exits or is pruned. If it ends by closing a loop, gives the loop's head.
     #[inline(never)]
     fn follow_path(&mut self) -> Result<Option<CheckpointId>> {
-        // Whoever watches sees every instruction in full.
-        let may_repeat = if self.is_watched() { 0 } else { u32::MAX };
+        // Whoever watches sees each instruction in full, and a run of repeats must not pass the limit.
+        let longest_run = if self.is_watched() { u32::MAX } else { self.code.steps.len() as u32 };
+        let repeats_until = self.search.insn_limit.saturating_sub(longest_run);
+        let mut at = self.at;
         loop {
-            let at = self.at;
             self.search.insns += 1;
-            if self.search.insns > limits::PROCESSED_INSNS {
+            let is_near_limit = self.search.insns > repeats_until;
+            if is_near_limit && self.search.insns > self.search.insn_limit {
                 return Err(PathFault::TooManyInstructions(self.search.insns).into());
             }
             if !self.code.steps[at.index()].is_plain
-                && let Some(pruned) = self.arrive()?
+                && let Some(pruned) = self.arrive(at)?
             {
                 return Ok(pruned.loop_head);
             }
-            let budget = (limits::PROCESSED_INSNS + 1 - self.search.insns) & may_repeat;
-            (self.previous, self.at) = match self.repeat_steps(at, budget as usize) as u32 {
-                0 => match self.step(at)? {
-                    Some(next) => (Some(at), next),
-                    None => return Ok(None),
-                },
-                repeated => {
-                    self.search.insns += repeated - 1;
-                    (Some(InsnIdx(at.0 + repeated - 1)), InsnIdx(at.0 + repeated))
-                }
+            let (last, next) = if self.can_repeat(at) && !is_near_limit {
+                let last = self.repeat_steps(at);
+                self.search.insns += last.0 - at.0;
+                (last, last.next())
+            } else {
+                let Some(next) = self.step(at)? else { return Ok(None) };
+                (at, next)
             };
+            (self.previous, self.at, at) = (Some(last), next, next);
         }
     }
 
     /// Does what has to happen before the current instruction runs, unless the path is pruned here.
     #[inline(always)]
-    fn arrive(&mut self) -> Result<Option<Pruned>> {
-        if !self.code.steps[self.at.index()].is_decoded {
+    fn arrive(&mut self, at: InsnIdx) -> Result<Option<Pruned>> {
+        if self.code.steps[at.index()].form == Form::Undecoded {
             self.decode();
         }
-        let flags = self.code.steps[self.at.index()].flags;
+        let flags = self.code.steps[at.index()].flags;
         if flags.contains(InsnFlags::PRUNE_POINT)
             && let Some(pruned) = self.try_to_prune(flags)?
         {
             return Ok(Some(pruned));
         }
         if flags.contains(InsnFlags::JUMP_POINT) {
-            self.search.history.add(self.at, self.previous, Note::None, self.search.insns);
+            self.record_arrival();
         }
         if self.is_watched() {
             self.watch_step();

@@ -73,7 +73,7 @@ impl<'a> Machine<'a> {
             state: State::blank(),
             values: Pool::new(program.insns.len(), &scalar_rules),
             last_id: Id::NONE,
-            search: Search::new(program.insns.len(), options),
+            search: Search::new(program, &rules, options),
             facts: vec![InsnFacts::default(); program.insns.len()],
             subprogs: vec![SubprogUse::default(); analysis.subprogs.len()],
             calls: step::call::Calls::new(analysis, kernel),

@@ -82,17 +82,6 @@ impl Machine<'_> {
         clobber(&mut self.state.top);
         self.touched.regs |= CALLER_SAVED;
     }
-
-    /// Offers every register and spilled register whose handle passes `filter` for replacement.
-    #[inline]
-    pub fn rewrite(
-        &mut self,
-        filter: impl Fn(ValueId) -> bool,
-        mut change: impl FnMut(&Value) -> Option<Value>,
-    ) {
-        self.state
-            .rewrite(&mut self.values, filter, |values, old| change(&values[old]).map(|new| values.add(new)));
-    }
 }
 
 #[inline]

@@ -29,6 +29,16 @@ impl Machine<'_> {
         }
     }
 
+    /// The same for slots of the running frame.
+    #[inline(always)]
+    pub fn mark_own_slots_read(&mut self, slots: u64) {
+        if self.rules.static_liveness {
+            self.search.live_stack.mark_read(self.state.top.chain, self.state.top_index(), self.at, slots);
+        } else {
+            self.state.top.read.slots |= slots & !self.state.top.written.slots;
+        }
+    }
+
     /// Has the log show these slots.
     #[inline]
     pub fn touch_slots(&mut self, slots: u64) {

@@ -71,6 +71,12 @@ impl ValueId {
         self.0 & (SCALAR | HAS_ID) == SCALAR | HAS_ID
     }
 
+    /// The handle itself if it has no id, and otherwise one that no value has.
+    #[inline(always)]
+    pub fn without_id_mark(self) -> ValueId {
+        ValueId(self.0 & !HAS_ID)
+    }
+
     pub fn or_unknown(self) -> ValueId {
         if self == ValueId::NOT_INIT { ValueId::UNKNOWN } else { self }
     }

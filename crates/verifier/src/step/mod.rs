@@ -4,6 +4,7 @@ mod alu;
 mod branch;
 pub(crate) mod call;
 mod code;
+mod decode;
 mod malformed;
 pub(crate) mod mem;
 mod packet_load;
@@ -11,9 +12,10 @@ mod result;
 mod results;
 mod wide_load;
 
-use bpfv_isa::{AluOp, Callee, InsnIdx, Op, Operand, Reg, Width};
+use bpfv_isa::{Callee, Insn, InsnIdx, Op, Operand, Reg, opcode};
 
 pub(crate) use code::Code;
+pub(crate) use decode::Form;
 
 use crate::fault::Result;
 use crate::machine::Machine;
@@ -30,75 +32,66 @@ pub(crate) enum Flow {
 }
 
 impl Machine<'_> {
-    /// Runs the instructions from `at` on for as long as they only repeat themselves, and at most
-    /// `limit` of them. Gives how many did. The first has had all that has to happen before it.
+    /// Whether the instruction at `at` has met its operands before, and need only repeat its result.
     #[inline(always)]
-    pub(crate) fn repeat_steps(&mut self, at: InsnIdx, limit: usize) -> usize {
-        let (frame, steps) = (&mut *self.state.top, &self.code.steps[at.index()..]);
-        let mut steps = steps[..steps.len().min(limit)].iter();
-        let available = steps.len();
-        let Some(mut step) =
-            steps.next().filter(|step| step.sources.map(|reg| frame.regs[reg.index()]) == step.operands)
-        else {
-            return 0;
-        };
-        let (mut read, mut written, mut trail) = (frame.read.regs, frame.written.regs, self.state.trail);
-        let left = loop {
+    pub(crate) fn can_repeat(&self, at: InsnIdx) -> bool {
+        self.code.steps[at.index()].repeats_in(&self.state.top)
+    }
+
+    /// Repeats the instruction at `at`, and those after it for as long as they can. Gives the last.
+    #[inline(always)]
+    pub(crate) fn repeat_steps(&mut self, at: InsnIdx) -> InsnIdx {
+        let (frame, steps) = (&mut self.state.top, &self.code.steps[at.index()..]);
+        let mut last = at;
+        for (step, next) in steps.iter().zip(&steps[1..]) {
             frame.regs[step.dst.index()] = step.result;
-            read |= step.reads & !written;
-            written |= step.writes;
-            trail.settle(step.writes, step.settled_by);
-            match steps.next() {
-                Some(next)
-                    if next.is_plain && next.sources.map(|reg| frame.regs[reg.index()]) == next.operands =>
-                {
-                    step = next
-                }
-                Some(_) => break steps.len() + 1,
-                None => break 0,
+            frame.read.regs |= step.reads & !frame.written.regs;
+            frame.written.regs |= step.writes;
+            self.state.trail.settle(step.writes, step.settled_by);
+            if !(next.repeats_in(frame) && next.is_plain) {
+                break;
             }
-        };
-        (frame.read.regs, frame.written.regs, self.state.trail.settled) = (read, written, trail.settled);
-        available - left
+            last = last.next();
+        }
+        last
     }
 
     /// Checks the current instruction, which is at `at`. Gives the next one, unless the path ends.
     #[inline(always)]
     pub(crate) fn step(&mut self, at: InsnIdx) -> Result<Option<InsnIdx>> {
-        match self.code.steps[at.index()].op {
-            Some(Op::Alu { width, op: AluOp::Mov, dst, src: Operand::Imm(imm) }) => {
-                self.mov_immediate(width, dst, imm)
+        let step = &self.code.steps[at.index()];
+        match step.form {
+            Form::MovImmediate(width) => self.mov_immediate(width, step.dst, step.imm),
+            Form::Mov => self.mov(step.dst, step.sources[1])?,
+            Form::MovLowHalf => self.mov_low_half(step.dst, step.sources[1])?,
+            Form::AluImmediate(width, op) => self.alu_immediate(width, op, step.dst, step.imm)?,
+            Form::Alu(width, op) => self.alu(width, op, step.dst, step.sources[1])?,
+            Form::Swap => self.swap_bytes(step.dst)?,
+            Form::Load(size) => self.load(step.dst, step.sources[1], step.off, size, false)?,
+            Form::StoreImmediate(size) => self.store(step.dst, step.off, size, None)?,
+            Form::Store(size) => self.store(step.dst, step.off, size, Some(step.sources[1]))?,
+            Form::Fill(size) => self.load_from_frame(step.dst, step.off.into(), size)?,
+            Form::Spill(size) => self.store_to_frame(step.off.into(), size, step.sources[1])?,
+            Form::BranchOnImmediate(width, cond) => {
+                let target = at.target(step.off.into());
+                return Ok(Some(if self.branch_on_immediate(width, cond, step.dst, step.imm)? {
+                    target
+                } else {
+                    at.next()
+                }));
             }
-            Some(Op::Alu { width: Width::W64, op: AluOp::Mov, dst, src: Operand::Reg(src) }) => {
-                self.mov(dst, src)?
+            Form::Branch(width, cond) => {
+                let target = at.target(step.off.into());
+                return Ok(Some(if self.branch(width, cond, step.dst, step.sources[1])? {
+                    target
+                } else {
+                    at.next()
+                }));
             }
-            Some(Op::Alu { op: AluOp::Mov, dst, src: Operand::Reg(src), .. }) => {
-                self.mov_low_half(dst, src)?
-            }
-            Some(Op::Alu { width, op, dst, src: Operand::Imm(imm) }) => {
-                self.alu_immediate(width, op, dst, imm)?
-            }
-            Some(Op::Alu { width, op, dst, src: Operand::Reg(src) }) => self.alu(width, op, dst, src)?,
-            Some(Op::Load { size, signed, dst, base, off }) => self.load(dst, base, off, size, signed)?,
-            Some(Op::Store { size, base, off, src: Operand::Imm(_) }) => self.store(base, off, size, None)?,
-            Some(Op::Store { size, base, off, src: Operand::Reg(src) }) => {
-                self.store(base, off, size, Some(src))?
-            }
-            Some(Op::Branch { width, cond, dst, src, off }) => {
-                self.search.jumps += 1;
-                let target = at.target(off.into());
-                let is_taken = match src {
-                    Operand::Imm(imm) => self.branch_on_immediate(width, cond, dst, imm, target)?,
-                    Operand::Reg(src) => self.branch(width, cond, dst, src, target)?,
-                };
-                return Ok(Some(if is_taken { target } else { at.next() }));
-            }
-            Some(Op::Jump { off }) => return Ok(Some(self.jump(off.into()))),
-            Some(Op::LoadImm64 { dst, .. }) => {
-                return self.step_wide_load(dst).map(|()| Some(at.target(1)));
-            }
-            Some(Op::Call(callee)) => return self.step_call(callee).map(|flow| self.follow(flow)),
-            _ => return self.step_rare().map(|flow| self.follow(flow)),
+            Form::Jump => return Ok(Some(self.jump(step.off.into()))),
+            Form::WideLoad => return self.step_wide_load(step.dst).map(|()| Some(at.target(1))),
+            Form::Helper => return self.step_call(Callee::Helper(step.imm)).map(|flow| self.follow(flow)),
+            Form::Rare | Form::Undecoded => return self.step_rare().map(|flow| self.follow(flow)),
         }
         Ok(Some(at.next()))
     }
@@ -117,13 +110,20 @@ impl Machine<'_> {
 
     #[inline(never)]
     fn step_rare(&mut self) -> Result<Flow> {
-        match self.code.steps[self.at.index()].op {
+        if self.insn() == Insn::new(opcode::JMP | opcode::EXIT, 0, 0, 0, 0) {
+            self.search.jumps += 1;
+            return self.exit();
+        }
+        match self.rare_op() {
+            Some(Op::Call(callee)) => return self.step_call(callee),
+            Some(Op::Alu { width, op, dst, src: Operand::Imm(imm) }) => {
+                self.alu_immediate(width, op, dst, imm)?
+            }
+            Some(Op::Alu { width, op, dst, src: Operand::Reg(src) }) => self.alu(width, op, dst, src)?,
+            Some(Op::Load { size, signed, dst, base, off }) => self.load(dst, base, off, size, signed)?,
             Some(Op::MovSx { width, from, dst, src }) => self.mov_extending_sign(width, from, dst, src)?,
             Some(Op::Neg { width, dst }) => self.negate(width, dst)?,
-            Some(Op::Swap { dst, .. }) => {
-                self.read(dst)?;
-                self.write_handle(dst, ValueId::UNKNOWN);
-            }
+            Some(Op::Swap { dst, .. }) => self.swap_bytes(dst)?,
             Some(Op::AddrSpaceCast { dst, src, from, .. }) => self.cast_address_space(dst, src, from == 1)?,
             Some(Op::Atomic { size, op, base, off, src }) => self.atomic(op, base, off, size, src)?,
             Some(Op::LoadAcquire { size, dst, base, off }) => self.load_acquire(dst, base, off, size)?,
@@ -133,10 +133,6 @@ impl Machine<'_> {
             Some(Op::MayGoto { off }) => {
                 self.search.jumps += 1;
                 return self.may_goto(self.at.target(off.into()));
-            }
-            Some(Op::Exit) => {
-                self.search.jumps += 1;
-                return self.exit();
             }
             _ => return self.step_malformed(),
         }

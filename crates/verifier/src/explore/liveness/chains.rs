@@ -132,7 +132,10 @@ fn mark(
         next = state.trail.parent;
         let frame = state.frame_mut(index);
         cells &= !frame.read;
-        walked += u32::from(!cells.is_empty());
+        if cells.is_empty() {
+            break;
+        }
+        walked += 1;
         frame.read |= cells;
         cells &= !frame.written;
         let unwritten = cells.regs;

@@ -173,7 +173,7 @@ impl LiveStack {
         })
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn mark_read(&mut self, chain: ChainIdx, frame: FrameIdx, at: InsnIdx, slots: u64) {
         self.chains[chain.index()].read(frame, at, slots);
     }
@@ -181,6 +181,12 @@ impl LiveStack {
     #[inline]
     pub fn stage_write(&mut self, frame: FrameIdx, slots: u64) {
         self.staged[frame.index()] |= slots;
+    }
+
+    #[inline(never)]
+    fn commit(&mut self, chain: ChainIdx, at: InsnIdx) {
+        self.chains[chain.index()].write(at, &self.staged);
+        self.discard_writes();
     }
 
     pub fn discard_writes(&mut self) {
@@ -206,6 +212,7 @@ impl LiveStack {
     }
 
     /// Solves a chain, and sums up what it does to outer frames as the effect of its call.
+    #[inline(never)]
     fn update(&mut self, index: ChainIdx, insns: &[Insn], flags: &[InsnFlags]) {
         let chain = &mut self.chains[index.index()];
         chain.solve(insns, flags, self.jumps.get_or_insert_with(|| find_jumps(insns)));
@@ -234,12 +241,10 @@ fn find_jumps(insns: &[Insn]) -> Vec<(InsnIdx, InsnIdx)> {
 
 impl Machine<'_> {
     /// Records what the current instruction overwrote, which may be nothing.
-    #[inline]
+    #[inline(always)]
     pub fn commit_stack_writes(&mut self) {
         if self.rules.static_liveness {
-            let live_stack = &mut self.search.live_stack;
-            live_stack.chains[self.state.top.chain.index()].write(self.at, &live_stack.staged);
-            live_stack.discard_writes();
+            self.search.live_stack.commit(self.state.top.chain, self.at);
         }
     }
 

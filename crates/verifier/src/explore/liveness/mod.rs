@@ -23,6 +23,7 @@ impl Machine<'_> {
         }
     }
 
+    #[inline(never)]
     fn clean_bucket(&mut self, bucket: usize) {
         let mut next = self.search.checkpoints.buckets[bucket].newest;
         while let Some(id) = next {
@@ -47,11 +48,12 @@ impl Machine<'_> {
         }
     }
 
+    #[inline(never)]
     fn mark_live_cells(&mut self, id: CheckpointId) {
         let Some(flow) = &self.analysis.flow else { return };
         let state = self.search.checkpoints.state_mut(id);
         for index in state.frame_indices() {
-            let regs = flow.live_before(state.position_of(index, self.at));
+            let regs = flow.live_before(state.position_of(index, self.at)) & CellSet::ALL.regs;
             let slots = self.search.live_stack.live_slots(state, index, self.at, self.analysis);
             let frame = state.frame_mut(index);
             let live = CellSet { regs, slots: slots & frame.used_slots() };

@@ -5,6 +5,7 @@ use crate::state::CheckpointId;
 
 impl Checkpoints {
     /// The entry of the outermost loop around a checkpoint, if that loop is still being explored.
+    #[inline(never)]
     pub(super) fn open_loop_entry(&mut self, id: CheckpointId) -> Option<CheckpointId> {
         Some(self.outermost_entry(id)).filter(|&entry| self[entry].open_paths > 0)
     }

@@ -31,7 +31,7 @@ impl Machine<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn meet_open(&mut self, id: CheckpointId, flags: InsnFlags) -> Result<Verdict> {
         if flags.contains(InsnFlags::FORCE_CHECKPOINT)
             && let Some(verdict) = self.try_to_converge(id, flags)
@@ -45,6 +45,7 @@ impl Machine<'_> {
     }
 
     /// Gives no verdict if the loop has to be checked for progress like any other.
+    #[inline(never)]
     fn try_to_converge(&mut self, id: CheckpointId, flags: InsnFlags) -> Option<Verdict> {
         let in_loop = |converged| if converged { Verdict::CoveredInLoop(id) } else { Verdict::Miss };
         if self.is_another_async_entry(id) {

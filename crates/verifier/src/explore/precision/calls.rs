@@ -1,6 +1,6 @@
 //! Backtracking through calls and returns, which moves the walk between frames.
 
-use bpfv_isa::{Callee, InsnIdx, Op, Reg};
+use bpfv_isa::{InsnIdx, Reg, opcode};
 
 use super::Wanted;
 use super::walk::{Walker, bug};
@@ -14,32 +14,28 @@ impl Walker<'_, '_> {
     #[inline(never)]
     pub(super) fn undo_transfer(&self, at: InsnIdx, following: InsnIdx, wanted: &mut Wanted) -> Result<bool> {
         let went_elsewhere = following != at.next();
-        match self.code.steps[at.index()].op {
-            Some(Op::LoadPacket { .. }) if wanted.running.regs & bit(Reg::R0) != 0 => return Ok(false),
-            Some(Op::LoadPacket { .. }) if went_elsewhere && self.rules.packet_load_may_return => {
-                self.enter_callee(wanted)?
+        let insn = self.program.insns[at.index()];
+        if insn.class() == opcode::LD {
+            if wanted.running.regs & bit(Reg::R0) != 0 {
+                return Ok(false);
+            } else if went_elsewhere && self.rules.packet_load_may_return {
+                self.enter_callee(wanted)?;
             }
-            Some(Op::LoadPacket { .. }) => {}
-            _ if !self.rules.backtracks_across_frames => return Ok(false),
-            Some(Op::Call(Callee::Kfunc { btf_id: 0, .. })) => return Ok(false),
-            Some(Op::Call(Callee::Subprog(_))) if !went_elsewhere && self.calls_global(at) => {
-                self.undo_kernel_call(wanted)?
-            }
-            Some(Op::Call(Callee::Subprog(_))) => {
-                let arguments = self.leave_callee(wanted)?;
-                wanted.running.regs |= arguments;
-            }
+        } else if !self.rules.backtracks_across_frames || insn.is_kfunc_call() && insn.imm == 0 {
+            return Ok(false);
+        } else if insn.is_exit() {
+            self.undo_exit(following, wanted)?;
+        } else if insn.is_subprog_call() && went_elsewhere {
+            let arguments = self.leave_callee(wanted)?;
+            wanted.running.regs |= arguments;
+        } else if went_elsewhere && self.calls_callback(at) {
             // A callback's arguments come from the helper, not from the caller.
-            Some(Op::Call(_)) if went_elsewhere && self.calls_callback(at) => {
-                self.leave_callee(wanted).map(drop)?
+            self.leave_callee(wanted)?;
+        } else {
+            self.undo_kernel_call(wanted)?;
+            if went_elsewhere && self.rules.tail_call_may_return {
+                self.enter_callee(wanted)?;
             }
-            Some(Op::Call(_)) => {
-                self.undo_kernel_call(wanted)?;
-                if went_elsewhere && self.rules.tail_call_may_return {
-                    self.enter_callee(wanted)?;
-                }
-            }
-            _ => self.undo_exit(following, wanted)?,
         }
         Ok(true)
     }
@@ -48,11 +44,6 @@ impl Walker<'_, '_> {
     pub(super) fn undo_kernel_call(&self, wanted: &mut Wanted) -> Result {
         wanted.running.regs &= !bit(Reg::R0);
         self.expect_no_arguments(wanted, "call")
-    }
-
-    fn calls_global(&self, call: InsnIdx) -> bool {
-        let functions = &self.analysis.subprogs;
-        functions[functions.containing(call.target(self.program.insns[call.index()].imm))].is_global
     }
 
     fn calls_callback(&self, at: InsnIdx) -> bool {

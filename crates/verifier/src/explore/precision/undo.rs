@@ -1,6 +1,6 @@
 //! One step backwards: from what is wanted after an instruction to what is wanted before it.
 
-use bpfv_isa::{AluOp, AtomicOp, Callee, InsnIdx, Op, Operand, Reg};
+use bpfv_isa::{AtomicOp, Callee, InsnIdx, Op, Operand, Reg};
 
 use super::Wanted;
 use super::walk::Walker;
@@ -53,46 +53,69 @@ impl Undo {
     /// A trigger that every walk has.
     pub(super) const ALWAYS: u16 = 1 << 15;
     pub const NOTHING: Undo = Undo::new(Effect::Replace, 0, 0, 0);
+    const TRANSFER: Undo = Undo::new(Effect::Transfer, Undo::ALWAYS, 0, 0);
 
     const fn new(effect: Effect, triggers: u16, drops: u16, adds: u16) -> Undo {
         Undo { triggers, drops, adds, effect, named_slot: NO_SLOT }
     }
 
+    /// `dst` is computed from `sources`, of which the frame pointer is no scalar.
     #[inline]
-    pub fn of(op: &Op, flags: InsnFlags, rules: &PathRules) -> Undo {
-        let by_name = !rules.backtracks_across_frames;
-        let source = |reg| if reg == Reg::FP && !by_name { 0 } else { bit(reg) };
-        let replace = |dst, sources| Undo::new(Effect::Replace, bit(dst), bit(dst), sources);
-        let access = |undo: Undo, base, off: i16| match by_name && base == Reg::FP {
+    pub fn assignment(dst: Reg, sources: u16, rules: &PathRules) -> Undo {
+        let sources = if rules.backtracks_across_frames { sources & !bit(Reg::FP) } else { sources };
+        Undo::new(Effect::Replace, bit(dst), bit(dst), sources)
+    }
+
+    /// A comparison gives each operand bounds from the other.
+    #[inline]
+    pub fn comparison(operands: u16) -> Undo {
+        Undo::new(Effect::Replace, operands, 0, operands)
+    }
+
+    #[inline]
+    pub fn load(dst: Reg, base: Reg, off: i16, rules: &PathRules) -> Undo {
+        Undo::new(Effect::Load, bit(dst), bit(dst), 0).through(base, off, rules)
+    }
+
+    #[inline]
+    pub fn store(source: u16, base: Reg, off: i16, rules: &PathRules) -> Undo {
+        Undo::new(Effect::Store, bit(base), 0, source).through(base, off, rules)
+    }
+
+    #[inline]
+    fn through(self, base: Reg, off: i16, rules: &PathRules) -> Undo {
+        match base == Reg::FP && !rules.backtracks_across_frames {
             true => {
-                Undo { named_slot: SlotIdx::at(off.into()), triggers: undo.triggers | Undo::ALWAYS, ..undo }
+                Undo { named_slot: SlotIdx::at(off.into()), triggers: self.triggers | Undo::ALWAYS, ..self }
             }
-            false => undo,
-        };
-        let load = |dst, base, off| access(Undo::new(Effect::Load, bit(dst), bit(dst), 0), base, off);
-        let store = |src, base, off| access(Undo::new(Effect::Store, bit(base), 0, src), base, off);
-        match *op {
-            Op::Alu { op: AluOp::Mov, dst, src: Operand::Reg(src), .. }
-            | Op::MovSx { dst, src, .. }
-            | Op::AddrSpaceCast { dst, src, .. } => replace(dst, source(src)),
-            Op::Alu { op: AluOp::Mov, dst, .. } | Op::LoadImm64 { dst, .. } => replace(dst, 0),
-            Op::Alu { dst, src: Operand::Reg(src), .. } => replace(dst, bit(dst) | source(src)),
-            // A comparison gives each operand bounds from the other.
-            Op::Branch { dst, src: Operand::Reg(src), .. } => {
-                Undo::new(Effect::Replace, bit(dst) | bit(src), 0, bit(dst) | bit(src))
+            false => self,
+        }
+    }
+
+    pub fn call(callee: Callee, flags: InsnFlags, rules: &PathRules) -> Undo {
+        match comes_straight_back(callee, flags, rules) {
+            true => Undo::new(Effect::Call, bit(Reg::R0) | ARGUMENTS, bit(Reg::R0), 0),
+            false => Undo::TRANSFER,
+        }
+    }
+
+    pub fn of_rare(op: Op, flags: InsnFlags, rules: &PathRules) -> Undo {
+        match op {
+            Op::MovSx { dst, src, .. } | Op::AddrSpaceCast { dst, src, .. } => {
+                Undo::assignment(dst, bit(src), rules)
             }
-            Op::Load { dst, base, off, .. } | Op::LoadAcquire { dst, base, off, .. } => load(dst, base, off),
+            Op::Alu { dst, src: Operand::Reg(src), .. } => Undo::assignment(dst, bit(dst) | bit(src), rules),
+            Op::Load { dst, base, off, .. } | Op::LoadAcquire { dst, base, off, .. } => {
+                Undo::load(dst, base, off, rules)
+            }
             Op::Atomic { op, base, off, src, .. } if op.fetches() && rules.backtracks_atomic_fetches => {
-                load(if op == AtomicOp::CmpXchg { Reg::R0 } else { src }, base, off)
+                Undo::load(if op == AtomicOp::CmpXchg { Reg::R0 } else { src }, base, off, rules)
             }
-            Op::Store { base, off, src: Operand::Imm(_), .. } => store(0, base, off),
-            Op::Store { base, off, src: Operand::Reg(src), .. }
-            | Op::Atomic { base, off, src, .. }
-            | Op::StoreRelease { base, off, src, .. } => store(bit(src), base, off),
-            Op::Call(callee) if comes_straight_back(callee, flags, rules) => {
-                Undo::new(Effect::Call, bit(Reg::R0) | ARGUMENTS, bit(Reg::R0), 0)
+            Op::Atomic { base, off, src, .. } | Op::StoreRelease { base, off, src, .. } => {
+                Undo::store(bit(src), base, off, rules)
             }
-            Op::Call(_) | Op::Exit | Op::LoadPacket { .. } => Undo::new(Effect::Transfer, Undo::ALWAYS, 0, 0),
+            Op::Call(callee) => Undo::call(callee, flags, rules),
+            Op::Exit | Op::LoadPacket { .. } => Undo::TRANSFER,
             _ => Undo::NOTHING,
         }
     }

@@ -86,7 +86,10 @@ impl Walker<'_, '_> {
         wanted: &mut Wanted,
         trace: &mut Trace,
     ) -> Result<Undone> {
-        let mut undos = self.code.undos.get(start..end).unwrap_or_default().iter();
+        if start >= end {
+            return Ok(Undone::Pending);
+        }
+        let mut undos = self.code.undos[start..end].iter();
         let mut regs = wanted.running.regs | Undo::ALWAYS;
         while let Some(undo) = undos.next_back() {
             if LOGGED {

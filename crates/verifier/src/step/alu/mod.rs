@@ -143,6 +143,15 @@ impl Machine<'_> {
         Ok(true)
     }
 
+    /// No kernel follows a number through a byte swap.
+    #[inline(never)]
+    pub(super) fn swap_bytes(&mut self, dst: Reg) -> Result {
+        let operand = self.read(dst)?;
+        self.code.remember(self.at, [operand; 2], ValueId::UNKNOWN);
+        self.write_result(dst, ValueId::UNKNOWN, bit(dst));
+        Ok(())
+    }
+
     pub(super) fn negate(&mut self, width: Width, dst: Reg) -> Result {
         let operand = self.read(dst)?;
         match self.values[operand].bounds.negated(width, &self.scalar_rules).filter(|_| operand.is_scalar()) {

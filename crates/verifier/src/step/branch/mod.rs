@@ -20,7 +20,6 @@ struct Comparison {
     cond: Cond,
     dst: Reg,
     src: Operand,
-    target: InsnIdx,
 }
 
 impl Comparison {
@@ -48,8 +47,8 @@ impl Machine<'_> {
         cond: Cond,
         dst: Reg,
         imm: i32,
-        target: InsnIdx,
     ) -> Result<bool> {
+        self.search.jumps += 1;
         let (left, right) = (self.read(dst)?, i64::from(imm).cast_unsigned());
         if left.is_constant() {
             let is_taken = domain::holds(self.values.number(left), cond, width, right);
@@ -57,18 +56,12 @@ impl Machine<'_> {
             return Ok(self.conclude(Some(is_taken)));
         }
         let right = self.values.constant(right);
-        self.compare(&Comparison { width, cond, dst, src: Operand::Imm(imm), target }, left, right)
+        self.compare(&Comparison { width, cond, dst, src: Operand::Imm(imm) }, left, right)
     }
 
     #[inline(never)]
-    pub(super) fn branch(
-        &mut self,
-        width: Width,
-        cond: Cond,
-        dst: Reg,
-        src: Reg,
-        target: InsnIdx,
-    ) -> Result<bool> {
+    pub(super) fn branch(&mut self, width: Width, cond: Cond, dst: Reg, src: Reg) -> Result<bool> {
+        self.search.jumps += 1;
         let (left, right) = (self.read(dst)?, self.read(src)?);
         let is_taken = if left.is_constant() && right.is_constant() {
             self.mark_precise(dst)?;
@@ -80,7 +73,7 @@ impl Machine<'_> {
                 self.values.number(right),
             )))
         } else {
-            self.compare(&Comparison { width, cond, dst, src: Operand::Reg(src), target }, left, right)?
+            self.compare(&Comparison { width, cond, dst, src: Operand::Reg(src) }, left, right)?
         };
         // Backtracking past this jump wants both registers as soon as it wants either.
         self.unsettle_together(bit(dst) | bit(src));
@@ -112,6 +105,12 @@ impl Machine<'_> {
             None => self.follow_both_scalars(test, [left, right], bare, sides)?,
         }
         Ok(self.conclude(outcome))
+    }
+
+    /// Where the current jump goes if it is taken.
+    #[inline(always)]
+    fn target(&self) -> InsnIdx {
+        self.at.target(self.code.steps[self.at.index()].off.into())
     }
 
     #[inline(always)]
@@ -242,7 +241,7 @@ impl Machine<'_> {
             && test.src == Operand::Imm(0)
             && self.values[left].ty.may_be_null()
         {
-            return self.follow_null_test(test.dst, null_if_taken, test.target);
+            return self.follow_null_test(test.dst, null_if_taken, self.target());
         }
         let linked = self.fork_comparison(test, left, right)?;
         if self.rules.records_linked_scalars {
@@ -258,7 +257,7 @@ impl Machine<'_> {
     }
 
     /// Queues the taken side. Gives the scalars that are linked to the operands, if the kernel lists them.
-    #[inline]
+    #[inline(always)]
     fn fork_comparison(
         &mut self,
         test: &Comparison,
@@ -271,7 +270,7 @@ impl Machine<'_> {
         if let Operand::Reg(src) = test.src {
             self.unsettle_together(bit(test.dst) | bit(src));
         }
-        self.fork(test.target)?;
+        self.fork(self.target())?;
         Ok(linked)
     }
 

@@ -15,6 +15,7 @@ use bpfv_isa::{Reg, Size};
 
 pub(crate) use stack_range::StackRange;
 
+use super::Form;
 use crate::fault::{MemoryFault, Result};
 use crate::machine::Machine;
 use crate::state::{Flags, Kind, Type, ValueId, bit};
@@ -49,30 +50,8 @@ impl Access {
 }
 
 impl Machine<'_> {
-    #[inline(always)]
-    pub(super) fn load(&mut self, dst: Reg, base: Reg, off: i16, size: Size, signed: bool) -> Result {
-        match self.is_proven_frame_access(base) {
-            true => self.load_from_frame(dst, off.into(), size, signed),
-            false => self.load_through(dst, base, off, size, signed),
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn store(&mut self, base: Reg, off: i16, size: Size, source: Option<Reg>) -> Result {
-        match self.is_proven_frame_access(base) {
-            true => self.store_to_frame(off.into(), size, source),
-            false => self.store_through(base, off, size, source),
-        }
-    }
-
-    /// The frame pointer never changes, so where an access through it lands need be checked only once.
-    #[inline(always)]
-    fn is_proven_frame_access(&self, base: Reg) -> bool {
-        base == Reg::FP && self.facts[self.at.index()].pointer_kind.is_some()
-    }
-
     #[inline(never)]
-    fn load_through(&mut self, dst: Reg, base: Reg, off: i16, size: Size, signed: bool) -> Result {
+    pub(super) fn load(&mut self, dst: Reg, base: Reg, off: i16, size: Size, signed: bool) -> Result {
         let pointer = self.read(base)?;
         let ty = self.values[pointer].ty;
         self.access(base, off.into(), size, Direction::Load { dst: Some(dst), signed }, false)?;
@@ -91,14 +70,19 @@ impl Machine<'_> {
         if is_repeatable && !loaded.has_id() {
             self.code.remember_load(self.at, pointer, loaded);
         }
+        if base == Reg::FP && !signed {
+            self.code.steps[self.at.index()].form = Form::Fill(size);
+        }
         self.record_pointer(ty, true)
     }
 
     #[inline(never)]
-    fn store_through(&mut self, base: Reg, off: i16, size: Size, source: Option<Reg>) -> Result {
+    pub(super) fn store(&mut self, base: Reg, off: i16, size: Size, source: Option<Reg>) -> Result {
         source.map(|source| self.read(source)).transpose()?;
         let pointer = self.read(base)?;
-        if self.code.steps[self.at.index()].known != pointer {
+        if base == Reg::FP && self.facts[self.at.index()].pointer_kind.is_some() {
+            self.store_immediate_to_frame(off.into(), size)?;
+        } else if self.code.steps[self.at.index()].known != pointer {
             self.check_store(base, off, size, source)?;
         }
         self.commit_stack_writes();
@@ -121,6 +105,9 @@ impl Machine<'_> {
         };
         if takes_anything {
             self.code.steps[self.at.index()].known = self.handle(base);
+        }
+        if base == Reg::FP && source.is_some() {
+            self.code.steps[self.at.index()].form = Form::Spill(size);
         }
         if is_unconverted {
             self.facts[self.at.index()].add_pointer(ty);

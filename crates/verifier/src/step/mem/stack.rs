@@ -7,23 +7,84 @@ use crate::explore::Note;
 use crate::fault::{MemoryFault, Result, StackUse};
 use crate::machine::Machine;
 use crate::program::InsnFlags;
-use crate::state::{Byte, ByteSet, FrameIdx, Id, Kind, Slot, SlotIdx, Target, Value, ValueId, bit};
+use crate::state::{Byte, ByteSet, Bytes, FrameIdx, Id, Kind, Slot, SlotIdx, Target, Value, ValueId, bit};
+
+/// Whether a pointer survives on the stack. Any other leaves plain bytes.
+fn is_spillable(kind: Kind) -> bool {
+    !matches!(kind, Kind::TpBuffer | Kind::Dynptr)
+}
 
 impl Machine<'_> {
+    /// A load from the running frame whose place is known to be valid.
     #[inline(never)]
-    pub(super) fn load_from_frame(&mut self, dst: Reg, off: i32, size: Size, signed: bool) -> Result {
+    pub(in crate::step) fn load_from_frame(&mut self, dst: Reg, off: i32, size: Size) -> Result {
+        let (index, frame) = (SlotIdx::at(off), self.state.top_index());
+        let slot = self.state.top.slot(index);
         self.reach_into_frame(off);
-        let loaded = self.fill(self.state.top_index(), off, size, true)?;
-        self.write_loaded(dst, loaded, size, signed)
+        let value = if size == Size::DW && slot.bytes == Bytes::all(Byte::Spill) {
+            self.record_stack_access(frame, index);
+            slot.value
+        } else if slot.bytes.informative().is_empty() {
+            ValueId::unknown(size)
+        } else {
+            return self.load_part_from_frame(dst, off, size);
+        };
+        self.touch_filled_slot(index);
+        self.mark_own_slots_read(index.bit());
+        self.write_handle(dst, value);
+        Ok(())
     }
 
     #[inline(never)]
-    pub(super) fn store_to_frame(&mut self, off: i32, size: Size, source: Option<Reg>) -> Result {
-        source.map(|source| self.read(source)).transpose()?;
+    fn load_part_from_frame(&mut self, dst: Reg, off: i32, size: Size) -> Result {
+        let loaded = self.fill(self.state.top_index(), off, size, true)?;
+        self.write_loaded(dst, loaded, size, false)
+    }
+
+    /// A store to the running frame whose place is known to be valid.
+    #[inline(never)]
+    pub(in crate::step) fn store_to_frame(&mut self, off: i32, size: Size, source: Reg) -> Result {
+        let (mut value, index) = (self.read(source)?, SlotIdx::at(off));
         self.reach_into_frame(off);
+        let is_whole_spill = size == Size::DW
+            && self.state.top.slot(index).bytes.get(0) != Byte::Dynptr
+            && if value.is_scalar() {
+                self.rules.spills_every_scalar
+            } else {
+                is_spillable(self.values[value].kind())
+            };
+        if !is_whole_spill {
+            return self.store_part_to_frame(off, size, Some(source));
+        }
+        if value.is_scalar() {
+            value = self.link(source);
+        }
+        self.state.top.set_slot(index, Slot::filled(Byte::Spill, value));
+        self.touch_slots(index.bit());
+        self.mark_slots_written(self.state.top_index(), index.bit());
+        self.record_stack_access(self.state.top_index(), index);
+        self.commit_stack_writes();
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn store_immediate_to_frame(&mut self, off: i32, size: Size) -> Result {
+        self.reach_into_frame(off);
+        self.spill(self.state.top_index(), off, size, None)
+    }
+
+    #[inline(never)]
+    fn store_part_to_frame(&mut self, off: i32, size: Size, source: Option<Reg>) -> Result {
         self.spill(self.state.top_index(), off, size, source)?;
         self.commit_stack_writes();
         Ok(())
+    }
+
+    #[inline(always)]
+    fn touch_filled_slot(&mut self, slot: SlotIdx) {
+        if self.rules.spills_every_scalar {
+            self.touch_slots(slot.bit());
+        }
     }
 
     #[inline(always)]
@@ -122,7 +183,7 @@ impl Machine<'_> {
             return if starts_slot { self.scalar_to_spill(source, size) } else { Ok(None) };
         }
         match self.reg(source).kind() {
-            Kind::TpBuffer | Kind::Dynptr => Ok(None),
+            kind if !is_spillable(kind) => Ok(None),
             _ if size != Size::DW => {
                 self.note_source();
                 Err(MemoryFault::PartialPointerSpill.into())
@@ -181,9 +242,7 @@ impl Machine<'_> {
     fn fill(&mut self, frame: FrameIdx, off: i32, size: Size, is_kept: bool) -> Result<ValueId> {
         let index = SlotIdx::at(off);
         let slot = self.slot(frame, index);
-        if self.rules.spills_every_scalar {
-            self.touch_slots(index.bit());
-        }
+        self.touch_filled_slot(index);
         self.mark_slots_read(frame, index.bit());
         if size == Size::DW && slot.bytes.spilled_len() == 8 {
             self.record_stack_access(frame, index);

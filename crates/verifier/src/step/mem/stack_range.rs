@@ -5,7 +5,7 @@ use bpfv_isa::Reg;
 use super::Access;
 use crate::fault::{MemoryFault, Rejection, Result, StackUse};
 use crate::machine::Machine;
-use crate::state::{Byte, ByteSet, FrameIdx, Slot, SlotIdx, ValueId};
+use crate::state::{Byte, ByteSet, FrameIdx, Slot, SlotIdx, Target, ValueId};
 use crate::target::limits::{POINTER_OFFSET, STACK_BYTES};
 
 /// How a helper uses a buffer on the stack.
@@ -216,7 +216,11 @@ impl Machine<'_> {
             kept_a_zero |= stays_zero;
             let bytes = bytes.with(byte, if stays_zero { Byte::Zero } else { Byte::Misc });
             // Where writes do not destroy a dynptr, what is left of one keeps its id.
-            let value = if bytes.matching(Byte::Dynptr).is_empty() { ValueId::NOT_INIT } else { value };
+            let value = if matches!(self.values[value].target, Target::Dynptr { .. }) {
+                value
+            } else {
+                ValueId::NOT_INIT
+            };
             self.state.frame_mut(span.frame).set_slot(index, Slot { bytes, value });
         }
         source.filter(|_| kept_a_zero).map_or(Ok(()), |source| self.mark_precise(source))
