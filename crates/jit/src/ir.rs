@@ -330,6 +330,12 @@ pub(crate) enum Inst {
         address: Address,
         src: Value,
     },
+    /// Adds to four or eight bytes in memory, not atomically.
+    Increase {
+        size: Size,
+        address: Address,
+        by: Value,
+    },
     StoreRelease {
         size: Size,
         address: Address,
@@ -388,7 +394,9 @@ impl Inst {
                 none | address
             }
             Self::Probe { address, .. } => none | address | Var::RUN,
-            Self::Store { address, src, .. } => none | address | src,
+            Self::Store { address, src, .. } | Self::Increase { address, by: src, .. } => {
+                none | address | src
+            }
             Self::Atomic { op: AtomicOp::CmpXchg, address, src, .. } => none | address | src | Var::R0,
             Self::StoreRelease { address, src, .. } | Self::Atomic { address, src, .. } => {
                 none | address | src

@@ -2,6 +2,7 @@
 
 mod bytecode;
 mod filter;
+mod generated;
 mod json;
 mod loading;
 mod mocks;

@@ -4,6 +4,7 @@
 //! common pair has a handler of its own. A handler ends by jumping to the next one.
 
 mod decode;
+mod filter;
 mod handlers;
 mod step;
 
@@ -27,7 +28,10 @@ unsafe impl Engine for Interpreter {
     }
 
     fn compile(&self, code: &Code) -> Result<Box<dyn Executable>, Error> {
-        Ok(Compiled::executable(decode::program(code), code))
+        Ok(match filter::Filter::decode(code) {
+            Some(filter) => Compiled::executable(filter, code),
+            None => Compiled::executable(decode::program(code), code),
+        })
     }
 }
 

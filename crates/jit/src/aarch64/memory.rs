@@ -9,6 +9,9 @@ use crate::assemble::Emitter;
 use crate::frame::Register;
 use crate::ir::{Address, Callee, Index, Value, Var};
 
+/// Holds a value on its way back to memory.
+const NEW: Register = 8;
+
 /// The addressing modes of a load or store. The first register may be the stack pointer.
 enum Mode {
     /// A multiple of the access's size, up to 4095 times it.
@@ -89,6 +92,20 @@ impl Emitter<'_> {
     pub(super) fn store(&mut self, size: Size, address: Address, src: Value) {
         let mode = self.mode(size, address);
         let src = self.operand(if size == Size::DW { Width::W64 } else { Width::W32 }, src);
+        self.store_register(size, mode, src);
+    }
+
+    pub(super) fn increase(&mut self, size: Size, address: Address, by: Value) {
+        self.load(size, false, NEW, address);
+        if !matches!(by, Value::Imm(imm) if self.with_immediate(AluOp::Add, Width::W64, NEW, NEW, imm)) {
+            let by = self.operand(Width::W64, by);
+            self.with_register(AluOp::Add, Width::W64, NEW, NEW, by);
+        }
+        let mode = self.mode(size, address);
+        self.store_register(size, mode, NEW);
+    }
+
+    fn store_register(&mut self, size: Size, mode: Mode, src: Register) {
         match size {
             Size::B => access!(self.asm, mode; strb sturb W(src)),
             Size::H => access!(self.asm, mode; strh sturh W(src)),
@@ -133,7 +150,6 @@ impl Emitter<'_> {
     /// that returns the old value is a full barrier.
     pub(super) fn atomic(&mut self, size: Size, op: AtomicOp, address: Address, src: Register) {
         const OLD: Register = SCRATCH;
-        const NEW: Register = 8;
         let width = if size == Size::DW { Width::W64 } else { Width::W32 };
         let (retry, done) = (self.asm.new_dynamic_label(), self.asm.new_dynamic_label());
         self.sum(ADDRESS, address);

@@ -42,7 +42,7 @@ const SCRATCH: Register = 17;
 pub(crate) const STACK_POINTER: Register = 31;
 const ZERO: Register = 31;
 
-/// `x6` and `x8` are left for atomics, and `x18` to the platform and its shadow call stack.
+/// `x6` and `x8` are left for updates of memory, and `x18` to the platform and its shadow call stack.
 pub(crate) const CONVENTION: Convention = Convention {
     fixed: [RESULT, X0, X1, X2, 3, 4],
     run: 5,
@@ -86,6 +86,7 @@ impl Emitter<'_> {
             Inst::LoadAcquire { size, dst, address } => self.load_acquire(size, self.reg(dst), address),
             Inst::StoreRelease { size, address, src } => self.store_release(size, address, self.reg(src)),
             Inst::Store { size, address, src } => self.store(size, address, src),
+            Inst::Increase { size, address, by } => self.increase(size, address, by),
             Inst::Atomic { size, op, address, src } => self.atomic(size, op, address, self.reg(src)),
             Inst::Jump(target) => {
                 let (label, _) = self.jump_target(target);

@@ -145,6 +145,9 @@ impl Known {
                 let width = if size == Size::DW { Width::W64 } else { Width::W32 };
                 Inst::Store { size, address: self.address(address), src: self.operand(width, src) }
             }
+            Inst::Increase { size, address, by } => {
+                Inst::Increase { size, address: self.address(address), by }
+            }
             Inst::Branch(condition @ Condition { width, lhs, rhs, .. }, target) => {
                 let (lhs, rhs) = (self.original(width, lhs), self.operand(width, rhs));
                 Inst::Branch(Condition { lhs, rhs, ..condition }, target)
@@ -187,7 +190,9 @@ impl Known {
                 self.spills.clear();
             }
             Inst::Store { size, address, src } => self.store(size, address, src),
-            Inst::Call { .. } | Inst::Atomic { .. } | Inst::StoreRelease { .. } => self.spills.clear(),
+            Inst::Call { .. } | Inst::Increase { .. } | Inst::Atomic { .. } | Inst::StoreRelease { .. } => {
+                self.spills.clear()
+            }
             _ => {}
         }
         let mut written = inst.writes();

@@ -1,6 +1,7 @@
 //! The passes that both back ends share. Each takes time in proportion to the function's size.
 
 mod arithmetic;
+mod counters;
 mod forward;
 mod interval;
 mod jumps;
@@ -11,6 +12,7 @@ mod unroll;
 use crate::ir::Function;
 
 pub(crate) fn optimize(function: &mut Function) {
+    counters::fuse(function);
     // The second round folds what the first has forwarded through the stack, such as a map's key.
     for _ in 0..2 {
         ranges::simplify(function);

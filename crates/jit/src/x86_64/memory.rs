@@ -70,6 +70,20 @@ impl Emitter<'_> {
         }
     }
 
+    pub(super) fn increase(&mut self, size: Size, address: Address, by: Value) {
+        match by {
+            Value::Imm(imm) if size == Size::DW => at!(self, address; {add QWORD} {, imm}),
+            Value::Imm(imm) => at!(self, address; {add DWORD} {, imm}),
+            Value::Var(by) => {
+                let by = self.reg(by);
+                match size {
+                    Size::DW => at!(self, address; {add} {, Rq(by)}),
+                    _ => at!(self, address; {add} {, Rd(by)}),
+                }
+            }
+        }
+    }
+
     pub(super) fn probe(&mut self, size: Size, signed: bool, dst: Var, address: Address) {
         self.sum(SCRATCH, address);
         let mut saved = self.frame.volatile_homes(self.live - dst);

@@ -102,6 +102,7 @@ impl Emitter<'_> {
             Inst::LoadAcquire { size, dst, address } => self.load(size, false, self.reg(dst), address),
             Inst::StoreRelease { size, address, src } => self.store(size, address, src.into()),
             Inst::Store { size, address, src } => self.store(size, address, src),
+            Inst::Increase { size, address, by } => self.increase(size, address, by),
             Inst::Atomic { size, op, address, src } => self.atomic(size, op, address, self.reg(src)),
             Inst::Jump(target) => match self.jump_target(target) {
                 (label, true) => x86!(self.asm; jmp BYTE =>label),

@@ -129,6 +129,13 @@ impl Generator {
                 ops.extend(Reg::ARGS.map(|arg| Op::mov64(arg, Reg::R0)));
                 return ops;
             }
+            22 => {
+                let ((base, off), size, by) = (self.place(), self.pick(&Size::ALL), self.operand());
+                let add = Op::Alu { width, op: AluOp::Add, dst, src: by };
+                let mut ops = vec![Op::load(size, dst, base, off), add, Op::store(size, base, off, dst)];
+                ops.extend(self.rng.bool().then(|| Op::mov64(dst, 1)));
+                return ops;
+            }
             19..22 => Op::Alu { width, op: AluOp::Mov, dst, src: self.operand() },
             _ => Op::Alu { width, op: self.pick(AluOp::ALL), dst, src: self.operand() },
         };

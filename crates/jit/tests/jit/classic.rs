@@ -11,7 +11,7 @@ const JEQ: u16 = 0x15;
 const RET_K: u16 = 0x06;
 const RET_A: u16 = 0x16;
 
-fn constant(rng: &mut Rng) -> u32 {
+pub fn constant(rng: &mut Rng) -> u32 {
     match rng.u32(..16) {
         0 => rng.u32(..),
         1 => rng.i32(-4..0) as u32,
@@ -23,7 +23,7 @@ fn constant(rng: &mut Rng) -> u32 {
     }
 }
 
-fn instruction(rng: &mut Rng, remaining: usize) -> SockFilter {
+pub fn instruction(rng: &mut Rng, remaining: usize) -> SockFilter {
     let reach = remaining.min(rng.choice([1, 3, 256]).unwrap());
     loop {
         let insn = SockFilter::new(

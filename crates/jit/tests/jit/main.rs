@@ -8,6 +8,8 @@ mod bytecode;
 mod classic;
 mod limits;
 #[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
 mod pages;
 
 use std::ops::Range;
