@@ -25,6 +25,9 @@ pub(crate) struct Frame {
     pub(crate) calls: bool,
     /// The size of BPF's stack, a multiple of 16. It starts at the stack pointer.
     pub(crate) stack_size: u32,
+    /// Unused bytes above that stack. Linux lets an iterator lie at `r10` itself, so a callee that
+    /// is given a pointer into the stack may write just above it.
+    pub(crate) headroom: u32,
 }
 
 impl Frame {
@@ -58,7 +61,10 @@ impl Frame {
                 })
             });
         }
-        Self { homes, saved, calls, stack_size: function.stack_size.next_multiple_of(16) }
+        let takes_address = |inst| matches!(inst, Inst::Sum { address, .. } if address.base == Var::FRAME);
+        let lends_stack = calls && (used.contains(Var::FRAME) || insts().any(takes_address));
+        let stack_size = function.stack_size.next_multiple_of(16);
+        Self { homes, saved, calls, stack_size, headroom: if lends_stack { 16 } else { 0 } }
     }
 
     /// The register of a variable, if the function uses it.

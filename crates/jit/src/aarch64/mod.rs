@@ -122,7 +122,7 @@ impl Emitter<'_> {
             a64!(self.asm; stp x29, x30, [sp, -16]!; mov x29, sp);
         }
         self.push_all(&self.frame.saved);
-        for _ in 0..self.frame.stack_size / 16 {
+        for _ in 0..(self.frame.stack_size + self.frame.headroom) / 16 {
             a64!(self.asm; stp xzr, xzr, [sp, -16]!);
         }
         if let Some(run) = self.frame.home(Var::RUN) {
@@ -134,7 +134,7 @@ impl Emitter<'_> {
     }
 
     fn restore(&mut self) {
-        let size = self.frame.stack_size;
+        let size = self.frame.stack_size + self.frame.headroom;
         if size != 0 {
             a64!(self.asm; add sp, sp, size);
         }

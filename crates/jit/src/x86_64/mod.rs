@@ -135,7 +135,7 @@ impl Emitter<'_> {
     /// What the stack pointer moves by after the pushes. A call needs it to be a multiple of 16.
     fn frame_size(&self) -> i32 {
         let misaligned = self.frame.calls && self.frame.saved.len().is_multiple_of(2);
-        self.frame.stack_size as i32 + if misaligned { 8 } else { 0 }
+        (self.frame.stack_size + self.frame.headroom) as i32 + if misaligned { 8 } else { 0 }
     }
 
     pub(crate) fn prologue(&mut self) {
