@@ -25,3 +25,8 @@ pub use process::{Metadata, Process, Selection, Skipped};
 pub use profile::{FunctionTime, Profiler};
 pub use program::{Attachment, Programs};
 pub use stacks::{StackSource, Symbols};
+
+/// How many calls in this process ran without their hooks: they came from a hook, or from a signal that interrupted one.
+pub fn missed_calls() -> u64 {
+    bpfv_trampoline::missed_calls().load(std::sync::atomic::Ordering::Relaxed)
+}

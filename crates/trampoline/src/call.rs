@@ -1,5 +1,7 @@
 //! What a handler is, and what it can learn about the call that it runs for.
 
+use std::cell::Cell;
+
 use crate::ThreadId;
 use crate::arch::{self, FLOAT_ARGUMENTS, Frame, GENERAL_ARGUMENTS, KERNEL_REGISTERS, Vectors};
 use crate::record::{Record, RecordRef};
@@ -41,28 +43,53 @@ pub enum Location {
     Stack(u8),
 }
 
+/// Which arguments a handler may read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Reads {
+    pub general: bool,
+    pub float: bool,
+    pub stack_words: u8,
+}
+
+impl Reads {
+    pub fn of(location: Location) -> Self {
+        match location {
+            Location::General(_) => Self { general: true, ..Self::default() },
+            Location::Float(_) => Self { float: true, ..Self::default() },
+            Location::Stack(n) => Self { stack_words: n.saturating_add(1).min(MAX_STACK_WORDS as u8), ..Self::default() },
+        }
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            general: self.general | other.general,
+            float: self.float | other.float,
+            stack_words: self.stack_words.max(other.stack_words),
+        }
+    }
+}
+
 /// The arguments as they were on entry, kept for exit hooks.
-#[derive(Clone, Copy)]
 pub(crate) struct Arguments {
-    general: [u64; GENERAL_ARGUMENTS],
-    float: [u64; FLOAT_ARGUMENTS],
-    stack: [u64; MAX_STACK_WORDS],
+    general: [Cell<u64>; GENERAL_ARGUMENTS],
+    float: [Cell<u64>; FLOAT_ARGUMENTS],
+    stack: [Cell<u64>; MAX_STACK_WORDS],
 }
 
 /// The state of a call that all of its hooks share.
+#[derive(Clone, Copy)]
 pub(crate) struct Moment<'a> {
     pub section: &'a Section,
     pub frame: &'a Frame,
     pub vectors: &'a Vectors,
     pub site: &'static Site,
-    /// The call's own record, once its body has run.
+    /// The call's own record, when it is returning.
     pub record: RecordRef,
-    pub returning: bool,
 }
 
 impl Moment<'_> {
-    #[inline]
-    pub fn run(&self, hook: &Hook) -> u64 {
+    #[inline(always)]
+    pub fn run(self, hook: &Hook) -> u64 {
         hook.handler.call(&Call { moment: self, hook })
     }
 
@@ -78,18 +105,23 @@ impl Moment<'_> {
         unsafe { (self.frame.caller_stack() as *const u64).add(index).read() }
     }
 
-    pub fn keep_arguments(&self, record: &Record, stack_words: u8) {
-        record.arguments.set(Arguments {
-            general: self.frame.arguments,
-            float: std::array::from_fn(|n| self.vectors.low(n)),
-            stack: std::array::from_fn(|n| if n < stack_words.into() { self.stack_word(n) } else { 0 }),
-        });
+    #[inline(always)]
+    pub fn keep_arguments(&self, kept: &Arguments, reads: Reads) {
+        if reads.general {
+            // One word at a time: a wider load of what was just pushed would stall.
+            // SAFETY: each is a reference.
+            kept.general.iter().zip(&self.frame.arguments).for_each(|(kept, word)| kept.set(unsafe { std::ptr::read_volatile(word) }));
+        }
+        if reads.float {
+            kept.float.iter().enumerate().for_each(|(n, kept)| kept.set(self.vectors.low(n)));
+        }
+        kept.stack.iter().take(reads.stack_words.into()).enumerate().for_each(|(n, kept)| kept.set(self.stack_word(n)));
     }
 }
 
 /// One call of a traced function, as one hook sees it.
 pub struct Call<'a> {
-    pub(crate) moment: &'a Moment<'a>,
+    pub(crate) moment: Moment<'a>,
     hook: &'a Hook,
 }
 
@@ -109,7 +141,7 @@ impl Call<'_> {
     /// Whether the function is returning rather than being entered.
     #[inline]
     pub fn is_return(&self) -> bool {
-        self.moment.returning
+        self.moment.record.is_some()
     }
 
     /// The thread that made the call.
@@ -152,19 +184,19 @@ impl Call<'_> {
     /// A span cannot read arguments on return.
     #[inline]
     pub fn argument(&self, location: Location) -> u64 {
-        let moment = self.moment;
-        // SAFETY: only this thread writes a live record's arguments, and not while a handler runs.
-        let kept = moment.record.map(|record| unsafe { &*record.arguments.as_ptr() });
-        match (location, kept) {
-            (Location::General(n), _) => {
-                *kept.map_or(&moment.frame.arguments, |kept| &kept.general).get(usize::from(n)).unwrap_or(&0)
+        let (moment, reads) = (&self.moment, self.hook.reads);
+        let kept = moment.record.map(|record| &record.arguments);
+        match location {
+            Location::General(n) if reads.general && usize::from(n) < GENERAL_ARGUMENTS => {
+                kept.map_or(moment.frame.arguments[usize::from(n)], |kept| kept.general[usize::from(n)].get())
             }
-            (Location::Float(n), _) if usize::from(n) >= FLOAT_ARGUMENTS => 0,
-            (Location::Float(n), Some(kept)) => kept.float[usize::from(n)],
-            (Location::Float(n), None) => moment.vectors.low(n.into()),
-            (Location::Stack(n), _) if n >= self.hook.stack_words => 0,
-            (Location::Stack(n), Some(kept)) => kept.stack[usize::from(n)],
-            (Location::Stack(n), None) => moment.stack_word(n.into()),
+            Location::Float(n) if reads.float && usize::from(n) < FLOAT_ARGUMENTS => {
+                kept.map_or(moment.vectors.low(n.into()), |kept| kept.float[usize::from(n)].get())
+            }
+            Location::Stack(n) if n < reads.stack_words => {
+                kept.map_or_else(|| moment.stack_word(n.into()), |kept| kept.stack[usize::from(n)].get())
+            }
+            _ => 0,
         }
     }
 

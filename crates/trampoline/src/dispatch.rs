@@ -55,43 +55,45 @@ fn enter<const CAN_WRAP: bool>(
     let (Some(site), Some(thread)) = (site, thread.or_else(Thread::claim)) else { return RUN_BODY };
     let section = &thread.section();
     let Some(table) = site.table(section) else { return RUN_BODY };
-    let moment = Moment { section, frame, vectors, site, record: None, returning: false };
+    let moment = Moment { section, frame, vectors, site, record: None };
     for hook in table.of_kind(Kind::Entry) {
         moment.run(hook);
     }
-    if !CAN_WRAP || table.is_entry_only() {
+    if !CAN_WRAP || table.is_entry_only {
         return RUN_BODY;
     }
     let replacement =
         table.of_kind(Kind::ModifyReturn).iter().map(|hook| moment.run(hook)).find(|&value| value != 0);
     match replacement {
         Some(value) => skip_body(value, table, section, site, frame, vectors),
-        None if table.needs_record() => record_call(table, &moment),
+        None if table.needs_record => record_call(table, moment),
         None => RUN_BODY,
     }
 }
 
-#[inline]
-fn record_call(table: &Table, moment: &Moment<'_>) -> usize {
+#[inline(always)]
+fn record_call(table: &Table, moment: Moment<'_>) -> usize {
     let thread = moment.section.thread;
     let parent = thread.shadow.below(moment.section, moment.frame);
+    let record = thread.shadow.record(moment.frame, parent, moment.site, table.newest_link);
+    let Some(record) = record else { return skip_exit(table, moment) };
+    moment.keep_arguments(&record.arguments, table.kept);
     for hook in table.of_kind(Kind::Span) {
         moment.run(hook);
     }
-    let has_exits = !table.of_kind(Kind::Exit).is_empty();
-    let Some(record) = thread.shadow.push(moment.frame, parent, moment.site, table.newest_link) else {
-        missed_calls().fetch_add(has_exits.into(), Ordering::Relaxed);
-        table
-            .of_kind(Kind::Span)
-            .iter()
-            .rev()
-            .for_each(|hook| hook.handler.suspend(thread.id(), hook.cookie));
-        return RUN_BODY;
-    };
-    if has_exits {
-        moment.keep_arguments(record, table.stack_words);
-    }
+    thread.shadow.enter(record);
     std::ptr::from_ref(record).expose_provenance()
+}
+
+/// Without a record, spans see the entry and lose sight of the call at once.
+#[cold]
+fn skip_exit(table: &Table, moment: Moment<'_>) -> usize {
+    missed_calls().fetch_add((!table.of_kind(Kind::Exit).is_empty()).into(), Ordering::Relaxed);
+    for hook in table.of_kind(Kind::Span) {
+        moment.run(hook);
+        hook.handler.suspend(moment.section.thread.id(), hook.cookie);
+    }
+    RUN_BODY
 }
 
 /// As in the kernel, exit hooks still run, and see the value that replaced the result.
@@ -105,7 +107,7 @@ fn skip_body(
     vectors: &Vectors,
 ) -> usize {
     let record =
-        record_call(table, &Moment { section, frame, vectors, site, record: None, returning: false });
+        record_call(table, Moment { section, frame, vectors, site, record: None });
     frame.set_result(value);
     if record != RUN_BODY {
         // SAFETY: it is the record that was just made.
@@ -128,7 +130,7 @@ fn finish(record: &'static Record, section: &Section, frame: &Frame, vectors: &V
     if let Some(site) = record.site.get()
         && let Some(table) = site.table(section)
     {
-        let moment = Moment { section, frame, vectors, site, record: Some(record), returning: true };
+        let moment = Moment { section, frame, vectors, site, record: Some(record) };
         for kind in [Kind::Span, Kind::Exit] {
             for hook in table.of_kind(kind).iter().filter(|hook| hook.link <= record.newest_link.get()) {
                 moment.run(hook);

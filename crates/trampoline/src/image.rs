@@ -123,7 +123,7 @@ impl Function {
     /// Works out how to patch it. Nothing is written.
     pub(crate) fn plan(&self) -> Result<Plan, Unsuitable> {
         let (image, extent) = (&*self.image, self.extent());
-        if arch::trampoline_code().contains(&extent.start) {
+        if arch::is_trampoline(extent.start) {
             return Err(Unsuitable::Tracer);
         }
         let segment = image.module.segment_range(extent.start).ok_or(Unsuitable::TooShort)?;

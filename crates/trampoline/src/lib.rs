@@ -32,7 +32,7 @@ mod site;
 mod stack;
 mod thread;
 
-pub use arch::{FLOAT_ARGUMENTS, GENERAL_ARGUMENTS, KERNEL_REGISTERS, ticks};
+pub use arch::{FLOAT_ARGUMENTS, GENERAL_ARGUMENTS, KERNEL_REGISTERS, is_trampoline, ticks};
 pub use call::{Call, Handler, Location, MAX_STACK_WORDS};
 pub use error::{Error, Unsuitable};
 pub use image::{Function, Image};

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::call::Reads;
 use crate::registry::{self, SiteIdx};
-use crate::{Error, Function, Handler, MAX_STACK_WORDS, Unsuitable};
+use crate::{Error, Function, Handler, Location, Unsuitable};
 
 /// When a link's handler runs. On one function, the kinds run in this order, and the links of one
 /// kind in the order that they were made.
@@ -45,22 +46,23 @@ pub struct Options {
 pub struct Target {
     pub(crate) function: Function,
     pub(crate) cookie: u64,
-    pub(crate) stack_words: u8,
+    pub(crate) reads: Reads,
 }
 
 impl Target {
-    /// A target whose handler is given `cookie`.
+    /// A target whose handler is given `cookie`, and can read the arguments in registers.
     pub fn new(function: Function, cookie: u64) -> Self {
-        Self { function, cookie, stack_words: 0 }
+        Self { function, cookie, reads: Reads { general: true, float: true, stack_words: 0 } }
     }
 
-    /// Lets the handler read up to [`MAX_STACK_WORDS`] words of stack arguments.
+    /// Says which arguments the handler reads: no others need be kept for an exit hook, and the stack
+    /// can be read too, up to [`MAX_STACK_WORDS`](crate::MAX_STACK_WORDS).
     ///
     /// # Safety
-    /// Every call passes at least `words` words on the stack.
+    /// Every call passes those of them that are on the stack.
     #[must_use]
-    pub unsafe fn with_stack_words(self, words: usize) -> Self {
-        Self { stack_words: words.min(MAX_STACK_WORDS) as u8, ..self }
+    pub unsafe fn reading(self, locations: impl IntoIterator<Item = Location>) -> Self {
+        Self { reads: locations.into_iter().map(Reads::of).fold(Reads::default(), Reads::and), ..self }
     }
 }
 

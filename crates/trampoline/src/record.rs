@@ -38,7 +38,7 @@ pub(crate) struct Record {
     /// Whether the parents are known to be all of the recorded calls below this one.
     pub rooted: Cell<bool>,
     pub gap: Gap,
-    pub arguments: Cell<Arguments>,
+    pub arguments: Arguments,
 }
 
 impl Record {

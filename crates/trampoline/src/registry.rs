@@ -66,7 +66,7 @@ impl Registry {
         self.links += 1;
         let mut changes = Vec::with_capacity(chosen.len());
         for &(position, index) in &chosen {
-            let Target { cookie, stack_words, .. } = targets[position];
+            let Target { cookie, reads, .. } = targets[position];
             let control = &mut self.controls[index.0 as usize];
             control.global = match (lookup, control.padding) {
                 (None, _) => control.global,
@@ -75,15 +75,14 @@ impl Registry {
             };
             // SAFETY: `self` is borrowed from under the lock.
             let mut hooks = unsafe { control.site.hooks() };
-            let handler = Arc::clone(handler);
-            hooks.reserve_exact(1);
+            let handler = Arc::clone(handler).into();
             hooks.push(Hook {
                 handler,
                 cookie,
                 link: self.links,
                 kind,
                 dedicated: lookup.is_none(),
-                stack_words,
+                reads,
             });
             changes.push((index, Table::new(hooks)));
         }
@@ -188,14 +187,14 @@ impl Registry {
                 batch.set_switch(at, NOP);
                 continue;
             };
-            let dedicated = table.hooks().iter().any(|hook| hook.dedicated);
+            let dedicated = table.hooks().any(|hook| hook.dedicated);
             let entrance = if dedicated { Entrance::Dedicated } else { control.global };
             match (entrance, control.padding) {
                 (Entrance::Padding, Some(padding)) => batch.write(padding, &index.0.to_le_bytes()),
                 (Entrance::Hash, _) => hashed.push(control.site),
                 _ => {}
             }
-            let switch: Switch = match arch::veneer(entrance).filter(|_| table.is_entry_only()) {
+            let switch: Switch = match arch::veneer(entrance).filter(|_| table.is_entry_only) {
                 Some(veneer) => (veneer.call)(at, self.arena.veneer(at, entrance, &veneer.code)?),
                 None if control.thunks[entrance as usize] != 0 => {
                     arch::jump(at, control.thunks[entrance as usize])

@@ -74,8 +74,8 @@ impl ShadowStack {
     }
 
     /// Records the call in `frame`, whose innermost recorded caller is `parent`.
-    #[inline]
-    pub fn push(&self, frame: &Frame, parent: RecordRef, site: &'static Site, newest_link: u64) -> RecordRef {
+    #[inline(always)]
+    pub fn record(&self, frame: &Frame, parent: RecordRef, site: &'static Site, newest_link: u64) -> RecordRef {
         let tail_caller = parent.filter(|_| frame.return_address == arch::exit_point());
         let (caller_address, caller_keep, tail_calls) = match tail_caller {
             Some(caller) if caller.tail_calls.get() == MAX_TAIL_CALLS => return None,
@@ -97,8 +97,13 @@ impl ShadowStack {
         record.tail_calls.set(tail_calls);
         record.rooted.set(!self.lost.get());
         record.gap.forget();
-        self.top.set(Some(record));
         Some(record)
+    }
+
+    /// Makes a new record the innermost call.
+    #[inline]
+    pub fn enter(&self, record: &'static Record) {
+        self.top.set(Some(record));
     }
 
     /// Notes that `record`, which is known to be live, is the innermost call.

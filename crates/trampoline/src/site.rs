@@ -1,9 +1,10 @@
 //! A traced function's metadata: what the trampoline needs to know about it.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
+use crate::call::Reads;
 use crate::thread::Section;
 use crate::{Handler, Kind};
 
@@ -16,66 +17,90 @@ pub(crate) struct Site {
     pub extent: Range<usize>,
 }
 
+/// A counted reference that points at the handler itself: an `Arc<dyn _>` looks its offset up on every call.
+pub(crate) struct HandlerRef(*const dyn Handler);
+
+impl From<Arc<dyn Handler>> for HandlerRef {
+    fn from(handler: Arc<dyn Handler>) -> Self {
+        Self(Arc::into_raw(handler))
+    }
+}
+
+impl Clone for HandlerRef {
+    fn clone(&self) -> Self {
+        // SAFETY: the pointer came from an `Arc`, of which `self` holds one count.
+        unsafe { Arc::increment_strong_count(self.0) };
+        Self(self.0)
+    }
+}
+
+impl Drop for HandlerRef {
+    fn drop(&mut self) {
+        // SAFETY: this gives up the count that `self` holds.
+        unsafe { Arc::decrement_strong_count(self.0) };
+    }
+}
+
+impl Deref for HandlerRef {
+    type Target = dyn Handler;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        // SAFETY: the count keeps the handler alive.
+        unsafe { &*self.0 }
+    }
+}
+
 /// One link on one function.
 #[derive(Clone)]
 pub(crate) struct Hook {
-    pub handler: Arc<dyn Handler>,
+    pub handler: HandlerRef,
     pub cookie: u64,
     /// Links are numbered in the order that they were made.
     pub link: u64,
     pub kind: Kind,
     pub dedicated: bool,
-    pub stack_words: u8,
+    pub reads: Reads,
 }
 
 /// The hooks on a function. A table is never changed, only replaced.
 pub(crate) struct Table {
-    /// In the order of their kinds, and within a kind in the order of their links.
-    hooks: Box<[Hook]>,
-    /// Where each kind's hooks end.
-    ends: [usize; 3],
+    /// For each kind, in the order of their links.
+    hooks: [Box<[Hook]>; 4],
     /// The newest link. A call that began before a link was made does not run its exit hook.
     pub newest_link: u64,
-    pub stack_words: u8,
+    /// The arguments that exit hooks need kept.
+    pub kept: Reads,
+    pub is_entry_only: bool,
+    /// Whether some hook runs after the body.
+    pub needs_record: bool,
 }
 
 impl Table {
-    pub fn new(mut hooks: Vec<Hook>) -> Option<Box<Self>> {
-        hooks.sort_by_key(|hook| (hook.kind, hook.link));
+    /// A table of `hooks`, among which those of one kind are in order. `None` if there are none.
+    pub fn new(hooks: Vec<Hook>) -> Option<Box<Self>> {
+        let of_kind = |kind| hooks.iter().filter(move |hook| hook.kind == kind);
+        let exactly = |kind| {
+            let mut chosen = Vec::with_capacity(of_kind(kind).count());
+            chosen.extend(of_kind(kind).cloned());
+            chosen.into()
+        };
         Some(Box::new(Self {
             newest_link: hooks.iter().map(|hook| hook.link).max()?,
-            stack_words: hooks.iter().map(|hook| hook.stack_words).max()?,
-            ends: [Kind::Entry, Kind::ModifyReturn, Kind::Span]
-                .map(|kind| hooks.partition_point(|hook| hook.kind <= kind)),
-            hooks: hooks.into(),
+            kept: of_kind(Kind::Exit).fold(Reads::default(), |all, hook| all.and(hook.reads)),
+            is_entry_only: hooks.iter().all(|hook| hook.kind == Kind::Entry),
+            needs_record: hooks.iter().any(|hook| hook.kind >= Kind::Span),
+            hooks: [Kind::Entry, Kind::ModifyReturn, Kind::Span, Kind::Exit].map(exactly),
         }))
     }
 
-    pub fn hooks(&self) -> &[Hook] {
-        &self.hooks
+    pub fn hooks(&self) -> impl Iterator<Item = &Hook> {
+        self.hooks.iter().flatten()
     }
 
     #[inline]
     pub fn of_kind(&self, kind: Kind) -> &[Hook] {
-        let range = match kind {
-            Kind::Entry => 0..self.ends[0],
-            Kind::ModifyReturn => self.ends[0]..self.ends[1],
-            Kind::Span => self.ends[1]..self.ends[2],
-            Kind::Exit => self.ends[2]..self.hooks.len(),
-        };
-        // SAFETY: the ends are partition points of `hooks`, in ascending order.
-        unsafe { self.hooks.get_unchecked(range) }
-    }
-
-    #[inline]
-    pub fn is_entry_only(&self) -> bool {
-        self.ends[0] == self.hooks.len()
-    }
-
-    /// Whether some hook runs after the body.
-    #[inline]
-    pub fn needs_record(&self) -> bool {
-        self.ends[1] < self.hooks.len()
+        &self.hooks[kind as usize]
     }
 }
 
@@ -98,7 +123,7 @@ impl Site {
     pub unsafe fn hooks(&self) -> Vec<Hook> {
         // SAFETY: only the holder of the lock frees tables.
         unsafe { self.table.load(Ordering::Relaxed).as_ref() }
-            .map_or_else(Vec::new, |table| table.hooks().to_vec())
+            .map_or_else(Vec::new, |table| table.hooks().cloned().collect())
     }
 
     /// Publishes `table`, and returns the one that readers may still hold.

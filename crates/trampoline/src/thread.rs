@@ -83,6 +83,7 @@ pub struct ThreadId {
 }
 
 /// One thread's state. All zeroes is a valid, empty one. Only the atomics are read by other threads.
+#[repr(C)]
 pub(crate) struct Thread {
     /// Odd while the thread is in a section.
     sections: AtomicU64,

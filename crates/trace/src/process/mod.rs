@@ -38,6 +38,7 @@ pub struct Selection {
     pub skip_unsuitable: bool,
     /// Whether to leave out the functions whose arguments do not suit the program, rather than attach nothing.
     pub skip_mismatched: bool,
+    pub(crate) may_modify_results: bool,
 }
 
 impl Selection {
@@ -50,6 +51,15 @@ impl Selection {
     #[must_use]
     pub fn skipping_unsuitable(self) -> Self {
         Self { skip_unsuitable: true, ..self }
+    }
+
+    /// The same, allowing `fmod_ret` programs.
+    ///
+    /// # Safety
+    /// The functions' callers can take whatever such a program returns in their place.
+    #[must_use]
+    pub unsafe fn modifying_results(self) -> Self {
+        Self { may_modify_results: true, ..self }
     }
 }
 
@@ -116,13 +126,10 @@ impl Process {
             // SAFETY: the extents are those of the file's symbols, and the caller vouches for the rest.
             Ok(File { image: unsafe { Image::new(module, extents) }, elf })
         };
-        Ok(Self {
-            files: modules
-                .into_iter()
-                .filter(|module| !module.is_system())
-                .map(open)
-                .collect::<Result<_, _>>()?,
-        })
+        let mut files = modules.into_iter().filter(|module| !module.is_system()).map(open);
+        let executable: Option<File> = files.next().transpose()?;
+        // A library whose file is gone has no functions to offer.
+        Ok(Self { files: executable.into_iter().chain(files.flatten()).collect() })
     }
 
     /// Makes the selected functions ready, so that attaching to them later never interrupts other threads.

@@ -40,13 +40,14 @@ pub(super) struct Totals {
     pub total: u64,
 }
 
+#[derive(Clone, Copy)]
 struct Sheet<'a> {
     /// The pid and the tid.
     owner: &'a AtomicU64,
     last_event: &'a AtomicU64,
     depth: &'a AtomicU64,
     /// For each open call: its node above its function, and when it began.
-    stack: &'a [[AtomicU64; 2]],
+    stack: &'a [[AtomicU64; 2]; MAX_DEPTH],
     /// For each function: its calls, own time, total time and open calls.
     counters: &'a [[AtomicU64; 4]],
 }
@@ -58,16 +59,28 @@ fn add(counter: &AtomicU64, amount: u64) -> u64 {
     sum
 }
 
+#[inline(never)]
+fn weigh(tree: &Collector, node: u32, ticks: u64) {
+    tree.depot().add_weight(StackId(node), ticks);
+}
+
+/// The node for a call of `function` under `parent`, or `parent` if the tree cannot grow.
+#[inline(never)]
+fn child(tree: &Collector, parent: u32, function: u64, depth: usize) -> u32 {
+    let child = (depth < MAX_TREE_DEPTH).then(|| tree.depot().store(&[parent.into(), function]));
+    child.flatten().map_or(parent, |child| child.0)
+}
+
 impl Sheet<'_> {
     /// The innermost call that fits on the stack: its function and its node.
-    #[inline]
+    #[inline(always)]
     fn top(&self) -> Option<(usize, u32)> {
         let [entry, _] = &self.stack[(self.depth.load(Relaxed) as usize).min(MAX_DEPTH).checked_sub(1)?];
         let entry = entry.load(Relaxed);
         Some((entry as u32 as usize, (entry >> 32) as u32))
     }
 
-    #[inline]
+    #[inline(always)]
     fn pop(&self) {
         let Some(depth) = self.depth.load(Relaxed).checked_sub(1) else { return };
         self.depth.store(depth, Relaxed);
@@ -93,35 +106,42 @@ impl Ledger {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn sheet_words(functions: usize) -> usize {
         HEADER_WORDS + 2 * MAX_DEPTH + 4 * functions
     }
 
-    #[inline]
+    #[inline(always)]
     fn sheet(&self, seat: usize) -> Option<Sheet<'_>> {
         let len = Self::sheet_words(self.functions);
         let (header, rest) =
             self.sheets.get(seat * len..(seat + 1) * len)?.split_first_chunk::<HEADER_WORDS>()?;
         let (stack, counters) = rest.split_at(2 * MAX_DEPTH);
         let [owner, last_event, depth, ..] = header;
-        Some(Sheet { owner, last_event, depth, stack: stack.as_chunks().0, counters: counters.as_chunks().0 })
+        Some(Sheet { owner, last_event, depth, stack: stack.as_chunks().0.first_chunk()?, counters: counters.as_chunks().0 })
     }
 
-    #[inline]
+    #[inline(always)]
     fn sheet_of(&self, thread: ThreadId) -> Option<Sheet<'_>> {
         let sheet = self.sheet(self.seats.of(thread) as usize)?;
         let owner = u64::from(thread.pid) << 32 | u64::from(thread.tid);
         if sheet.owner.load(Relaxed) != owner {
-            (0..sheet.depth.load(Relaxed)).for_each(|_| sheet.pop());
-            sheet.owner.store(owner, Relaxed);
-            sheet.last_event.store(ticks(), Relaxed);
+            self.hand_over(thread, owner);
         }
         Some(sheet)
     }
 
+    /// Gives a sheet to a new thread, ending whatever calls its last one left open.
+    #[cold]
+    fn hand_over(&self, thread: ThreadId, owner: u64) {
+        let Some(sheet) = self.sheet(self.seats.of(thread) as usize) else { return };
+        (0..sheet.depth.load(Relaxed)).for_each(|_| sheet.pop());
+        sheet.owner.store(owner, Relaxed);
+        sheet.last_event.store(ticks(), Relaxed);
+    }
+
     /// Gives the time since the last event to the innermost call.
-    #[inline]
+    #[inline(always)]
     fn charge(&self, sheet: &Sheet<'_>) {
         let (before, now) = (sheet.last_event.load(Relaxed), ticks());
         // The counters of two processors may differ a little.
@@ -132,22 +152,19 @@ impl Ledger {
         {
             add(own, elapsed);
             if let Some(tree) = &self.tree {
-                tree.depot().add_weight(StackId(node), elapsed);
+                weigh(tree, node, elapsed);
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&self, sheet: &Sheet<'_>, function: u64, calls: u64) {
         let Some([count, _, _, open]) = sheet.counters.get(function as usize) else { return };
         add(count, calls);
         let depth = sheet.depth.load(Relaxed) as usize;
         if let Some([entry, began]) = sheet.stack.get(depth) {
-            let node = self.tree.as_ref().map_or(0, |tree| {
-                let parent = sheet.top().map_or(0, |(_, node)| node);
-                let child = (depth < MAX_TREE_DEPTH).then(|| tree.depot().store(&[parent.into(), function]));
-                child.flatten().map_or(parent, |child| child.0)
-            });
+            let parent = || sheet.top().map_or(0, |(_, node)| node);
+            let node = self.tree.as_ref().map_or(0, |tree| child(tree, parent(), function, depth));
             entry.store(u64::from(node) << 32 | function, Relaxed);
             began.store(sheet.last_event.load(Relaxed), Relaxed);
             add(open, 1);

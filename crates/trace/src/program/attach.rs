@@ -28,6 +28,9 @@ pub(super) fn context(verified: &Verified, layout: &Layout) -> Context {
     let (read, count) = (slots_read(verified), layout.arguments.len());
     // A helper can be handed the context's address, and read any of it.
     let calls = verified.program().insns.iter().any(|insn| insn.code == opcode::JMP | opcode::CALL);
+    if read.is_empty() && !calls {
+        return Context::Unread;
+    }
     Context::Arguments {
         slots: if calls { count } else { read.range(..count).last().map_or(0, |last| last + 1) },
         result: (calls || read.contains(&count)).then_some(count),
@@ -109,11 +112,15 @@ impl Programs {
         let expectation =
             Expectation { program: &entry.name, reads, first: first.name(), prototype: &first_prototype };
 
+        let context = if section.is_uprobe { Context::Registers } else { context(&verified, &first_layout) };
+        let reads_arguments = matches!(context, Context::Arguments { slots: 1.., .. });
         let (mut kept, mut targets, mut functions) = (Vec::new(), Vec::new(), Vec::new());
         for found in &found {
             let prototype = prototype_of(found);
             let layout = prototype.layout();
-            match expectation.mismatch(&prototype, &layout) {
+            let replaces_too_much = section.kind == Kind::ModifyReturn && !prototype.returns_word();
+            let misfit = replaces_too_much.then(|| format!("{} can only replace an integer or a pointer result", entry.name));
+            match misfit.or_else(|| expectation.mismatch(&prototype, &layout)) {
                 _ if found.symbol.is_clone()
                     && !expectation.reads.is_empty()
                     && selection.skip_unsuitable =>
@@ -127,7 +134,7 @@ impl Programs {
                 None => {
                     let target = Target::new(found.function.clone(), functions.len() as u64);
                     // SAFETY: the function's prototype says that its callers pass those words.
-                    targets.push(unsafe { target.with_stack_words(layout.stack_words()) });
+                    targets.push(unsafe { target.reading(layout.locations().filter(|_| reads_arguments)) });
                     functions.push(Attached {
                         layout,
                         cookie: found.cookie,
@@ -141,7 +148,6 @@ impl Programs {
             return Err(Error::Mismatch(format!("cannot attach to {}: {}", last.function, last.reason)));
         }
 
-        let context = if section.is_uprobe { Context::Registers } else { context(&verified, &first_layout) };
         // SAFETY: the program was verified against that layout, or as a uprobe, and is loaded into this runtime.
         let probe = Arc::new(unsafe {
             Probe::new(self.machine.load(&verified)?, context, functions, self.machine.surroundings.clone())

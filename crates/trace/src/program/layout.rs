@@ -59,10 +59,14 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    /// How many words of stack arguments the slots reach.
-    pub fn stack_words(&self) -> usize {
-        let end = |slot: &Slot| if let Place::Stack(n) = slot.place { n as usize + 1 } else { 0 };
-        self.arguments.iter().map(end).max().unwrap_or(0)
+    /// Where the arguments are.
+    pub fn locations(&self) -> impl Iterator<Item = Location> {
+        self.arguments.iter().filter_map(|slot| match slot.place {
+            Place::General(n) => Some(Location::General(n)),
+            Place::Float(n) | Place::FloatPair(n) => Some(Location::Float(n)),
+            Place::Stack(n) => Some(Location::Stack(n as u8)),
+            Place::StackAddress(_) | Place::Unknown => None,
+        })
     }
 }
 
@@ -107,6 +111,12 @@ impl<'a> Prototype<'a> {
 
     pub fn is_typed(&self) -> bool {
         self.0.is_some()
+    }
+
+    /// Whether an integer can stand in for its result.
+    pub fn returns_word(&self) -> bool {
+        let result = self.0.as_ref().and_then(|(_, signature)| signature.result.as_ref());
+        result.is_none_or(|value| !value.by_address && value.places == [Place::General(0)])
     }
 
     pub fn layout(&self) -> Layout {

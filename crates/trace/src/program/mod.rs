@@ -9,11 +9,10 @@ mod section;
 
 use std::sync::Arc;
 
-use bpfv_abi::Slot;
 use bpfv_driver::{Prepared, Verdict, Verification};
 use bpfv_loader::{Entry, LinkOptions, Object, Settings};
-use bpfv_runtime::Runtime;
-use bpfv_trampoline::{Link, Untraced};
+use bpfv_runtime::{ProgramSlot, Runtime};
+use bpfv_trampoline::{Kind, Link, Untraced};
 use bpfv_verifier::Verified;
 
 use crate::shared::Memory;
@@ -50,6 +49,10 @@ impl Attachment {
     }
 }
 
+fn is_for_processes(entry: &Entry) -> bool {
+    Section::of(entry).is_some_and(|section| !section.is_kprobe)
+}
+
 impl Programs {
     /// Reads an object and creates its maps.
     pub fn new(object: impl Into<Vec<u8>>) -> Result<Self, Error> {
@@ -80,17 +83,11 @@ impl Programs {
     /// The names of the programs that can be attached: `fentry`, `fexit`, `fmod_ret`, `uprobe` and
     /// `uretprobe` programs and their multi forms, other than those that are there to be tail-called.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let is_tail_called = |entry: &Entry| self.tail_calls().any(|(_, _, name)| name == entry.name);
-        self.entries()
-            .filter(move |entry| Section::of(entry).is_some() && !is_tail_called(entry))
-            .map(|entry| &*entry.name)
+        self.entries().filter(|entry| is_for_processes(entry) && !self.is_tail_called(entry)).map(|entry| &*entry.name)
     }
 
     /// Verifies the program `name` against the first selected function and attaches it to all of them, or to none.
-    ///
-    /// # Safety
-    /// If it is an `fmod_ret` program, the functions' callers can take whatever it returns in their place.
-    pub unsafe fn attach(
+    pub fn attach(
         &self,
         process: &Process,
         name: &str,
@@ -102,6 +99,9 @@ impl Programs {
         let section = section.ok_or_else(|| {
             Error::Object(format!("{name}: a '{}' program cannot trace a function", entry.section))
         })?;
+        if section.kind == Kind::ModifyReturn && !selection.may_modify_results {
+            return Err(Error::Selection(format!("{name} is an fmod_ret program, which needs Selection::modifying_results")));
+        }
         self.fill_program_arrays()?;
         self.attach_entry(process, entry, &section, selection)
     }
@@ -112,9 +112,12 @@ impl Programs {
 
     /// The programs that are neither attachable nor tail-called.
     pub(crate) fn others(&self) -> impl Iterator<Item = &Entry> {
-        self.entries().filter(|entry| {
-            Section::of(entry).is_none() && self.tail_calls().all(|(_, _, name)| name != entry.name)
-        })
+        self.entries().filter(|entry| !is_for_processes(entry) && !self.is_tail_called(entry))
+    }
+
+    /// The `kprobe` and `kretprobe` programs, which attach only where the user says.
+    pub(crate) fn kprobes(&self) -> impl Iterator<Item = &str> {
+        self.others().filter(|entry| Section::of(entry).is_some()).map(|entry| &*entry.name)
     }
 
     fn entry(&self, name: &str) -> Result<&Entry, Error> {
@@ -124,26 +127,16 @@ impl Programs {
             .ok_or_else(|| Error::Object(format!("there is no program '{name}'{}", hint())))
     }
 
-    /// Each program that the object puts in a program array: the array's name, the key and the program's name.
-    fn tail_calls(&self) -> impl Iterator<Item = (&str, u32, &str)> {
-        self.prepared.linker().maps().iter().flat_map(|map| {
-            map.slots.iter().filter_map(|(key, slot)| {
-                if let Slot::Program(name) = slot { Some((&*map.name, *key, &**name)) } else { None }
-            })
-        })
+    fn is_tail_called(&self, entry: &Entry) -> bool {
+        self.runtime().initial_programs().iter().any(|slot| slot.program == entry.name)
     }
 
     fn fill_program_arrays(&self) -> Result<(), Error> {
-        for (array, key, name) in self.tail_calls() {
-            let Some(array) = self
-                .runtime()
-                .map(array)
-                .filter(|array| array.programs().iter().all(|(used, _)| *used != key))
-            else {
-                continue;
-            };
-            let verified = self.verify(self.entry(name)?, &LinkOptions::default(), name)?;
-            array.set_program(key, &self.machine.load(&verified)?).map_err(Error::object)?;
+        for ProgramSlot { array, index, program, .. } in self.runtime().initial_programs() {
+            if array.programs().iter().all(|(used, _)| *used != index) {
+                let verified = self.verify(self.entry(&program)?, &LinkOptions::default(), &program)?;
+                array.set_program(index, &self.machine.load(&verified)?).map_err(Error::object)?;
+            }
         }
         Ok(())
     }

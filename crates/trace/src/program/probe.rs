@@ -12,6 +12,8 @@ use super::{CPUS, Surroundings};
 pub(super) enum Context {
     /// The first `slots` arguments, and the result in the slot `result`.
     Arguments { slots: usize, result: Option<usize> },
+    /// The program never looks at it.
+    Unread,
     /// The registers, as for a uprobe.
     Registers,
 }
@@ -60,7 +62,7 @@ impl Probe {
         Self { instance, context, functions, surroundings }
     }
 
-    #[inline]
+    #[inline(always)]
     fn run(&self, call: &Call<'_>, context: &mut [u64]) -> u64 {
         let mut invocation = Invocation { call, probe: self };
         let cpu = self.surroundings.seats.of(call.thread()) % CPUS;
@@ -70,7 +72,22 @@ impl Probe {
         result.unwrap_or_else(|_| self.surroundings.count_fault())
     }
 
-    #[cold]
+    #[inline(never)]
+    fn run_on_arguments(&self, call: &Call<'_>, slots: usize, result: Option<usize>) -> u64 {
+        let (mut context, layout) = ([0; MAX_SLOTS + 1], &self.functions[call.cookie() as usize].layout);
+        context.iter_mut().zip(&layout.arguments).take(slots).for_each(|(word, slot)| *word = slot.argument(call));
+        if let Some(word) = result.and_then(|slot| context.get_mut(slot)) {
+            *word = layout.result.result(call);
+        }
+        self.run(call, &mut context)
+    }
+
+    #[inline(never)]
+    fn run_on_registers(&self, call: &Call<'_>) -> u64 {
+        self.run(call, &mut call.kernel_registers())
+    }
+
+    #[inline(never)]
     fn weigh_stack(&self, call: &Call<'_>) {
         let stacks = &self.surroundings.stacks;
         stacks.store(call).into_iter().for_each(|stack| stacks.depot().add_weight(stack, 1));
@@ -83,21 +100,10 @@ impl Handler for Probe {
         if self.surroundings.weighs_stacks {
             self.weigh_stack(call);
         }
-        let Context::Arguments { slots, result } = self.context else {
-            return self.run(call, &mut call.kernel_registers());
-        };
-        let mut context = [0; MAX_SLOTS + 1];
-        if slots > 0 || result.is_some() {
-            let layout = &self.functions[call.cookie() as usize].layout;
-            context
-                .iter_mut()
-                .zip(&layout.arguments)
-                .take(slots)
-                .for_each(|(word, slot)| *word = slot.argument(call));
-            if let Some(word) = result.and_then(|slot| context.get_mut(slot)) {
-                *word = layout.result.result(call);
-            }
+        match self.context {
+            Context::Unread => self.run(call, &mut []),
+            Context::Arguments { slots, result } => self.run_on_arguments(call, slots, result),
+            Context::Registers => self.run_on_registers(call),
         }
-        self.run(call, &mut context)
     }
 }

@@ -12,6 +12,8 @@ pub(super) struct Section {
     /// Whether its context is the registers rather than typed arguments.
     pub is_uprobe: bool,
     pub is_multi: bool,
+    /// Whether the section names a kernel probe. Many tools attach such a program to a uprobe.
+    pub is_kprobe: bool,
     /// What it is verified as. It never sleeps here, whatever its section says.
     pub hook: Hook,
 }
@@ -28,13 +30,15 @@ impl Section {
             (_, AttachType::TraceUprobeSession) => return None,
             (ProgramType::Kprobe, _) if head.starts_with("uprobe") => Kind::Entry,
             (ProgramType::Kprobe, _) if head.starts_with("uretprobe") => Kind::Exit,
+            (ProgramType::Kprobe, _) if head.starts_with("kprobe") && !head.contains("session") => Kind::Entry,
+            (ProgramType::Kprobe, _) if head.starts_with("kretprobe") => Kind::Exit,
             _ => return None,
         };
         let is_uprobe = hook.program_type == ProgramType::Kprobe;
         if !is_uprobe {
             hook.flags.remove(ProgramFlags::SLEEPABLE);
         }
-        Some(Self { kind, is_uprobe, is_multi: head.contains("multi"), hook })
+        Some(Self { kind, is_uprobe, is_multi: head.contains("multi"), is_kprobe: head.starts_with('k'), hook })
     }
 
     /// The patterns in the section's name.

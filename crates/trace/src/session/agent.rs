@@ -136,7 +136,10 @@ fn attach_programs(
     started: &mut Started,
 ) -> Result<(), Error> {
     let glob = WildMatch::new(object.programs.as_deref().unwrap_or("*"));
-    let names: Vec<_> = programs.names().filter(|name| glob.matches(name)).collect();
+    let mut names: Vec<_> = programs.names().filter(|name| glob.matches(name)).collect();
+    if names.is_empty() && !selection.patterns.is_empty() {
+        names.extend(programs.kprobes().filter(|name| glob.matches(name)));
+    }
     if names.is_empty() {
         let matching =
             object.programs.as_ref().map_or_else(String::new, |glob| format!(" that matches '{glob}'"));
@@ -144,9 +147,10 @@ fn attach_programs(
             "there is no fentry, fexit, fmod_ret, uprobe or uretprobe program{matching}"
         )));
     }
-    for name in names {
-        // SAFETY: the user has asked for this program to change this command.
-        let attachment = unsafe { programs.attach(process, name, selection) }?;
+    // SAFETY: the user has asked for these programs to change this command.
+    let selection = unsafe { selection.clone().modifying_results() };
+    for name in &names {
+        let attachment = programs.attach(process, name, &selection)?;
         started.attached += attachment.functions();
         started.skipped.extend_from_slice(attachment.skipped());
         started.warnings.extend(attachment.untyped.iter().map(|function| {
@@ -154,7 +158,7 @@ fn attach_programs(
         }));
         std::mem::forget(attachment);
     }
-    let others = programs.others().filter(|entry| glob.matches(&entry.name));
+    let others = programs.others().filter(|entry| glob.matches(&entry.name) && !names.contains(&&*entry.name));
     started.warnings.extend(others.map(|entry| {
         format!("{} is not attached: a '{}' program cannot trace a function", entry.name, entry.section)
     }));

@@ -5,8 +5,6 @@ mod aarch64;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
-use std::ops::Range;
-
 #[cfg(target_arch = "aarch64")]
 pub use aarch64::*;
 #[cfg(target_arch = "x86_64")]
@@ -65,7 +63,7 @@ pub fn exit_point() -> usize {
     bpfv_body_returned as *const () as usize
 }
 
-/// All of the trampoline's code.
-pub fn trampoline_code() -> Range<usize> {
-    bpfv_trampoline_start as *const () as usize..bpfv_trampoline_end as *const () as usize
+/// Whether `address` is in the trampoline. Other unwinders show a frame there for each call that has an exit hook.
+pub fn is_trampoline(address: usize) -> bool {
+    (bpfv_trampoline_start as *const () as usize..bpfv_trampoline_end as *const () as usize).contains(&address)
 }

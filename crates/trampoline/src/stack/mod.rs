@@ -55,8 +55,8 @@ impl Call<'_> {
         *first = self.function() as u64;
         let count = match source {
             Source::ShadowCallStack => compiler::trace(self, callers)?,
-            Source::ShadowStack => recorded::trace(self.moment, callers)?,
-            Source::Unwinder => unwind::trace(self.moment, callers),
+            Source::ShadowStack => recorded::trace(&self.moment, callers)?,
+            Source::Unwinder => unwind::trace(&self.moment, callers),
         };
         Some(count + 1)
     }

@@ -2,6 +2,8 @@
 #![cfg(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 mod functions;
+mod library;
 mod links;
 mod registers;
+mod stacks;
 mod threads;
