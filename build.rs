@@ -15,17 +15,22 @@ fn main() {
         setting.split(',').any(|value| values.contains(&value))
     };
     let has_tracer = is("OS", &["linux"]) && is("ENV", &["gnu"]) && is("ARCH", &["x86_64", "aarch64"]);
-    if !has_tracer || is("FEATURE", &["crt-static"]) || env::var_os("CARGO_FEATURE_CLI").is_none() {
+    if !has_tracer || is("FEATURE", &["crt-static"]) {
         return;
     }
+    println!("cargo::rustc-cfg=has_tracer");
+    if env::var_os("CARGO_FEATURE_CLI").is_some() {
+        link_as_shared_object(is("ARCH", &["x86_64"]));
+    }
+}
+
+fn link_as_shared_object(is_x86_64: bool) {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
-    let usual =
-        if is("ARCH", &["x86_64"]) { "/lib64/ld-linux-x86-64.so.2" } else { "/lib/ld-linux-aarch64.so.1" };
+    let usual = if is_x86_64 { "/lib64/ld-linux-x86-64.so.2" } else { "/lib/ld-linux-aarch64.so.1" };
     let interpreter = asked_interpreter().unwrap_or_else(|| usual.into());
     // Exporting nothing keeps the command's symbols and ours apart.
     fs::write(out.join("exports.map"), "{ local: *; };").expect("OUT_DIR is writable");
     fs::write(out.join("interpreter"), format!("{interpreter}\0")).expect("OUT_DIR is writable");
-    println!("cargo::rustc-cfg=has_tracer");
     let exports = format!("-Wl,--version-script={}", out.join("exports.map").display());
     for argument in ["-shared", "-l:Scrt1.o", "-Wl,-e,_start", "-Wl,-z,initfirst", "-Wl,-z,defs", &exports] {
         println!("cargo::rustc-link-arg-bins={argument}");

@@ -16,7 +16,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `cli` | yes | The `bpfv` command |
-//! | `engines` | yes | Running programs |
+//! | `engines` | yes | Running programs, and tracing this process |
 //! | `aya` | no | Explaining a load that the kernel refused to aya |
 //!
 //! Cargo does not optimise tests and build scripts, which makes verification many times slower.
@@ -33,6 +33,8 @@ mod engines;
 mod error;
 mod kernel;
 mod report;
+#[cfg(all(feature = "engines", has_tracer))]
+pub mod trace;
 mod verifier;
 
 #[cfg(feature = "engines")]

@@ -8,7 +8,7 @@ use crate::Error;
 ///
 /// The value of a per-CPU map is every CPU's copy, one after another.
 #[derive(Clone, Debug)]
-pub struct Map(pub(super) bpfv_runtime::Map);
+pub struct Map(pub(crate) bpfv_runtime::Map);
 
 impl Map {
     /// A copy of the key's value.

@@ -5,6 +5,7 @@
 
 mod behaviour;
 mod leaks;
+mod library;
 mod objects;
 mod refusals;
 mod tools;

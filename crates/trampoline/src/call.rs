@@ -56,7 +56,9 @@ impl Reads {
         match location {
             Location::General(_) => Self { general: true, ..Self::default() },
             Location::Float(_) => Self { float: true, ..Self::default() },
-            Location::Stack(n) => Self { stack_words: n.saturating_add(1).min(MAX_STACK_WORDS as u8), ..Self::default() },
+            Location::Stack(n) => {
+                Self { stack_words: n.saturating_add(1).min(MAX_STACK_WORDS as u8), ..Self::default() }
+            }
         }
     }
 
@@ -110,12 +112,19 @@ impl Moment<'_> {
         if reads.general {
             // One word at a time: a wider load of what was just pushed would stall.
             // SAFETY: each is a reference.
-            kept.general.iter().zip(&self.frame.arguments).for_each(|(kept, word)| kept.set(unsafe { std::ptr::read_volatile(word) }));
+            kept.general
+                .iter()
+                .zip(&self.frame.arguments)
+                .for_each(|(kept, word)| kept.set(unsafe { std::ptr::read_volatile(word) }));
         }
         if reads.float {
             kept.float.iter().enumerate().for_each(|(n, kept)| kept.set(self.vectors.low(n)));
         }
-        kept.stack.iter().take(reads.stack_words.into()).enumerate().for_each(|(n, kept)| kept.set(self.stack_word(n)));
+        kept.stack
+            .iter()
+            .take(reads.stack_words.into())
+            .enumerate()
+            .for_each(|(n, kept)| kept.set(self.stack_word(n)));
     }
 }
 

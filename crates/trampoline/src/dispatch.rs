@@ -106,8 +106,7 @@ fn skip_body(
     frame: &mut Frame,
     vectors: &Vectors,
 ) -> usize {
-    let record =
-        record_call(table, Moment { section, frame, vectors, site, record: None });
+    let record = record_call(table, Moment { section, frame, vectors, site, record: None });
     frame.set_result(value);
     if record != RUN_BODY {
         // SAFETY: it is the record that was just made.

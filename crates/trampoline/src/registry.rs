@@ -76,14 +76,7 @@ impl Registry {
             // SAFETY: `self` is borrowed from under the lock.
             let mut hooks = unsafe { control.site.hooks() };
             let handler = Arc::clone(handler).into();
-            hooks.push(Hook {
-                handler,
-                cookie,
-                link: self.links,
-                kind,
-                dedicated: lookup.is_none(),
-                reads,
-            });
+            hooks.push(Hook { handler, cookie, link: self.links, kind, dedicated: lookup.is_none(), reads });
             changes.push((index, Table::new(hooks)));
         }
         self.apply(changes)?;

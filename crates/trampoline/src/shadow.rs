@@ -75,7 +75,13 @@ impl ShadowStack {
 
     /// Records the call in `frame`, whose innermost recorded caller is `parent`.
     #[inline(always)]
-    pub fn record(&self, frame: &Frame, parent: RecordRef, site: &'static Site, newest_link: u64) -> RecordRef {
+    pub fn record(
+        &self,
+        frame: &Frame,
+        parent: RecordRef,
+        site: &'static Site,
+        newest_link: u64,
+    ) -> RecordRef {
         let tail_caller = parent.filter(|_| frame.return_address == arch::exit_point());
         let (caller_address, caller_keep, tail_calls) = match tail_caller {
             Some(caller) if caller.tail_calls.get() == MAX_TAIL_CALLS => return None,

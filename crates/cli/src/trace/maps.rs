@@ -77,7 +77,8 @@ impl Entry {
 
 pub fn write_record(report: &mut Report<'_>, symbols: &Symbols, map: &str, data: &[u8]) -> io::Result<()> {
     let digits: String = data.iter().map(|byte| format!("{byte:02x}")).collect();
-    let text: String = data.iter().map(|&byte| if matches!(byte, b' '..=b'~') { byte.into() } else { '.' }).collect();
+    let text: String =
+        data.iter().map(|&byte| if matches!(byte, b' '..=b'~') { byte.into() } else { '.' }).collect();
     let record = match report.format {
         Format::Json => format!("\"{digits}\""),
         Format::Human => format!("{digits}  {}", text.trim_end_matches('.')),

@@ -6,7 +6,11 @@ mod measure;
 mod worker;
 
 fn main() {
-    #[cfg(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))]
+    #[cfg(all(
+        target_os = "linux",
+        target_env = "gnu",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    ))]
     match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
         [role, library, row] if role == "worker" => worker::serve(library, row),
         _ => measure::all(),

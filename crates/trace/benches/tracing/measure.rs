@@ -33,7 +33,11 @@ fn library(count: usize) -> Option<String> {
         let name = if is_hot { format!("hot_{}", n / (count / HOT)) } else { format!("cold_{n}") };
         let export = if is_hot { ".globl" } else { ".local" };
         let function = format!("{padding}\n{name}: {padding}\n{body}\nret");
-        writeln!(text, ".p2align 4\n{export} {name}\n.type {name},@function\n{function}\n.size {name},.-{name}").ok()?;
+        writeln!(
+            text,
+            ".p2align 4\n{export} {name}\n.type {name},@function\n{function}\n.size {name},.-{name}"
+        )
+        .ok()?;
     }
     let [source, library] = ["s", "so"].map(|extension| scratch(&format!("functions-{count}.{extension}")));
     std::fs::write(&source, text).ok()?;
@@ -46,7 +50,12 @@ impl Worker {
     /// The worker, and the seconds and the bytes that it took to attach. `None` if it could not.
     fn start(library: &str, row: &str) -> Option<(Self, Vec<f64>)> {
         let mut command = Command::new(std::env::current_exe().ok()?);
-        let mut child = command.args(["worker", library, row]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().ok()?;
+        let mut child = command
+            .args(["worker", library, row])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .ok()?;
         let output = BufReader::new(child.stdout.take()?);
         let mut worker = Self(child, output);
         let cost = worker.numbers();
@@ -73,9 +82,11 @@ impl Drop for Worker {
 
 /// The nanoseconds that a call takes over a whole run, with its buffers' costs, and in the fastest round.
 fn uftrace() -> Option<[f64; 2]> {
-    let (program, source) = (scratch("calls"), concat!(env!("CARGO_MANIFEST_DIR"), "/benches/tracing/calls.c"));
+    let (program, source) =
+        (scratch("calls"), concat!(env!("CARGO_MANIFEST_DIR"), "/benches/tracing/calls.c"));
     cc(&["-O2", "-fpatchable-function-entry=5", source, "-o", &program])?;
-    let record = ["record", "-P", "leaf", "--no-libcall", "--no-event", "-d", &scratch("uftrace.data"), &program];
+    let record =
+        ["record", "-P", "leaf", "--no-libcall", "--no-event", "-d", &scratch("uftrace.data"), &program];
     let output = String::from_utf8(Command::new("uftrace").args(record).output().ok()?.stdout).ok()?;
     let (mean, best) = output.trim().split_once(' ')?;
     Some([mean.parse().ok()?, best.parse().ok()?])
@@ -84,11 +95,17 @@ fn uftrace() -> Option<[f64; 2]> {
 /// The nanoseconds that a call takes in each row, and under uftrace. Rows that cannot run here are missing.
 fn times(library: &str, rows: &[String]) -> HashMap<String, f64> {
     let mut best = HashMap::<String, f64>::new();
-    let mut note = |row: &str, time: f64| drop(best.entry(row.into()).and_modify(|best| *best = best.min(time)).or_insert(time));
+    let mut note = |row: &str, time: f64| {
+        drop(best.entry(row.into()).and_modify(|best| *best = best.min(time)).or_insert(time))
+    };
     for _ in 0..PROCESSES {
-        let mut workers: Vec<_> = rows.iter().filter_map(|row| Some((row, Worker::start(library, row)?.0))).collect();
+        let mut workers: Vec<_> =
+            rows.iter().filter_map(|row| Some((row, Worker::start(library, row)?.0))).collect();
         (0..ROUNDS).for_each(|_| workers.iter_mut().for_each(|(row, worker)| note(row, worker.time())));
-        ["uftrace mean", "uftrace best"].into_iter().zip(uftrace().into_iter().flatten()).for_each(|(row, time)| note(row, time));
+        ["uftrace mean", "uftrace best"]
+            .into_iter()
+            .zip(uftrace().into_iter().flatten())
+            .for_each(|(row, time)| note(row, time));
     }
     best
 }
@@ -96,7 +113,8 @@ fn times(library: &str, rows: &[String]) -> HashMap<String, f64> {
 fn per_call(library: &str) {
     let shapes = ["hot_0 1", "* 1", "hot_* 100", "* 100"];
     let multi = |metadata: &str| shapes.map(|shape| format!("entry {metadata} {shape}"));
-    let single = ["nothing", "dedicated", "uprobe", "entry+leave", "profile"].map(|how| format!("{how} auto hot_0 1"));
+    let single =
+        ["nothing", "dedicated", "uprobe", "entry+leave", "profile"].map(|how| format!("{how} auto hot_0 1"));
     let times = times(library, &[&single[..], &multi("padding"), &multi("hash")].concat());
     let time = |row: &String| times.get(row).copied().unwrap_or(f64::NAN);
     let [nothing, dedicated, uprobe, both, profile] = single.each_ref().map(time);
@@ -110,7 +128,12 @@ fn per_call(library: &str) {
     println!("{:<54}   padding      hash", "Nanoseconds a call, with an empty entry program");
     row("nothing attached", &[nothing]);
     row("dedicated", &[dedicated]);
-    let names = ["multi, on the one function called", "multi, on all", "100 called in turn, multi on those", "100 called in turn, multi on all"];
+    let names = [
+        "multi, on the one function called",
+        "multi, on all",
+        "100 called in turn, multi on those",
+        "100 called in turn, multi on all",
+    ];
     (0..4).for_each(|n| row(names[n], &[padding[n], hash[n]]));
     row("kernel uprobe (needs root)", &[uprobe]);
     row("entry and exit programs", &[both]);
@@ -135,9 +158,16 @@ pub fn all() {
     for metadata in ["padding", "hash"] {
         for (library, count) in [(&small, FUNCTIONS), (&large, FUNCTIONS * 10)] {
             let costs = (0..3).map(|_| Worker::start(library, &format!("entry {metadata} * 1")).unwrap().1);
-            let [seconds, bytes] = costs.fold([f64::MAX; 2], |best, cost| [best[0].min(cost[0]), best[1].min(cost[1])]);
+            let [seconds, bytes] =
+                costs.fold([f64::MAX; 2], |best, cost| [best[0].min(cost[0]), best[1].min(cost[1])]);
             let (name, each) = (format!("{count} functions, {metadata}"), 1.0 / count as f64);
-            println!("  {name:<38}{:>10.1}{:>10.1}{:>10.0}{:>9.0}", seconds * 1e3, bytes / 1048576.0, seconds * 1e9 * each, bytes * each);
+            println!(
+                "  {name:<38}{:>10.1}{:>10.1}{:>10.0}{:>9.0}",
+                seconds * 1e3,
+                bytes / 1048576.0,
+                seconds * 1e9 * each,
+                bytes * each
+            );
         }
     }
 }

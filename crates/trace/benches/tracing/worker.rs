@@ -20,12 +20,16 @@ fn resident_bytes() -> f64 {
 /// `row` is `HOW METADATA GLOB CALLED`. Attaches, and prints the seconds and the bytes that this took.
 /// Then, for each line of input, prints the nanoseconds that a call takes.
 pub fn serve(library: &str, row: &str) {
-    let [how, metadata, glob, called] = row.split(' ').collect::<Vec<_>>()[..] else { panic!("a row has four words") };
+    let [how, metadata, glob, called] = row.split(' ').collect::<Vec<_>>()[..] else {
+        panic!("a row has four words")
+    };
     let name = |text: String| CString::new(text).unwrap();
     // SAFETY: the library is the benchmark's own, and its functions have this type.
     let functions: [Function; HOT] = unsafe {
         let handle = libc::dlopen(name(library.into()).as_ptr(), libc::RTLD_NOW);
-        let symbol = |n: usize| libc::dlsym(handle, name(format!("hot_{}", n % called.parse::<usize>().unwrap())).as_ptr());
+        let symbol = |n: usize| {
+            libc::dlsym(handle, name(format!("hot_{}", n % called.parse::<usize>().unwrap())).as_ptr())
+        };
         std::array::from_fn(|n| std::mem::transmute::<*mut c_void, Function>(symbol(n)))
     };
     let mut selection = Selection::new([format!("{library}:{glob}")]);
@@ -38,7 +42,8 @@ pub fn serve(library: &str, row: &str) {
     let (began, before) = (Instant::now(), resident_bytes());
     let process = Process::current().unwrap();
     let attach = |program| programs.attach(&process, program, &selection).unwrap();
-    let _attached: Vec<_> = how.split('+').filter(|name| programs.names().any(|it| it == *name)).map(attach).collect();
+    let _attached: Vec<_> =
+        how.split('+').filter(|name| programs.names().any(|it| it == *name)).map(attach).collect();
     let _profiler = (how == "profile").then(|| Profiler::start(&process, &selection).unwrap());
     if how == "uprobe" && uprobe(library, functions[0] as usize).is_none() {
         return;
@@ -51,7 +56,8 @@ pub fn serve(library: &str, row: &str) {
     let rounds = if how == "uprobe" { 10 } else { 500 };
     for _ in std::io::stdin().lines() {
         let began = Instant::now();
-        let calls = (0..rounds).fold(0, |sum, _| black_box(&functions).iter().fold(sum, |sum, function| function(sum)));
+        let calls = (0..rounds)
+            .fold(0, |sum, _| black_box(&functions).iter().fold(sum, |sum, function| function(sum)));
         println!("{}", began.elapsed().as_secs_f64() * 1e9 / calls as f64);
     }
 }
@@ -61,7 +67,8 @@ fn uprobe(library: &str, address: usize) -> Option<()> {
     const PROG_LOAD: i32 = 5;
     const KPROBE: u64 = 2;
     const SET_BPF: u64 = 0x4004_2408;
-    let source: u64 = std::fs::read_to_string("/sys/bus/event_source/devices/uprobe/type").ok()?.trim().parse().ok()?;
+    let source: u64 =
+        std::fs::read_to_string("/sys/bus/event_source/devices/uprobe/type").ok()?.trim().parse().ok()?;
     let (path, insns) = (CString::new(library).ok()?, [0xb7_u64, 0x95]); // r0 = 0; exit
     // SAFETY: the kernel only reads these structures, which are laid out as `bpf_attr` and `perf_event_attr`.
     unsafe {
@@ -70,7 +77,17 @@ fn uprobe(library: &str, address: usize) -> Option<()> {
         let load = [KPROBE | 2 << 32, insns.as_ptr() as u64, c"GPL".as_ptr() as u64];
         let program = libc::syscall(libc::SYS_bpf, PROG_LOAD, load.as_ptr(), size_of_val(&load));
         // The library's code lies at the same offset in its file as in memory.
-        let event = [source | 72 << 32, 0, 1, 0, 0, 0, 0, path.as_ptr() as u64, (address - found.dli_fbase as usize) as u64];
+        let event = [
+            source | 72 << 32,
+            0,
+            1,
+            0,
+            0,
+            0,
+            0,
+            path.as_ptr() as u64,
+            (address - found.dli_fbase as usize) as u64,
+        ];
         let event = libc::syscall(libc::SYS_perf_event_open, event.as_ptr(), 0, -1, -1, 0);
         (program >= 0 && event >= 0 && libc::ioctl(event as i32, SET_BPF, program) == 0).then_some(())
     }

@@ -118,7 +118,13 @@ impl Ledger {
             self.sheets.get(seat * len..(seat + 1) * len)?.split_first_chunk::<HEADER_WORDS>()?;
         let (stack, counters) = rest.split_at(2 * MAX_DEPTH);
         let [owner, last_event, depth, ..] = header;
-        Some(Sheet { owner, last_event, depth, stack: stack.as_chunks().0.first_chunk()?, counters: counters.as_chunks().0 })
+        Some(Sheet {
+            owner,
+            last_event,
+            depth,
+            stack: stack.as_chunks().0.first_chunk()?,
+            counters: counters.as_chunks().0,
+        })
     }
 
     #[inline(always)]

@@ -119,7 +119,8 @@ impl Programs {
             let prototype = prototype_of(found);
             let layout = prototype.layout();
             let replaces_too_much = section.kind == Kind::ModifyReturn && !prototype.returns_word();
-            let misfit = replaces_too_much.then(|| format!("{} can only replace an integer or a pointer result", entry.name));
+            let misfit = replaces_too_much
+                .then(|| format!("{} can only replace an integer or a pointer result", entry.name));
             match misfit.or_else(|| expectation.mismatch(&prototype, &layout)) {
                 _ if found.symbol.is_clone()
                     && !expectation.reads.is_empty()

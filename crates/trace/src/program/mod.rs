@@ -83,16 +83,13 @@ impl Programs {
     /// The names of the programs that can be attached: `fentry`, `fexit`, `fmod_ret`, `uprobe` and
     /// `uretprobe` programs and their multi forms, other than those that are there to be tail-called.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.entries().filter(|entry| is_for_processes(entry) && !self.is_tail_called(entry)).map(|entry| &*entry.name)
+        self.entries()
+            .filter(|entry| is_for_processes(entry) && !self.is_tail_called(entry))
+            .map(|entry| &*entry.name)
     }
 
     /// Verifies the program `name` against the first selected function and attaches it to all of them, or to none.
-    pub fn attach(
-        &self,
-        process: &Process,
-        name: &str,
-        selection: &Selection,
-    ) -> Result<Attachment, Error> {
+    pub fn attach(&self, process: &Process, name: &str, selection: &Selection) -> Result<Attachment, Error> {
         let _untraced = Untraced::begin();
         let entry = self.entry(name)?;
         let section = Section::of(entry);
@@ -100,7 +97,9 @@ impl Programs {
             Error::Object(format!("{name}: a '{}' program cannot trace a function", entry.section))
         })?;
         if section.kind == Kind::ModifyReturn && !selection.may_modify_results {
-            return Err(Error::Selection(format!("{name} is an fmod_ret program, which needs Selection::modifying_results")));
+            return Err(Error::Selection(format!(
+                "{name} is an fmod_ret program, which needs Selection::modifying_results"
+            )));
         }
         self.fill_program_arrays()?;
         self.attach_entry(process, entry, &section, selection)

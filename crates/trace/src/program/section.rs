@@ -30,7 +30,9 @@ impl Section {
             (_, AttachType::TraceUprobeSession) => return None,
             (ProgramType::Kprobe, _) if head.starts_with("uprobe") => Kind::Entry,
             (ProgramType::Kprobe, _) if head.starts_with("uretprobe") => Kind::Exit,
-            (ProgramType::Kprobe, _) if head.starts_with("kprobe") && !head.contains("session") => Kind::Entry,
+            (ProgramType::Kprobe, _) if head.starts_with("kprobe") && !head.contains("session") => {
+                Kind::Entry
+            }
             (ProgramType::Kprobe, _) if head.starts_with("kretprobe") => Kind::Exit,
             _ => return None,
         };
@@ -38,7 +40,13 @@ impl Section {
         if !is_uprobe {
             hook.flags.remove(ProgramFlags::SLEEPABLE);
         }
-        Some(Self { kind, is_uprobe, is_multi: head.contains("multi"), is_kprobe: head.starts_with('k'), hook })
+        Some(Self {
+            kind,
+            is_uprobe,
+            is_multi: head.contains("multi"),
+            is_kprobe: head.starts_with('k'),
+            hook,
+        })
     }
 
     /// The patterns in the section's name.

@@ -158,7 +158,8 @@ fn attach_programs(
         }));
         std::mem::forget(attachment);
     }
-    let others = programs.others().filter(|entry| glob.matches(&entry.name) && !names.contains(&&*entry.name));
+    let others =
+        programs.others().filter(|entry| glob.matches(&entry.name) && !names.contains(&&*entry.name));
     started.warnings.extend(others.map(|entry| {
         format!("{} is not attached: a '{}' program cannot trace a function", entry.name, entry.section)
     }));

@@ -43,7 +43,8 @@ fn nothing() -> Arc<dyn Handler> {
 
 /// Times `work` with `handler` on the functions that begin with `prefix`, and the `traced_*` functions recorded.
 fn hooked(library: &Library, prefix: &str, handler: Arc<dyn Handler>, work: impl FnOnce() -> u64) -> f64 {
-    let _recorded = Link::multi(Kind::Span, nothing(), &library.targets("traced_"), Options::default()).unwrap();
+    let _recorded =
+        Link::multi(Kind::Span, nothing(), &library.targets("traced_"), Options::default()).unwrap();
     let _hooked = Link::multi(Kind::Entry, handler, &library.targets(prefix), Options::default()).unwrap();
     seconds(work)
 }
@@ -51,7 +52,8 @@ fn hooked(library: &Library, prefix: &str, handler: Arc<dyn Handler>, work: impl
 fn one_trace(library: &Library) {
     const CALLS: u64 = 10_000;
     const SLOW_CALLS: u64 = 200;
-    let probes = |handler| hooked(library, "probe", handler, || library.call("chain", CALLS)) * 1e9 / CALLS as f64;
+    let probes =
+        |handler| hooked(library, "probe", handler, || library.call("chain", CALLS)) * 1e9 / CALLS as f64;
     let [glibc, hook, shadow, unwinder] = fastest(
         ROUNDS,
         [
@@ -62,7 +64,9 @@ fn one_trace(library: &Library) {
         ],
     );
     println!("A trace of 32 frames                      ns   glibc / this");
-    for (name, time) in [("glibc's backtrace", glibc), ("unwinder", unwinder - hook), ("shadow stack", shadow - hook)] {
+    for (name, time) in
+        [("glibc's backtrace", glibc), ("unwinder", unwinder - hook), ("shadow stack", shadow - hook)]
+    {
         println!("  {name:<32} {time:>9.1} {:>10.1}", glibc / time);
     }
 }
@@ -90,7 +94,8 @@ fn every_allocation(library: &Library) {
             &|| with(tracing::<64>(Source::ShadowStack, depot)),
         ],
     );
-    let names = ["untraced", "no traces", "glibc's backtrace", "unwinder", "unwinder, no depot", "shadow stack"];
+    let names =
+        ["untraced", "no traces", "glibc's backtrace", "unwinder", "unwinder, no depot", "shadow stack"];
     let (events, [untraced, base, glibc, ..]) = (2.0 * work() as f64, times);
     println!("\nA trace on every allocation and free   ns each   / untraced   added / added by glibc");
     for (name, time) in names.into_iter().zip(times) {
@@ -102,12 +107,14 @@ fn every_allocation(library: &Library) {
 /// Whole commands, with start-up and the report. `BPFV` names a release build of bpfv.
 fn whole_commands() -> Option<()> {
     let program = library::compile("cc", SOURCE, &[PADDED], "allocations")?;
-    let bpfv = std::env::var("BPFV").unwrap_or_else(|_| format!("{}/../release/bpfv", env!("CARGO_TARGET_TMPDIR")));
+    let bpfv =
+        std::env::var("BPFV").unwrap_or_else(|_| format!("{}/../release/bpfv", env!("CARGO_TARGET_TMPDIR")));
     let profile = format!("{program}.heaptrack");
     let run = |words: &[&str]| {
         let words = [words, &[&program, "1000"]].concat();
         let began = Instant::now();
-        let status = Command::new(words[0]).args(&words[1..]).stdout(Stdio::null()).stderr(Stdio::null()).status();
+        let status =
+            Command::new(words[0]).args(&words[1..]).stdout(Stdio::null()).stderr(Stdio::null()).status();
         if status.is_ok_and(|status| status.success()) { began.elapsed().as_secs_f64() } else { f64::MAX }
     };
     let times = fastest(
@@ -120,7 +127,11 @@ fn whole_commands() -> Option<()> {
         ],
     );
     println!("\nThe whole command                          s   / untraced");
-    for (name, time) in ["untraced", "bpfv trace --leaks", "bpfv trace --leaks -f 'traced_*'", "heaptrack --raw"].into_iter().zip(times) {
+    for (name, time) in
+        ["untraced", "bpfv trace --leaks", "bpfv trace --leaks -f 'traced_*'", "heaptrack --raw"]
+            .into_iter()
+            .zip(times)
+    {
         match time {
             f64::MAX => println!("  {name:<32} skipped: it is not installed or not built"),
             _ => println!("  {name:<32} {time:>9.3} {:>10.1}", time / times[0]),

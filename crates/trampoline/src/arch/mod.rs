@@ -65,5 +65,6 @@ pub fn exit_point() -> usize {
 
 /// Whether `address` is in the trampoline. Other unwinders show a frame there for each call that has an exit hook.
 pub fn is_trampoline(address: usize) -> bool {
-    (bpfv_trampoline_start as *const () as usize..bpfv_trampoline_end as *const () as usize).contains(&address)
+    (bpfv_trampoline_start as *const () as usize..bpfv_trampoline_end as *const () as usize)
+        .contains(&address)
 }

@@ -16,7 +16,8 @@ pub struct Library {
 pub fn compile(compiler: &str, source: &str, flags: &[&str], name: &str) -> Option<String> {
     let path = format!("{}/{name}", env!("CARGO_TARGET_TMPDIR"));
     let source = format!("{}/{source}", env!("CARGO_MANIFEST_DIR"));
-    let Ok(status) = Command::new(compiler).args(["-O2", "-g", &source, "-o", &path]).args(flags).status() else {
+    let Ok(status) = Command::new(compiler).args(["-O2", "-g", &source, "-o", &path]).args(flags).status()
+    else {
         assert!(std::env::var_os("BPFV_REQUIRE_TOOLS").is_none(), "{compiler} is required");
         eprintln!("skipped: there is no {compiler}");
         return None;
@@ -28,13 +29,15 @@ pub fn compile(compiler: &str, source: &str, flags: &[&str], name: &str) -> Opti
 impl Library {
     pub fn build(compiler: &str, source: &str, flags: &[&str]) -> Option<Self> {
         let name = format!("{}.so", source.rsplit('/').next()?);
-        let path = compile(compiler, source, &[&["-shared", "-fPIC", "-Wl,-Bsymbolic"], flags].concat(), &name)?;
+        let path =
+            compile(compiler, source, &[&["-shared", "-fPIC", "-Wl,-Bsymbolic"], flags].concat(), &name)?;
         // SAFETY: the library is our own, and has no constructors.
         assert!(!unsafe { libc::dlopen(CString::new(&*path).ok()?.as_ptr(), libc::RTLD_NOW) }.is_null());
         let module = Module::all().into_iter().find(|module| module.path().as_os_str() == &*path).unwrap();
         let (elf, bias) = (Elf::open(path.as_ref()).unwrap(), module.bias());
         let symbols = elf.functions();
-        let extents = symbols.iter().map(|it| bias + it.address as usize..bias + (it.address + it.size) as usize);
+        let extents =
+            symbols.iter().map(|it| bias + it.address as usize..bias + (it.address + it.size) as usize);
         Some(Self {
             // SAFETY: the extents are the symbols', and nothing is ever unloaded.
             image: unsafe { Image::new(module, extents) },
@@ -44,7 +47,8 @@ impl Library {
 
     /// The functions whose names begin with `prefix`.
     pub fn targets(&self, prefix: &str) -> Vec<Target> {
-        let chosen = self.functions.iter().filter(|(name, _)| name.starts_with(prefix) && !name.contains('.'));
+        let chosen =
+            self.functions.iter().filter(|(name, _)| name.starts_with(prefix) && !name.contains('.'));
         // SAFETY: they are ordinary functions.
         chosen.map(|&(_, address)| Target::new(unsafe { self.image.function(address) }.unwrap(), 0)).collect()
     }

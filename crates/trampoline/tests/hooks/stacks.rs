@@ -31,7 +31,9 @@ fn traces(library: &Library, kind: Kind, scene: &str, argument: u64) -> Vec<Trac
         (theirs[1..].iter().copied().filter(|&frame| !is_trampoline(frame as usize)).collect(), ours)
     });
     let _probe = Link::multi(kind, handler, &library.targets("probe"), Options::default()).unwrap();
-    let _exits = Link::multi(Kind::Exit, Arc::new(|_: &Call<'_>| 0), &library.targets("traced_"), Options::default()).unwrap();
+    let _exits =
+        Link::multi(Kind::Exit, Arc::new(|_: &Call<'_>| 0), &library.targets("traced_"), Options::default())
+            .unwrap();
     library.call(scene, argument);
     log.take()
 }
@@ -39,7 +41,12 @@ fn traces(library: &Library, kind: Kind, scene: &str, argument: u64) -> Vec<Trac
 #[track_caller]
 fn agree(scene: &str, checks: usize) {
     static LIBRARY: LazyLock<Mutex<Option<Library>>> = LazyLock::new(|| {
-        Library::build(&format!("{CROSS}g++"), "tests/hooks/programs/scenes.cpp", &["-fpatchable-function-entry=10,5"]).into()
+        Library::build(
+            &format!("{CROSS}g++"),
+            "tests/hooks/programs/scenes.cpp",
+            &["-fpatchable-function-entry=10,5"],
+        )
+        .into()
     });
     let Some(library) = &*LIBRARY.lock().unwrap_or_else(std::sync::PoisonError::into_inner) else { return };
     for kind in [Kind::Entry, Kind::Exit] {
@@ -84,14 +91,25 @@ fn during_and_after_exceptions() {
 #[cfg(target_arch = "aarch64")]
 #[test]
 fn the_compilers_shadow_call_stack_is_right_or_silent() {
-    let flags = ["--target=aarch64-linux-gnu", "-fsanitize=shadow-call-stack", "-ffixed-x18", "-mbranch-protection=pac-ret"];
-    let Some(library) = Library::build("clang-19", "tests/hooks/programs/shadow_call_stack.c", &flags) else { return };
+    let flags = [
+        "--target=aarch64-linux-gnu",
+        "-fsanitize=shadow-call-stack",
+        "-ffixed-x18",
+        "-mbranch-protection=pac-ret",
+    ];
+    let Some(library) = Library::build("clang-19", "tests/hooks/programs/shadow_call_stack.c", &flags) else {
+        return;
+    };
     for kind in [Kind::Entry, Kind::Exit] {
-        let [(glibc, [compiler, shadow, unwinder])] = &traces(&library, kind, "scene", 20)[..] else { panic!("one check") };
+        let [(glibc, [compiler, shadow, unwinder])] = &traces(&library, kind, "scene", 20)[..] else {
+            panic!("one check")
+        };
         // 41 functions, and then `scene`.
         assert_eq!(compiler.as_deref(), Some(&glibc[..42]));
         assert_eq!([shadow.as_ref(), unwinder.as_ref()], [Some(glibc); 2]);
-        let [(glibc, [compiler, _, unwinder])] = &traces(&library, kind, "scene", 0)[..] else { panic!("one check") };
+        let [(glibc, [compiler, _, unwinder])] = &traces(&library, kind, "scene", 0)[..] else {
+            panic!("one check")
+        };
         assert_eq!((compiler, unwinder.as_ref()), (&None, Some(glibc)));
     }
 }

@@ -1,0 +1,58 @@
+//! The library, tracing this test program's own functions while other tests run.
+
+use std::hint::black_box;
+
+use bpfv::trace::{Error, Process, Profiler, Programs, Selection, Symbols};
+
+#[inline(never)]
+fn counted_inner(n: u64) -> u64 {
+    black_box(n).wrapping_mul(black_box(3))
+}
+
+#[inline(never)]
+fn counted_outer(n: u64) -> u64 {
+    (0..black_box(n)).map(counted_inner).sum()
+}
+
+#[inline(never)]
+fn profiled(n: u64) -> u64 {
+    black_box(n).wrapping_add(black_box(1))
+}
+
+#[test]
+fn a_program_counts_calls_until_it_is_dropped() {
+    let (process, selection) = (Process::current().unwrap(), Selection::new(["trace::library::counted_*"]));
+    let programs = Programs::new(include_bytes!("objects/collect.bpf.o")).unwrap();
+    let attachment = programs.attach(&process, "count_calls", &selection).unwrap();
+    assert_eq!((attachment.functions(), counted_outer(10)), (2, 135));
+    drop(attachment);
+    counted_outer(10);
+
+    let (symbols, number) =
+        (Symbols::current(), |bytes: Vec<u8>| u64::from_ne_bytes(bytes.try_into().unwrap()));
+    let named = |(key, count)| (symbols.function_at(number(key)).unwrap(), number(count));
+    let mut counts: Vec<_> = programs.map("calls").unwrap().entries().map(named).collect();
+    counts.sort();
+    assert_eq!(
+        counts,
+        [("trace::library::counted_inner".into(), 10), ("trace::library::counted_outer".into(), 1)]
+    );
+}
+
+#[test]
+fn safe_code_cannot_change_a_result() {
+    let programs = Programs::new(include_bytes!("objects/typed.bpf.o")).unwrap();
+    let attached = programs.attach(&Process::current().unwrap(), "refuse", &Selection::new(["*::profiled"]));
+    assert!(matches!(attached, Err(Error::Selection(why)) if why.contains("modifying_results")));
+}
+
+#[test]
+fn a_profile_sees_every_thread() {
+    let profiler =
+        Profiler::start(&Process::current().unwrap(), &Selection::new(["trace::library::profiled"])).unwrap();
+    std::thread::scope(|scope| {
+        (0..3).for_each(|_| drop(scope.spawn(|| (0..100).fold(0, |n, _| profiled(n)))))
+    });
+    let [function] = &profiler.functions()[..] else { panic!("one function is traced") };
+    assert_eq!((&*function.function, function.calls), ("trace::library::profiled", 300));
+}
