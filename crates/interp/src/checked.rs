@@ -10,11 +10,10 @@ use bpfv_runtime::engine::{self, Engine, Entry, Executable, HelperFn, Return};
 use bpfv_runtime::{Error, Fault, FaultKind, Run};
 
 use crate::entries::{Compiled, Interpret};
-use crate::{arith, memory};
+use crate::{STACK_WORDS, arith, memory};
 
 /// The kernel's limit.
 const MAX_FRAMES: u32 = 8;
-const STACK_WORDS: usize = Function::MAX_STACK_SIZE as usize / 8;
 
 type Registers = [u64; Reg::ALL.len()];
 type Observer = Arc<dyn Fn(InsnIdx, &Registers) + Send + Sync>;
@@ -110,8 +109,8 @@ impl Frame<'_> {
     /// Runs a function in a frame below this one.
     fn call(&self, function: FuncIdx, args: [u64; 5]) -> Result<u64, Stopped> {
         let Function { ops, stack_size } = &self.program.functions[function.index()];
-        let mut stack = [0_u64; STACK_WORDS];
-        let top = stack.as_mut_ptr_range().end.expose_provenance() as u64;
+        let mut stack = [0_u64; STACK_WORDS + 1];
+        let top = stack.as_mut_ptr().wrapping_add(STACK_WORDS).expose_provenance() as u64;
         let frame = Frame {
             caller: Some(self),
             depth: self.depth + 1,

@@ -10,3 +10,6 @@ mod memory;
 
 pub use checked::Checked;
 pub use fast::Interpreter;
+
+/// The words of a frame below `r10`. One more, which is scratch, lies at `r10`.
+const STACK_WORDS: usize = bpfv_runtime::code::Function::MAX_STACK_SIZE as usize / 8;

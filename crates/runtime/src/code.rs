@@ -165,6 +165,9 @@ impl Op {
 }
 
 /// A function. No jump leaves it, its last operation does not fall through, and none writes `r10`.
+///
+/// The eight bytes at `r10` must be scratch. A kernel quirk: its verifier takes that address for
+/// the first slot of the stack, so an iterator's kfuncs may write there.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Function {
     /// Its part of [`Code::ops`], never empty.

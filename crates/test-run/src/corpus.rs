@@ -11,7 +11,7 @@ use bpfv_engine_tests::trial::{Observation, Stimulus, Trial};
 use bpfv_engine_tests::{PACKETS, engines, packet};
 use bpfv_fidelity::guest::Guest;
 use bpfv_loader::{Entry, LinkOptions, Object, Settings};
-use bpfv_runtime::{Error, FaultKind, Options, Runtime};
+use bpfv_runtime::{Error, Fault, FaultKind, Options, Runtime};
 use bpfv_verifier::{Release, Verified};
 
 use crate::job::used_maps;
@@ -160,7 +160,9 @@ fn repeatable(trial: &Trial) -> Result<Observation, String> {
         // The runtime is returned so that the next one's maps lie elsewhere.
         trial.observe_on(&runtime, &*engines()[0], Options::default()).map(|seen| (seen, runtime))
     };
-    match (observe(1), observe(2)) {
+    // Another thread has its stack and its heap elsewhere.
+    let first = observe(1);
+    match (first, std::thread::scope(|scope| scope.spawn(|| observe(2)).join().unwrap())) {
         (Ok((first, _)), Ok((second, _))) if first == second => Ok(first),
         (Ok(_), Ok(_)) => Err("its results depend on time, chance or addresses".to_owned()),
         (Err(error), _) | (_, Err(error)) => Err(match error {
@@ -169,6 +171,9 @@ fn repeatable(trial: &Trial) -> Result<Observation, String> {
             }
             Error::Fault(fault) if matches!(fault.kind, FaultKind::Mock(_)) => {
                 "it asks about the running task".to_owned()
+            }
+            Error::Fault(Fault { kind: FaultKind::Access { .. } | FaultKind::Unverified, .. }) => {
+                panic!("{} was accepted, and then: {error}", trial.programs[0].program().name)
             }
             Error::Fault(fault) => fault.kind.to_string(),
             other => other.to_string(),

@@ -90,7 +90,8 @@ fn observe(job: &Job) -> anyhow::Result<Observation> {
     let load_btf = |btf: &serde_bytes::ByteBuf| {
         Attr::new(&[]).input(0, btf).words(16, &[btf.len() as u32]).open(BTF_LOAD)
     };
-    let btf = job.btf.as_ref().map(load_btf).transpose().context("loading the types")?;
+    // Like libbpf, goes on without types that the kernel refuses.
+    let btf = job.btf.as_ref().and_then(|btf| load_btf(btf).ok());
     let maps = job.maps.iter().map(|map| map.as_ref().map(|map| create(map, btf.as_ref())).transpose());
     let maps = maps.collect::<io::Result<Vec<_>>>().context("creating a map")?;
     let programs = job.programs.iter().map(|program| load(program, &maps, btf.as_ref()));
@@ -141,14 +142,15 @@ fn load(program: &ProgramJob, maps: &[Option<OwnedFd>], btf: Option<&OwnedFd>) -
     for &(at, map) in &program.map_loads {
         insns[8 * at + 4..][..4].copy_from_slice(&number(maps[map].as_ref()).to_le_bytes());
     }
-    let functions: Vec<u8> = program.functions.iter().flatten().flat_map(|word| word.to_le_bytes()).collect();
+    let typed = if btf.is_some() { &program.functions[..] } else { &[] };
+    let functions: Vec<u8> = typed.iter().flatten().flat_map(|word| word.to_le_bytes()).collect();
     Attr::new(&[program.program_type, insns.len() as u32 / 8])
         .input(8, &insns)
         .input(16, if program.gpl { c"GPL" } else { c"Proprietary" }.to_bytes_with_nul())
         .words(44, &[program.flags])
         .words(68, &[program.attach_type, number(btf.filter(|_| !functions.is_empty())), 8])
         .input(80, &functions)
-        .words(88, &[program.functions.len() as u32])
+        .words(88, &[typed.len() as u32])
         .words(108, &[program.target])
         .open(PROGRAM_LOAD)
 }

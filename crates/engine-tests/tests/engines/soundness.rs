@@ -3,8 +3,8 @@
 use bpfv_engine_tests::trial::{Stimulus, Trial};
 use bpfv_engine_tests::{packet, verified};
 use bpfv_interp::{Checked, Interpreter};
-use bpfv_runtime::Options;
-use bpfv_testkit::{Repertoire, generate};
+use bpfv_runtime::{Error, FaultKind, Input, Options, Runtime};
+use bpfv_testkit::{CaseFile, Linux, Repertoire, Verdict, generate};
 
 /// Without optimisation, an instruction or a branch that the verifier thought dead is a fault too.
 const UNTRUSTING: Options = Options { optimize: false, coverage: false };
@@ -41,4 +41,35 @@ fn accepted_programs_never_fault() {
     }
     println!("{accepted} of {count} programs were accepted and ran");
     assert!(accepted * 5 >= count, "only {accepted} of {count} programs were accepted");
+}
+
+/// The verifier's own test cases stand at the very edge of what each of its rules accepts.
+#[test]
+fn accepted_cases_never_fault() {
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../fidelity/cases")).unwrap();
+    let texts = files.filter_map(|entry| std::fs::read_to_string(entry.unwrap().path()).ok());
+    let (engine, types, mut ran) = (Checked::default().step_limit(2000), Linux::V6_12.types(), 0);
+    for case in texts.flat_map(|text| CaseFile::parse(&text).unwrap().cases) {
+        let answer = case.expected.on(Linux::V6_12);
+        if !answer.is_some_and(|answer| answer.verdict == Verdict::Accept && answer.insns < 2000) {
+            continue;
+        }
+        let Ok(program) = verified(&bpfv_testkit::build(&case.source, &types).unwrap()) else { continue };
+        let runtime = Runtime::builder_for(program.program()).build().unwrap();
+        let Ok(program) = runtime.load_with(&program, &engine, UNTRUSTING) else { continue };
+        for byte in [0, 1, 0xff] {
+            let input = if program.takes_packet() {
+                Input::packet([byte; 64])
+            } else {
+                Input::new().context([byte; 96])
+            };
+            if let Err(Error::Fault(fault)) = program.run(&input) {
+                let is_unsound = matches!(fault.kind, FaultKind::Access { .. } | FaultKind::Unverified);
+                assert!(!is_unsound, "{}: {fault}\n{}", case.name, case.source);
+            }
+        }
+        ran += 1;
+    }
+    println!("{ran} cases ran");
+    assert!(ran >= 400, "only {ran} cases ran");
 }

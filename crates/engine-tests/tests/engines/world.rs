@@ -259,7 +259,19 @@ fn a_missing_helper_is_named_when_it_is_called_even_from_a_callback() {
     });
 }
 
-/// Also shows that no handler of the threaded interpreter leaves a frame on the stack.
+#[test]
+fn an_iterator_may_lie_just_above_its_frame() {
+    let verified = accepted(
+        "r6 = 7; call above; r0 = r6; exit
+         above: r6 = r10; bpf_iter_num_new(fp-8, 1, 4); bpf_iter_num_destroy(r6); r0 = 0; exit",
+    );
+    each_engine(|engine| {
+        if engine.name() != "jit" {
+            assert_eq!(load(&verified, engine).run(&tcp()).unwrap().retval, 7);
+        }
+    });
+}
+
 #[test]
 fn may_goto_ends_an_endless_loop_after_its_budget() {
     let verified = accepted(

@@ -10,11 +10,12 @@ mod step;
 
 use std::mem::MaybeUninit;
 
-use bpfv_runtime::code::{Code, FuncIdx, Function, Op};
+use bpfv_runtime::code::{Code, FuncIdx, Op};
 use bpfv_runtime::engine::{Engine, Executable, Return};
 use bpfv_runtime::{Error, Run};
 
 use self::step::{Slot, Step};
+use crate::STACK_WORDS;
 use crate::entries::{Compiled, Interpret};
 
 /// The fast interpreter. It checks nothing, so it needs a verified program or a classic filter.
@@ -59,12 +60,11 @@ impl Interpret for Program {
         run: *mut Run,
     ) -> Return {
         let (first, stack_size) = program.functions[function.index()];
-        let mut stack = [MaybeUninit::<u64>::uninit(); Function::MAX_STACK_SIZE as usize / 8];
+        let mut stack = [MaybeUninit::<u64>::uninit(); STACK_WORDS + 1];
         if stack_size != 0 {
-            let unused = stack.len() - stack_size / 8;
-            stack[unused..].fill(MaybeUninit::new(0));
+            stack[STACK_WORDS - stack_size / 8..].fill(MaybeUninit::new(0));
         }
-        let top = stack.as_mut_ptr_range().end.expose_provenance() as u64;
+        let top = stack.as_mut_ptr().wrapping_add(STACK_WORDS).expose_provenance() as u64;
         let mut frame = Frame { slots: [0, r1, r2, r3, r4, r5, 0, 0, 0, 0, top, 0], run, program };
         // SAFETY: the step starts a function of this program; the rest is the caller's promise.
         unsafe { handlers::execute(program.steps.as_ptr().add(first), &mut frame) }
