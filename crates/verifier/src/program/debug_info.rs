@@ -95,7 +95,7 @@ fn check_lines(input: Input<'_>, subprogs: &Subprogs) -> Result<(), RecordFault>
     for (index, line) in program.line_info.iter().enumerate() {
         let insn = program.insns.get(line.insn as usize).filter(|_| index == 0 || line.insn > previous);
         let len = program.insns.len();
-        if insn.ok_or_else(|| RecordFault::LineOrder { index, insn: line.insn, previous, len })?.code == 0 {
+        if insn.ok_or(RecordFault::LineOrder { index, insn: line.insn, previous, len })?.code == 0 {
             return Err(RecordFault::LineInsideWideLoad { index });
         }
         if line.text.max(line.file) as usize >= strings {

@@ -17,8 +17,7 @@ const HARMLESS: Flags = Flags::TRUSTED.union(Flags::ALLOC).union(Flags::NON_OWNI
 
 impl Machine<'_> {
     pub(crate) fn access_btf(&mut self, access: &Access) -> Result<ValueId> {
-        let found =
-            self.inspect_object(access.base, access.off, access.size.bytes() as u32, access.is_store())?;
+        let found = self.inspect_object(access.base, access.off, access.size.bytes(), access.is_store())?;
         let Some(Pointer { mut ty, target, promise }) = found else { return Ok(ValueId::UNKNOWN) };
         if ty.kind == Kind::Btf {
             ty.flags = self.inherit_trust(self.reg(access.base), ty.flags, promise);
@@ -43,7 +42,7 @@ impl Machine<'_> {
         if access.is_store() {
             return Err(AccessFault::WriteToMapObject(name).into());
         }
-        let found = self.find_member(object, off, access.size.bytes() as u32, false)?;
+        let found = self.find_member(object, off, access.size.bytes(), false)?;
         Ok(found.map_or(ValueId::UNKNOWN, |found| self.loaded_pointer(access, found.ty, found.target)))
     }
 

@@ -4,15 +4,17 @@ pub mod create;
 pub mod fields;
 pub mod kinds;
 pub mod objects;
+mod search;
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
 use bpfv_abi::{MapDef, MapFlags, MapType};
 use bpfv_btf::{Btf, Kind, Type, TypeId};
 
-use self::fields::{FieldKind, Flaw, Record, Search};
+use self::fields::{FieldKind, Flaw, Record};
 use self::kinds::{Holds, KeyType, MapKind};
 use self::objects::Objects;
+use self::search::Search;
 use crate::fault::Rejection;
 use crate::target::{Kernel, Source, TypeRef};
 
@@ -109,14 +111,14 @@ impl<'a> MapInfo<'a> {
         if !matches!(value.kind(), Kind::Struct | Kind::Datasec) {
             self.flaws = [Some(Flaw::Malformed); 3];
         } else if kernel.program_rules().finds_nested_fields {
-            match Search::run(kernel, value, |kind| !kind.is_graph_node()) {
+            match Search::run(kernel, value, &Cell::new(0), |kind| !kind.is_graph_node()) {
                 Ok(record) => self.record = record,
                 Err(flaw) => self.flaws = [Some(flaw); 3],
             }
         } else {
             // Each family has a search of its own, so a flaw in one does not hide the others.
             for (index, flaw) in self.flaws.iter_mut().enumerate() {
-                match Search::run(kernel, value, |kind| family(kind) == index) {
+                match Search::run(kernel, value, &Cell::new(0), |kind| family(kind) == index) {
                     Ok(record) => self.record.fields.extend(record.fields),
                     Err(found) => *flaw = Some(found),
                 }

@@ -1,10 +1,12 @@
 //! The structs that a program can allocate, and what the kernel demands of them when it loads BTF.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use bpfv_btf::{Btf, Kind, Linkage, Type, TypeId};
 
-use super::fields::{Field, FieldKind, Flaw, Record, Search, tagged_pointer};
+use super::fields::{Field, FieldKind, Flaw, Record};
+use super::search::{Search, tagged_pointer};
 use crate::fault::{Fault, Rejection};
 use crate::target::{Kernel, Source};
 
@@ -35,10 +37,10 @@ impl Objects {
         if markers.is_empty() {
             return Ok(objects);
         }
-        let mut found = Vec::new();
+        let (mut found, visits) = (Vec::new(), Cell::new(0));
         for ty in btf.own_types().filter(|ty| ty.kind() == Kind::Struct) {
             if ty.members().any(|member| markers.binary_search(&member.type_id).is_ok()) {
-                let record = Search::run(kernel, ty, belongs_in_objects).and_then(|record| {
+                let record = Search::run(kernel, ty, &visits, belongs_in_objects).and_then(|record| {
                     if record.fields.is_empty() { Err(Flaw::Malformed) } else { Ok(record) }
                 });
                 objects.records.insert(ty.id(), record.map_err(|flaw| refuse(ty.id(), flaw.to_string()))?);
