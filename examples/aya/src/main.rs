@@ -16,7 +16,7 @@ const ALLOWED: [u8; 4] = [192, 0, 2, 2];
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     let name = std::env::args().nth(1).unwrap_or("firewall".into());
     let mut ebpf = Ebpf::load(OBJECT)?;
-    HashMap::try_from(ebpf.map_mut("DENIED").ok_or("no map")?)?.insert(DENIED, 0_u64, 0)?;
+    HashMap::<_, [u8; 4], u64>::try_from(ebpf.map_mut("DENIED").ok_or("no map")?)?.insert(DENIED, 0, 0)?;
 
     let program: &mut Xdp = ebpf.program_mut(&name).ok_or("no such program")?.try_into()?;
     if let Err(error) = program.load() {
