@@ -104,6 +104,12 @@ fn the_rule_that_an_older_kernel_lacks_is_named() {
 }
 
 #[test]
+fn a_function_that_the_compiler_renamed_cannot_be_attached_to() {
+    let ran = verify(&["--kernel", "6.18", "-p", "needs_kfunc", "--attach", "finish_task_switch", MIXED]);
+    assert_eq!(ran.column("message"), ["The address of function finish_task_switch cannot be found"]);
+}
+
+#[test]
 fn an_unknown_kernel_is_an_error_that_lists_the_known_ones() {
     let ran = verify(&["--kernel", "5.10", ACCEPTED]);
     assert_eq!(ran.status, 2);

@@ -1,10 +1,10 @@
 //! A kernel to load and verify against: built in, described by files, or the one that is running.
 
 use std::borrow::Cow;
-use std::fs;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fmt, fs};
 
 use bpfv_abi::{KernelConfig, KernelVersion};
 use bpfv_btf::{Btf, KernelTypes, Kind};
@@ -33,20 +33,27 @@ pub struct KernelFiles {
 }
 
 /// A release's rules, with one build's types and configuration. Clones share everything.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Kernel {
     name: String,
     rules: Arc<bpfv_verifier::Kernel>,
     environment: Environment,
+    unlinked: &'static str,
     built_in: bool,
 }
 
-/// The reference build of a release.
-fn reference(release: Release) -> (KernelTypes, &'static str) {
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kernel({}, with the rules of {})", self.name, self.release())
+    }
+}
+
+/// The reference build of a release: its types, its configuration and its functions with no address.
+fn reference(release: Release) -> (KernelTypes, &'static str, &'static str) {
     match release {
-        Release::V6_1 => (bpfv_linux_6_1::types(), bpfv_linux_6_1::CONFIG),
-        Release::V6_12 => (bpfv_linux_6_12::types(), bpfv_linux_6_12::CONFIG),
-        _ => (bpfv_linux_6_18::types(), bpfv_linux_6_18::CONFIG),
+        Release::V6_1 => (bpfv_linux_6_1::types(), bpfv_linux_6_1::CONFIG, ""),
+        Release::V6_12 => (bpfv_linux_6_12::types(), bpfv_linux_6_12::CONFIG, ""),
+        _ => (bpfv_linux_6_18::types(), bpfv_linux_6_18::CONFIG, bpfv_linux_6_18::UNLINKED),
     }
 }
 
@@ -84,7 +91,8 @@ impl Build {
 
     fn into_kernel(self, name: String, release: Release) -> Kernel {
         let built_in = self.types.is_none() && self.config.is_none();
-        let (reference_types, reference_config) = reference(release);
+        let (reference_types, reference_config, unlinked) = reference(release);
+        let unlinked = if self.types.is_none() { unlinked } else { "" };
         let types = Arc::new(self.types.unwrap_or(reference_types));
         let text = self.config.map_or(Cow::from(reference_config), Cow::from);
         let config = KernelConfig::new(text.clone());
@@ -92,8 +100,15 @@ impl Build {
         let unstated = KernelVersion { major: major as u8, minor: minor as u8, patch: 0 };
         let version = self.version.or(config.version()).unwrap_or(unstated);
         let rules = bpfv_verifier::Kernel::new(release, types.clone(), text)
+            .without_symbols(unlinked)
             .with_cpus(self.cpus.unwrap_or(NonZeroU16::MIN));
-        Kernel { name, rules: Arc::new(rules), environment: Environment { types, config, version }, built_in }
+        Kernel {
+            name,
+            rules: Arc::new(rules),
+            environment: Environment { types, config, version },
+            unlinked,
+            built_in,
+        }
     }
 }
 
@@ -132,7 +147,7 @@ impl Kernel {
     pub fn with_cpus(self, cpus: NonZeroU16) -> Kernel {
         let Environment { types, config, .. } = &self.environment;
         let rules = bpfv_verifier::Kernel::new(self.release(), types.clone(), config.text().to_owned());
-        Kernel { rules: Arc::new(rules.with_cpus(cpus)), ..self }
+        Kernel { rules: Arc::new(rules.without_symbols(self.unlinked).with_cpus(cpus)), ..self }
     }
 
     /// `6.12`, `host` or `custom`.
