@@ -47,11 +47,13 @@ pub(crate) type Reader<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
 
 #[expect(unsafe_code, reason = "debug information is too large to read whole")]
 fn map(path: &Path) -> Result<Mmap, Error> {
-    if !path.metadata()?.is_file() {
+    // QEMU redirects `open` to a guest's libraries, but not `statx`.
+    let file = File::open(path)?;
+    if !file.metadata()?.is_file() {
         return Err(Error::NotElf);
     }
     // SAFETY: programs and libraries are replaced, not changed in place; the dynamic loader relies on that too.
-    let data = unsafe { Mmap::map(&File::open(path)?) }?;
+    let data = unsafe { Mmap::map(&file) }?;
     Parsed::parse(&data).map_err(|_| Error::NotElf)?;
     Ok(data)
 }

@@ -95,6 +95,16 @@ impl Moment<'_> {
         hook.handler.call(&Call { moment: self, hook })
     }
 
+    /// Runs those of `hooks` whose link is no newer than `newest_link`.
+    #[inline(always)]
+    pub fn run_all(self, hooks: &[Hook], newest_link: u64) {
+        for hook in hooks {
+            if hook.link <= newest_link {
+                self.run(hook);
+            }
+        }
+    }
+
     /// The innermost recorded call around this one.
     #[inline]
     pub fn below(&self) -> RecordRef {

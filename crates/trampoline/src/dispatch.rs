@@ -52,13 +52,12 @@ fn enter<const CAN_WRAP: bool>(
     vectors: &Vectors,
     thread: State,
 ) -> usize {
-    let (Some(site), Some(thread)) = (site, thread.or_else(Thread::claim)) else { return RUN_BODY };
+    let Some(site) = site else { return RUN_BODY };
+    let Some(thread) = thread else { return enter_new_thread::<CAN_WRAP>(site, frame, vectors) };
     let section = &thread.section();
     let Some(table) = site.table(section) else { return RUN_BODY };
     let moment = Moment { section, frame, vectors, site, record: None };
-    for hook in table.of_kind(Kind::Entry) {
-        moment.run(hook);
-    }
+    moment.run_all(table.of_kind(Kind::Entry), u64::MAX);
     if !CAN_WRAP || table.is_entry_only {
         return RUN_BODY;
     }
@@ -71,6 +70,16 @@ fn enter<const CAN_WRAP: bool>(
     }
 }
 
+#[cold]
+#[inline(never)]
+fn enter_new_thread<const CAN_WRAP: bool>(
+    site: &'static Site,
+    frame: &mut Frame,
+    vectors: &Vectors,
+) -> usize {
+    Thread::claim().map_or(RUN_BODY, |thread| enter::<CAN_WRAP>(Some(site), frame, vectors, Some(thread)))
+}
+
 #[inline(always)]
 fn record_call(table: &Table, moment: Moment<'_>) -> usize {
     let thread = moment.section.thread;
@@ -78,9 +87,7 @@ fn record_call(table: &Table, moment: Moment<'_>) -> usize {
     let record = thread.shadow.record(moment.frame, parent, moment.site, table.newest_link);
     let Some(record) = record else { return skip_exit(table, moment) };
     moment.keep_arguments(&record.arguments, table.kept);
-    for hook in table.of_kind(Kind::Span) {
-        moment.run(hook);
-    }
+    moment.run_all(table.of_kind(Kind::Span), u64::MAX);
     thread.shadow.enter(record);
     std::ptr::from_ref(record).expose_provenance()
 }
@@ -130,11 +137,8 @@ fn finish(record: &'static Record, section: &Section, frame: &Frame, vectors: &V
         && let Some(table) = site.table(section)
     {
         let moment = Moment { section, frame, vectors, site, record: Some(record) };
-        for kind in [Kind::Span, Kind::Exit] {
-            for hook in table.of_kind(kind).iter().filter(|hook| hook.link <= record.newest_link.get()) {
-                moment.run(hook);
-            }
-        }
+        moment.run_all(table.of_kind(Kind::Span), record.newest_link.get());
+        moment.run_all(table.of_kind(Kind::Exit), record.newest_link.get());
     }
     shadow.pop(record);
 }

@@ -37,6 +37,7 @@ pub(crate) struct Record {
     pub tail_calls: Cell<u32>,
     /// Whether the parents are known to be all of the recorded calls below this one.
     pub rooted: Cell<bool>,
+    /// The frames between its caller and the next recorded call, once a trace has needed them.
     pub gap: Gap,
     pub arguments: Arguments,
 }

@@ -96,7 +96,8 @@ fn uftrace() -> Option<[f64; 2]> {
 fn times(library: &str, rows: &[String]) -> HashMap<String, f64> {
     let mut best = HashMap::<String, f64>::new();
     let mut note = |row: &str, time: f64| {
-        drop(best.entry(row.into()).and_modify(|best| *best = best.min(time)).or_insert(time))
+        let best = best.entry(row.into()).or_insert(time);
+        *best = best.min(time);
     };
     for _ in 0..PROCESSES {
         let mut workers: Vec<_> =

@@ -92,9 +92,19 @@ impl Probe {
     }
 
     #[inline(never)]
-    fn weigh_stack(&self, call: &Call<'_>) {
+    fn weigh_stack_and_run(&self, call: &Call<'_>) -> u64 {
         let stacks = &self.surroundings.stacks;
         stacks.store(call).into_iter().for_each(|stack| stacks.depot().add_weight(stack, 1));
+        self.run_on_context(call)
+    }
+
+    #[inline(always)]
+    fn run_on_context(&self, call: &Call<'_>) -> u64 {
+        match self.context {
+            Context::Unread => self.run(call, &mut []),
+            Context::Arguments { slots, result } => self.run_on_arguments(call, slots, result),
+            Context::Registers => self.run_on_registers(call),
+        }
     }
 }
 
@@ -102,12 +112,9 @@ impl Handler for Probe {
     #[inline]
     fn call(&self, call: &Call<'_>) -> u64 {
         if self.surroundings.weighs_stacks {
-            self.weigh_stack(call);
-        }
-        match self.context {
-            Context::Unread => self.run(call, &mut []),
-            Context::Arguments { slots, result } => self.run_on_arguments(call, slots, result),
-            Context::Registers => self.run_on_registers(call),
+            self.weigh_stack_and_run(call)
+        } else {
+            self.run_on_context(call)
         }
     }
 }

@@ -27,7 +27,8 @@ pub(super) fn trace(call: &Call<'_>, frames: &mut [u64]) -> Option<usize> {
             let mut below = [0; 8];
             let below =
                 read_memory(entry, &mut below).then(|| arch::strip_signature(usize::from_ne_bytes(below)));
-            return below.and_then(rule).is_none().then_some(count + 1);
+            let goes_on = below.is_some_and(|below| below == arch::exit_point() || rule(below).is_some());
+            return (!goes_on).then_some(count + 1);
         }
         // x18 may have been lost in a library, and the stack may end at a page's start.
         if (count == 0 || entry % PAGE == PAGE - 8)

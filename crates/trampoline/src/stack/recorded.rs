@@ -13,8 +13,9 @@ use crate::{arch, jumps};
 
 const KEPT_FRAMES: usize = 12;
 const NOT_KNOWN: u8 = u8::MAX;
+const TOO_LONG: u8 = u8::MAX - 1;
 
-/// The frames between a recorded call's caller and the next recorded call. All zeroes is a valid gap.
+/// The frames between a recorded call's caller and an outer recorded call, `next`. All zeroes is a valid gap.
 #[repr(C)]
 pub(crate) struct Gap {
     next: Cell<RecordRef>,
@@ -26,6 +27,19 @@ impl Gap {
     #[inline]
     pub fn forget(&self) {
         self.len.set(NOT_KNOWN);
+    }
+
+    #[inline]
+    fn kept(&self) -> Option<&[Cell<u64>]> {
+        self.frames.get(..self.len.get().into())
+    }
+
+    /// Replaces the frames from `start` on.
+    #[inline]
+    fn set(&self, start: usize, frames: impl IntoIterator<Item = u64>, next: RecordRef) {
+        let added = self.frames[start..].iter().zip(frames).map(|(kept, frame)| kept.set(frame)).count();
+        self.len.set((start + added) as u8);
+        self.next.set(next);
     }
 }
 
@@ -50,41 +64,53 @@ pub(super) fn trace(moment: &Moment<'_>, frames: &mut [u64]) -> Option<usize> {
             (count, next) = unwind_gap(&thread.unwinder, Registers::of_caller(frame), frames, count);
         }
     }
-    while let Some(record) = next.filter(|_| count < frames.len()) {
-        frames[count] = record.caller_address.get() as u64;
-        (count, next) = match record.gap.len.get() {
-            0 => (count + 1, record.gap.next.get()),
-            _ => cross_gap(&thread.unwinder, record, frames, count + 1),
+    while let (Some(record), Some(place)) = (next, frames.get_mut(count)) {
+        *place = record.caller_address.get() as u64;
+        count += 1;
+        let gap = &record.gap;
+        if gap.len.get() == NOT_KNOWN {
+            learn_gap(&thread.unwinder, record, KEPT_FRAMES);
+        }
+        (count, next) = match gap.kept() {
+            Some(kept) => {
+                let copied =
+                    frames[count..].iter_mut().zip(kept).map(|(frame, kept)| *frame = kept.get()).count();
+                (count + copied, gap.next.get())
+            }
+            None => unwind_gap(&thread.unwinder, Registers::of_record(record), frames, count),
         };
     }
     Some(count)
 }
 
-/// Appends the frames between `record`'s caller and the next record. Returns the new count and that record.
-fn cross_gap(
-    unwinder: &Unwinder,
-    record: &'static Record,
-    frames: &mut [u64],
-    count: usize,
-) -> (usize, RecordRef) {
+/// Finds the frames that follow `record`'s caller. While there is room it takes over those of up to
+/// `ahead` further records too, so that a trace need not wait for a pointer at every frame.
+#[inline(never)]
+fn learn_gap(unwinder: &Unwinder, record: &'static Record, ahead: usize) {
     let gap = &record.gap;
-    if let Some(kept) = gap.frames.get(..gap.len.get().into()) {
-        let copied = frames[count..].iter_mut().zip(kept).map(|(frame, kept)| *frame = kept.get()).count();
-        return (count + copied, gap.next.get());
+    match record.first_of_tail_calls().parent() {
+        Some(parent) if returns_into(record.caller_address.get(), parent) => gap.set(0, [], Some(parent)),
+        _ => {
+            let mut frames = [0; KEPT_FRAMES + 1];
+            let (len, next) = unwind_gap(unwinder, Registers::of_record(record), &mut frames, 0);
+            if len > KEPT_FRAMES {
+                return gap.len.set(TOO_LONG);
+            }
+            gap.set(0, frames.into_iter().take(len), next);
+        }
     }
-    let (end, next) = match record.first_of_tail_calls().parent() {
-        Some(parent) if returns_into(record.caller_address.get(), parent) => (count, Some(parent)),
-        _ => unwind_gap(unwinder, Registers::of_record(record), frames, count),
-    };
-    if end < frames.len() && end - count <= KEPT_FRAMES {
-        gap.frames.iter().zip(&frames[count..end]).for_each(|(kept, &frame)| kept.set(frame));
-        gap.next.set(next);
-        gap.len.set((end - count) as u8);
+    let (len, Some(next)) = (usize::from(gap.len.get()), gap.next.get()) else { return };
+    if next.gap.len.get() == NOT_KNOWN && ahead > 1 {
+        learn_gap(unwinder, next, ahead - 1);
     }
-    (end, next)
+    if let Some(kept) = next.gap.kept().filter(|kept| len + kept.len() < KEPT_FRAMES) {
+        let frames = std::iter::once(next.caller_address.get() as u64).chain(kept.iter().map(Cell::get));
+        gap.set(len, frames, next.gap.next.get());
+    }
 }
 
 /// Appends the callers of the frame in `registers`, up to the next recorded call.
+#[inline(never)]
 fn unwind_gap(
     unwinder: &Unwinder,
     mut registers: Registers,

@@ -186,7 +186,14 @@ pub fn signal_frame_offsets(address: usize) -> Option<[i32; 5]> {
 /// Whether `code` saves its return address on the compiler's shadow call stack.
 pub fn pushes_shadow_call_stack(code: &[u8]) -> bool {
     const PUSH: u32 = 0xf800_865e; // str x30, [x18], 8
+    // If that was the first instruction and the function is traced, it now follows the switch in a stub.
+    let was_moved = |(insn, at): (u32, usize)| {
+        let mut moved = [0; 4];
+        moving::jump_target(insn, at).is_some_and(|stub| read_memory(stub + SWITCH_LEN, &mut moved))
+            && moved == PUSH.to_le_bytes()
+    };
     words(code).any(|insn| insn == PUSH)
+        || words(code).zip((code.as_ptr().addr()..).step_by(4)).take(2).any(was_moved)
 }
 
 fn words(code: &[u8]) -> impl Iterator<Item = u32> {

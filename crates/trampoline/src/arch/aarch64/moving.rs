@@ -35,6 +35,11 @@ fn classify(insn: u32) -> Relative {
     }
 }
 
+/// Where `insn`, which is at `address`, leads if it is an unconditional branch.
+pub(super) fn jump_target(insn: u32, address: usize) -> Option<usize> {
+    if let Relative::Jump(offset) = classify(insn) { Some(address.wrapping_add_signed(offset)) } else { None }
+}
+
 /// Reports every address that the code in `range` branches to directly, other than by a call: `found(from, to)`.
 pub fn branch_targets(module: &Module, range: Range<usize>, found: &mut impl FnMut(usize, usize)) {
     let code = module.bytes(range.clone()).unwrap_or_default();

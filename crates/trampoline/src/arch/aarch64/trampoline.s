@@ -183,8 +183,9 @@ bpfv_call_body:
     mov x19, x0
     restore_scratch
     add sp, sp, 768
-    // This frame has no size, but unwinders tell frames apart by their CFA.
-    .cfi_def_cfa_offset 8
+    // This frame has no size, but unwinders tell frames apart by their CFA, so that is sp + 8. When the
+    // caller begins with sigreturn's `mov x8, 139` it is sp, where libgcc looks for the signal's frame.
+    .cfi_escape 0x0f, 16, 0x8f, 0, 0x83, {caller_address}, 0x06, 0x94, 4, 0x0c, 0x68, 0x11, 0x80, 0xd2, 0x2e, 0x33, 0x24, 0x22
     .cfi_escape 0x16, 31, 2, 0x8f, 0                    // the caller's sp is this sp
     .cfi_escape 0x10, 30, 2, 0x83, {caller_address}     // x30 at x19 + offset
     .cfi_escape 0x10, 19, 2, 0x83, {caller_keep}        // x19 at x19 + offset

@@ -27,6 +27,7 @@ bpfv_local:
 .irp reg, r15, r14, r13, r12, r11, r10, rax, r9, r8, rcx, rdx, rsi, rdi
     push \reg
 .endr
+    .cfi_remember_state
 .endm
 
 .macro restore_scratch
@@ -75,13 +76,29 @@ bpfv_local:
     vptest ymm0, [rip + .Lupper_half]
     setnz byte ptr [rbp - 120]
     vzeroupper
-    jmp 79f
+79:
+.endm
+
+// [rbp - 120]: 0 AVX with zero upper halves, 1 AVX, 2 SSE, 3 AVX-512 with zero upper parts, 4 AVX-512.
+.macro restore_vectors
+    cmp byte ptr [rbp - 120], 1
+    jae 81f
+80:
+.irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
+    vmovaps xmm\n, [rsp + 32 * \n]
+.endr
+89:
+.endm
+
+// The rarer ways of both, out of line: they follow a trampoline's last instruction.
+.macro other_vectors
+    .cfi_restore_state
 71:
 .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
     movaps [rsp + 32 * \n], xmm\n
 .endr
     mov byte ptr [rbp - 120], 2
-    jb 79f
+    jb 79b
     sub rsp, 2112
 .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
     vmovaps [rsp + 64 * \n], zmm\n
@@ -99,31 +116,20 @@ bpfv_local:
     add al, 3
     mov [rbp - 120], al
     vzeroupper
-79:
-.endm
-
-// [rbp - 120]: 0 AVX with zero upper halves, 1 AVX, 2 SSE, 3 AVX-512 with zero upper parts, 4 AVX-512.
-.macro restore_vectors
-    cmp byte ptr [rbp - 120], 1
-    jae 81f
-80:
-.irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
-    vmovaps xmm\n, [rsp + 32 * \n]
-.endr
-    jmp 89f
+    jmp 79b
 81:
     ja 82f
 .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
     vmovaps ymm\n, [rsp + 32 * \n]
 .endr
-    jmp 89f
+    jmp 89b
 82:
     cmp byte ptr [rbp - 120], 3
     jae 83f
 .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
     movaps xmm\n, [rsp + 32 * \n]
 .endr
-    jmp 89f
+    jmp 89b
 83:
 .irp n, 16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
     vmovaps zmm\n, [rsp + 64 * \n]
@@ -138,17 +144,14 @@ bpfv_local:
 .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
     vmovaps zmm\n, [rsp + 64 * \n]
 .endr
-89:
+    jmp 89b
 .endm
 
 // Runs `dispatcher` unless this thread is inside the tracer already. Leaves its answer in rax.
 .macro guarded dispatcher
     mov rbx, [rip + bpfv_local@GOTTPOFF]
     cmp qword ptr fs:[rbx], 0
-    je 61f
-    call bpfv_is_nested
-    mov eax, 0
-    jc 69f
+    jne 62f
 61:
     mov fs:[rbx], rbp
     save_vectors
@@ -158,6 +161,15 @@ bpfv_local:
     restore_vectors
     mov qword ptr fs:[rbx], 0
 69:
+.endm
+
+.macro guarded_out_of_line
+    other_vectors
+62:
+    call bpfv_is_nested
+    jnc 61b
+    xor eax, eax
+    jmp 69b
 .endm
 
 // Reached by a call in the switch. The key is that call's return address, which is the body.
@@ -171,6 +183,7 @@ label \name
     guarded \dispatcher
     restore_general
     ret
+    guarded_out_of_line
     .cfi_endproc
 .endm
 
@@ -196,6 +209,7 @@ label \name
     je 1f
     jmp [rsp - 8]
 1:  ret
+    guarded_out_of_line
     .cfi_endproc
 .endm
 
@@ -289,11 +303,12 @@ label bpfv_body_returned
     lea rsp, [rsp + 8]
     .cfi_def_cfa_offset 8
     ret
+    other_vectors
     .cfi_endproc
 
 label bpfv_trampoline_end
 
-.irp name, label, save_general, restore_scratch, restore_general, save_vectors, restore_vectors, guarded, called, jumped
+.irp name, label, save_general, restore_scratch, restore_general, save_vectors, restore_vectors, other_vectors, guarded, guarded_out_of_line, called, jumped
 .purgem \name
 .endr
 .text

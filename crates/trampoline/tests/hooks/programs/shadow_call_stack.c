@@ -1,5 +1,4 @@
 // Built with -fsanitize=shadow-call-stack. glibc neither sets x18 up nor preserves it, so this does both.
-#include <execinfo.h>
 #include <stdlib.h>
 
 #define FUNCTION __attribute__((noinline))
@@ -9,12 +8,15 @@
 
 FUNCTION void probe(void **frames, long count) { __asm__ volatile("" : : "r"(frames), "r"(count) : "memory"); }
 
+// Saves x18 around `backtrace`, and says where: libgcc crashes on the callers' rules for x18 otherwise.
+int saving_backtrace(void **frames, int room);
+__asm__(".text\n.p2align 2\nsaving_backtrace: .cfi_startproc\n"
+        "stp x18, x30, [sp, -16]!\n.cfi_def_cfa_offset 16\n.cfi_offset x18, -16\n.cfi_offset x30, -8\n"
+        "bl backtrace\nldp x18, x30, [sp], 16\nret\n.cfi_endproc");
+
 FUNCTION void check(void) {
-    void *frames[256], *top;
-    GET_X18(top);
-    long count = backtrace(frames, 256);
-    SET_X18(top);
-    probe(frames, count);
+    void *frames[256];
+    probe(frames + 1, saving_backtrace(frames, 256) - 1);
     KEEP_FRAME();
 }
 
