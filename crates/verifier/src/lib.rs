@@ -7,6 +7,7 @@ mod explore;
 mod facts;
 mod fault;
 mod finish;
+mod growth;
 mod machine;
 mod program;
 mod report;

@@ -7,6 +7,7 @@ use bpfv_isa::InsnIdx;
 use super::Search;
 use super::loops::VisitId;
 use super::suspect::Suspect;
+use crate::growth;
 use crate::state::{CheckpointId, State};
 use crate::target::PathRules;
 
@@ -34,6 +35,8 @@ pub(crate) struct Checkpoint {
     /// Every scalar in it and in its ancestors is precise.
     pub is_all_precise: bool,
     pub(super) suspect: Suspect,
+    /// How many more misses its suspect's gist may decide alone.
+    pub(super) plain_misses: u32,
     /// The next older one in its bucket.
     pub next: Option<CheckpointId>,
     bucket: u32,
@@ -152,6 +155,7 @@ impl Checkpoints {
     pub fn add_unlisted(&mut self, state: &State, at: InsnIdx, previous: Option<InsnIdx>) -> CheckpointId {
         let place = self.spare.pop().unwrap_or_else(|| self.grow());
         self.states[place as usize].copy_from(state);
+        growth::make_room(&mut self.headers);
         self.headers.push(Checkpoint {
             at,
             previous,
@@ -167,6 +171,7 @@ impl Checkpoints {
             is_evicted: false,
             is_all_precise: false,
             suspect: Suspect::None,
+            plain_misses: 0,
             next: None,
             bucket: 0,
             state: place,
@@ -176,6 +181,7 @@ impl Checkpoints {
 
     #[inline(never)]
     fn grow(&mut self) -> u32 {
+        growth::make_room(&mut self.states);
         self.states.resize_with(self.states.len() + 1, State::blank);
         self.states.len() as u32 - 1
     }
@@ -217,7 +223,8 @@ impl Search {
     /// Takes note that a checkpoint's last open path has finished.
     #[inline]
     pub(super) fn close(&mut self, id: CheckpointId, rules: &PathRules) {
-        let checkpoint = &self.checkpoints[id];
+        let checkpoint = &mut self.checkpoints[id];
+        checkpoint.plain_misses = 0;
         if checkpoint.is_evicted {
             self.release_evicted(id, rules);
         } else {

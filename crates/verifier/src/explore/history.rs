@@ -51,6 +51,16 @@ pub(crate) struct Entry {
     pub note: Note,
     /// The cells of the running frame that backtracking has already followed from before this instruction.
     pub walked: CellSet,
+    /// If all that the entry says is which slot of the running frame was used, that slot's bit; otherwise 0.
+    only_slot: u64,
+}
+
+impl Entry {
+    /// Whether a walk that wants these slots has to look at the entry, though its instruction does not fire.
+    #[inline(always)]
+    pub fn matters_to(&self, slots: u64) -> bool {
+        self.only_slot & !slots == 0
+    }
 }
 
 /// The entries of every open path. A state names its own by a range, so forking copies none.
@@ -73,8 +83,8 @@ impl History {
 
     /// Makes the entry of the instruction that is processed as number `count`.
     #[inline(always)]
-    fn add(&mut self, at: InsnIdx, previous: InsnIdx, note: Note, count: u32) {
-        self.entries.push(Entry { at, previous, note, walked: CellSet::EMPTY });
+    fn add(&mut self, at: InsnIdx, previous: InsnIdx, note: Note, only_slot: u64, count: u32) {
+        self.entries.push(Entry { at, previous, note, walked: CellSet::EMPTY, only_slot });
         self.last_made = count;
     }
 
@@ -95,7 +105,7 @@ impl Machine<'_> {
     /// Gives the current instruction, a jump point, an entry that says where the path came from.
     #[inline(always)]
     pub(super) fn record_arrival(&mut self) {
-        self.search.history.add(self.at, self.previous.unwrap_or(self.at), Note::None, self.search.insns);
+        self.search.history.add(self.at, self.previous.unwrap_or(self.at), Note::None, 0, self.search.insns);
     }
 
     /// Gives the current instruction an entry. It gets at most one each time that it runs.
@@ -103,8 +113,12 @@ impl Machine<'_> {
     pub fn add_to_history(&mut self, note: Note) {
         let history = &mut self.search.history;
         if history.last_made != self.search.insns {
+            let only_slot = match note {
+                Note::Stack(frame, slot) if frame == self.state.top_index() => slot.bit(),
+                _ => 0,
+            };
             // Only a jump point is reached from anywhere but the slot before, and it has its entry already.
-            history.add(self.at, InsnIdx(self.at.0.saturating_sub(1)), note, self.search.insns);
+            history.add(self.at, InsnIdx(self.at.0.saturating_sub(1)), note, only_slot, self.search.insns);
         } else if let Some(entry) = history.entries.last_mut() {
             entry.note = note;
         }

@@ -58,23 +58,26 @@ impl Checkpoints {
         frame: &Frame,
         values: &Pool,
     ) -> Option<CheckpointId> {
-        while let Some(id) = visit.next {
+        let (mut next, mut newer, mut seen, saves) =
+            (visit.next, visit.newer, visit.seen, u32::from(visit.saves));
+        let found = loop {
+            let Some(id) = next else { break None };
             let checkpoint = &mut self[id];
-            (visit.next, visit.seen) = (checkpoint.next, visit.seen + 1);
+            (next, seen) = (checkpoint.next, seen + 1);
             if checkpoint.at == at {
-                let misses = checkpoint.misses + u32::from(visit.saves);
-                if checkpoint.open_paths > 0
-                    || checkpoint.loop_entry.is_some()
-                    || misses > (checkpoint.hits + 1) * PATIENCE
-                    || !checkpoint.suspect.rules_out(frame, values, Strictness::Marked)
-                {
-                    return Some(id);
+                let (1.., Suspect::Gist(gist)) = (checkpoint.plain_misses, &checkpoint.suspect) else {
+                    break Some(id);
+                };
+                if gist.admits(frame, values) {
+                    break Some(id);
                 }
-                checkpoint.misses = misses;
+                checkpoint.plain_misses -= saves;
+                checkpoint.misses += saves;
             }
-            visit.newer = Some(id);
-        }
-        None
+            newer = Some(id);
+        };
+        (visit.next, visit.newer, visit.seen) = (next, newer, seen);
+        found
     }
 }
 
@@ -150,11 +153,20 @@ impl Machine<'_> {
             if is_open && flags.contains(InsnFlags::FORCE_CHECKPOINT) { PATIENCE_IN_LOOP } else { PATIENCE };
         let checkpoint = &mut self.search.checkpoints[id];
         checkpoint.misses += u32::from(visit.saves);
-        if checkpoint.misses > (checkpoint.hits + 1) * patience {
+        let Some(misses_left) = ((checkpoint.hits + 1) * patience).checked_sub(checkpoint.misses) else {
             self.search.evict(id, visit.newer, &self.rules);
-        } else {
-            visit.newer = Some(id);
-        }
+            return Ok(None);
+        };
+        let is_gist_enough = match &checkpoint.suspect {
+            Suspect::Gist(_) if is_open => {
+                patience == PATIENCE_IN_LOOP
+                    && flags.intersects(InsnFlags::ITER_NEXT | InsnFlags::CALLS_CALLBACK)
+            }
+            Suspect::Gist(gist) => gist.is_marked && checkpoint.loop_entry.is_none(),
+            _ => false,
+        };
+        checkpoint.plain_misses = if is_gist_enough { misses_left } else { 0 };
+        visit.newer = Some(id);
         Ok(None)
     }
 
@@ -196,8 +208,8 @@ impl Machine<'_> {
         if let Err(Mismatch::Top(cell)) = result
             && (!checkpoint.is_cleaned || old.top.read.has(cell))
         {
-            checkpoints[id].suspect =
-                Suspect::after_mismatch(cell, &old.top, &current.top, &self.values, strictness);
+            let suspect = Suspect::after_mismatch(cell, &old.top, &current.top, &self.values, strictness);
+            (checkpoints[id].suspect, checkpoints[id].plain_misses) = (suspect, 0);
         }
         result.is_ok()
     }

@@ -105,7 +105,7 @@ impl Machine<'_> {
     /// Does what has to happen before the current instruction runs, unless the path is pruned here.
     #[inline(always)]
     fn arrive(&mut self, at: InsnIdx) -> Result<Option<Pruned>> {
-        if self.code.steps[at.index()].form == Form::Undecoded {
+        if matches!(self.code.steps[at.index()].form, Form::Undecoded) {
             self.decode();
         }
         let flags = self.code.steps[at.index()].flags;

@@ -2,6 +2,7 @@
 
 use bpfv_isa::InsnIdx;
 
+use crate::growth;
 use crate::state::State;
 
 pub(crate) struct Path {
@@ -37,6 +38,7 @@ impl Worklist {
 
     #[inline(never)]
     fn grow(&mut self) {
+        growth::make_room(&mut self.paths);
         self.paths.resize_with(self.len + 1, || Path {
             state: State::blank(),
             at: InsnIdx(0),

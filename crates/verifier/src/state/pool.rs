@@ -6,6 +6,7 @@ use bpfv_isa::Size;
 
 use super::{Frame, FrameIdx, Id, Kind, Target, Value};
 use crate::domain::{Bounds, ScalarRules};
+use crate::growth;
 use crate::target::limits::FRAMES;
 
 /// A value in the [`Pool`]. Its low bits answer the commonest questions without a look at the pool.
@@ -144,6 +145,7 @@ impl Pool {
     #[inline(always)]
     fn push(&mut self, value: Value, tags: u32) -> ValueId {
         let handle = ValueId((self.entries.len() as u32) << TAG_BITS | tags);
+        growth::make_room(&mut self.entries);
         self.entries.push(Entry { value, bare: handle });
         handle
     }

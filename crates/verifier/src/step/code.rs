@@ -89,7 +89,7 @@ impl Code {
     #[inline(always)]
     pub fn remember(&mut self, at: InsnIdx, operands: [ValueId; 2], result: ValueId) -> ValueId {
         let step = &mut self.steps[at.index()];
-        if step.form != Form::Rare {
+        if !matches!(step.form, Form::Rare) {
             (step.operands, step.result, step.settled_by) = (operands, result, step.reads);
         }
         result
@@ -99,7 +99,7 @@ impl Code {
     #[inline]
     pub fn remember_load(&mut self, at: InsnIdx, pointer: ValueId, result: ValueId) {
         let step = &mut self.steps[at.index()];
-        if step.form != Form::Rare {
+        if !matches!(step.form, Form::Rare) {
             (step.operands, step.result) = ([pointer; 2], result);
             step.settled_by = if result.is_scalar() { 0 } else { NEVER };
         }

@@ -41,19 +41,18 @@ impl Machine<'_> {
     /// Repeats the instruction at `at`, and those after it for as long as they can. Gives the last.
     #[inline(always)]
     pub(crate) fn repeat_steps(&mut self, at: InsnIdx) -> InsnIdx {
-        let (frame, steps) = (&mut self.state.top, &self.code.steps[at.index()..]);
-        let mut last = at;
-        for (step, next) in steps.iter().zip(&steps[1..]) {
+        let (frame, steps) = (&mut self.state.top, self.code.steps.as_slice());
+        let (mut last, mut step) = (at, &steps[at.index()]);
+        loop {
             frame.regs[step.dst.index()] = step.result;
             frame.read.regs |= step.reads & !frame.written.regs;
             frame.written.regs |= step.writes;
             self.state.trail.settle(step.writes, step.settled_by);
-            if !(next.repeats_in(frame) && next.is_plain) {
-                break;
+            match steps.get(last.index() + 1) {
+                Some(next) if next.repeats_in(frame) && next.is_plain => (last, step) = (last.next(), next),
+                _ => return last,
             }
-            last = last.next();
         }
-        last
     }
 
     /// Checks the current instruction, which is at `at`. Gives the next one, unless the path ends.

@@ -46,10 +46,21 @@ impl Walker<'_, '_> {
         wanted: &mut Wanted,
         trace: &mut Trace,
     ) -> Result<Undone> {
+        let undos = self.code.undos.as_slice();
         let mut end = stretch.last.index() + usize::from(stretch.following.is_some());
         let (mut following, mut entries) = (stretch.following.unwrap_or(stretch.last), entries.iter_mut());
         while let Some(entry) = entries.next_back() {
-            let (at, has_note) = (entry.at, !matches!(entry.note, Note::None));
+            let at = entry.at;
+            // Most entries are spills and fills of slots that are not wanted.
+            if !LOGGED
+                && !entry.matters_to(wanted.running.slots)
+                && let Some(run) = undos.get(at.index()..end)
+                && run.iter().all(|undo| !undo.fires(wanted.running.regs | Undo::ALWAYS))
+            {
+                (end, following) = (at.index(), at);
+                continue;
+            }
+            let has_note = !matches!(entry.note, Note::None);
             let mut outcome =
                 self.undo_run::<LOGGED>(at.index() + usize::from(has_note), end, following, wanted, trace)?;
             if has_note && outcome == Undone::Pending && at.index() < end {
