@@ -46,6 +46,8 @@ fn the_argument_helpers_follow_each_function() {
     let expected =
         ["3 arguments, last 2, result -6, beyond -22", "2 arguments, last 9, result 1010, beyond -22"];
     assert_eq!(ran.prints()[3..], expected);
+    let first_has_none = run("typed", "untyped", &["-f", "shop:main", "-f", "order_count"]).unwrap();
+    assert_eq!(first_has_none.prints(), [expected[1], "0 arguments, last 0, result 0, beyond -22"]);
 }
 
 #[test]
@@ -93,6 +95,14 @@ fn uprobes_see_the_registers() {
         return;
     };
     assert_eq!(ran.rows, [json!({ "map": ".bss", "value": { "arguments": 2, "results": 214 } })], "{ran:?}");
+}
+
+#[test]
+fn the_example_prints_slow_calls() {
+    let Some(program) = compile("behaviour-padded", "behaviour.c", &[PADDED]) else { return };
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/latency.bpf.o");
+    let ran = trace(&[example, "-f", "nap"], &[&program, "naps"]);
+    assert_eq!((ran.prints().len(), ran.by_function("value")["nap"]), (2, 2), "{ran:?}");
 }
 
 #[test]

@@ -144,7 +144,7 @@ fn classify(ty: Type<'_>, architecture: Architecture, language: Language<'_>) ->
         (_, Architecture::Aarch64) => Class::Words(vec![false; size.div_ceil(8) as usize]),
         (_, Architecture::X86_64) => {
             let in_memory =
-                |leaf: &Leaf| leaf.is_float && leaf.size > 8 || leaf.offset % leaf.size.max(1) != 0;
+                |leaf: &Leaf| leaf.is_float && leaf.size > 8 || !leaf.offset.is_multiple_of(leaf.size.max(1));
             if size > 16 || scalars.iter().any(in_memory) { Class::Memory } else { words() }
         }
     })

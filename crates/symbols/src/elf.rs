@@ -147,7 +147,7 @@ impl Elf {
 
     /// A section's contents, decompressed; empty if it is missing or unreadable.
     pub(crate) fn section(&self, name: &str) -> Cow<'_, [u8]> {
-        let read = |file: Parsed<'_>| Some(file.section_by_name(name)?.compressed_file_range().ok()?);
+        let read = |file: Parsed<'_>| file.section_by_name(name)?.compressed_file_range().ok();
         let found = self.debug.iter().chain([&self.data]).find_map(|data| {
             let stored =
                 read(Parsed::parse(&**data).ok()?)?.data(&**data).ok().filter(|it| !it.data.is_empty())?;

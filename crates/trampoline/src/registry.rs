@@ -130,18 +130,17 @@ impl Registry {
                 Ok(()) => {}
             }
         }
-        self.make_sites(targets, new, skip, (&mut known, &mut skipped))?;
-        skipped.sort_unstable();
-        Ok((known, skipped))
+        self.make_sites(targets, new, skip, (known, skipped))
     }
 
+    /// Carries out `plans`, and adds their targets to those that are chosen already.
     fn make_sites(
         &mut self,
         targets: &[Target],
         plans: Vec<(usize, Plan)>,
         skip: bool,
-        (known, skipped): (&mut Vec<(usize, SiteIdx)>, &mut Vec<(usize, Unsuitable)>),
-    ) -> Result<(), Error> {
+        (mut known, mut skipped): Chosen,
+    ) -> Result<Chosen, Error> {
         let mut batch = Batch::default();
         let mut switches = Vec::with_capacity(plans.len());
         for (position, plan) in plans {
@@ -166,7 +165,8 @@ impl Registry {
             self.by_address.insert(site.extent.start, SiteIdx(index));
             known.push((position, SiteIdx(index)));
         }
-        Ok(())
+        skipped.sort_unstable();
+        Ok((known, skipped))
     }
 
     /// Gives each site its new table, and the switch that suits it. Nothing changes on an error.

@@ -23,6 +23,7 @@ Examples:
   bpfv trace -- ./app --its-flag
   bpfv trace count.bpf.o -f 'sqlite3Btree*' -- ./app
   bpfv trace --leaks -- ./app")]
+#[cfg_attr(not(has_tracer), allow(dead_code))]
 pub struct Args {
     /// An object with fentry, fexit, fmod_ret, uprobe or uretprobe programs
     object: Option<PathBuf>,

@@ -235,9 +235,7 @@ pub(crate) fn link(
     selection: &Selection,
     skipped: &mut Vec<Skipped>,
 ) -> Result<Link, Error> {
-    if kind > Kind::ModifyReturn {
-        bpfv_trampoline::watch_jumps().map_err(Error::system)?;
-    }
+    watch_jumps_for(kind)?;
     let lookup = match selection.metadata {
         Metadata::Auto => Lookup::Auto,
         Metadata::Padding => Lookup::Padding,
@@ -256,8 +254,24 @@ pub(crate) fn link(
     }
 }
 
+/// Links `handler` to `target`, which stands for `found`, through a trampoline of its own.
+pub(crate) fn link_dedicated(
+    kind: Kind,
+    handler: Arc<dyn Handler>,
+    found: &Found<'_>,
+    target: Target,
+) -> Result<Link, Error> {
+    watch_jumps_for(kind)?;
+    Link::dedicated(kind, handler, target).map_err(|error| explain(error, std::slice::from_ref(found)))
+}
+
+/// A link that hooks returns fills the shadow stack, which has to hear of jumps.
+fn watch_jumps_for(kind: Kind) -> Result<(), Error> {
+    if kind > Kind::ModifyReturn { bpfv_trampoline::watch_jumps().map_err(Error::system) } else { Ok(()) }
+}
+
 /// Puts a function's name to the trampoline's error.
-pub(crate) fn explain(error: bpfv_trampoline::Error, found: &[Found<'_>]) -> Error {
+fn explain(error: bpfv_trampoline::Error, found: &[Found<'_>]) -> Error {
     match error {
         bpfv_trampoline::Error::Unsuitable { index, reason } => {
             cannot_trace(&found[index].skipped(reason), 1)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bpfv_isa::{InsnIdx, opcode};
 use bpfv_loader::{Entry, LinkOptions};
 use bpfv_symbols::Types;
-use bpfv_trampoline::{Kind, Link, Target};
+use bpfv_trampoline::{Kind, Target};
 use bpfv_verifier::{PointerKind, Verified};
 
 use super::layout::{Layout, Prototype, Read};
@@ -14,7 +14,7 @@ use super::probe::{Attached, Context, Probe};
 use super::section::Section;
 use super::{Attachment, Programs};
 use crate::process::{self, Found};
-use crate::{Error, Metadata, Process, Selection};
+use crate::{Error, Metadata, Process, Selection, Skipped};
 
 /// The slots of its context that a program loads from.
 fn slots_read(verified: &Verified) -> BTreeSet<usize> {
@@ -40,15 +40,48 @@ pub(super) fn context(verified: &Verified, layout: &Layout) -> Context {
 /// What a program reads, and the function that it was verified against.
 struct Expectation<'a> {
     program: &'a str,
+    kind: Kind,
     reads: Vec<Read>,
     first: String,
     prototype: &'a Prototype<'a>,
 }
 
 impl Expectation<'_> {
+    /// The functions that suit the program, with their layouts. It is an error if there are none.
+    fn sift<'f, 'p>(
+        &self,
+        found: &[Found<'f>],
+        prototype_of: impl Fn(&Found<'_>) -> Prototype<'p>,
+        selection: &Selection,
+        skipped: &mut Vec<Skipped>,
+    ) -> Result<(Vec<Found<'f>>, Vec<Layout>), Error> {
+        let refuse =
+            |it: &Skipped| Error::Mismatch(format!("cannot attach to {}: {}", it.function, it.reason));
+        let mut kept = Vec::new();
+        for found in found {
+            let prototype = prototype_of(found);
+            let layout = prototype.layout();
+            match self.mismatch(&prototype, &layout) {
+                _ if found.symbol.is_clone() && !self.reads.is_empty() && selection.skip_unsuitable => {
+                    skipped.push(found.skipped("the compiler has changed its arguments"));
+                }
+                Some(why) if selection.skip_mismatched => skipped.push(found.skipped(why)),
+                Some(why) => return Err(refuse(&found.skipped(why))),
+                None => kept.push((found.clone(), layout)),
+            }
+        }
+        match skipped.last() {
+            Some(last) if kept.is_empty() => Err(refuse(last)),
+            _ => Ok(kept.into_iter().unzip()),
+        }
+    }
+
     /// Why the program cannot read this function as it does the first.
     fn mismatch(&self, prototype: &Prototype<'_>, layout: &Layout) -> Option<String> {
         let Self { program, first, .. } = self;
+        if self.kind == Kind::ModifyReturn && !prototype.returns_word() {
+            return Some(format!("{program} can only replace an integer or a pointer result"));
+        }
         self.reads.iter().find_map(|&read| {
             let (name, expected, found) =
                 (self.prototype.name(read), self.prototype.describe(read), prototype.describe(read));
@@ -109,59 +142,35 @@ impl Programs {
             slots_read(&verified).into_iter().map(read).collect()
         };
         let untyped = (!reads.is_empty() && !first_prototype.is_typed()).then(|| first.name());
+        let (program, kind) = (&*entry.name, section.kind);
         let expectation =
-            Expectation { program: &entry.name, reads, first: first.name(), prototype: &first_prototype };
+            Expectation { program, kind, reads, first: first.name(), prototype: &first_prototype };
+        let (kept, layouts) = expectation.sift(&found, prototype_of, selection, &mut skipped)?;
 
         let context = if section.is_uprobe { Context::Registers } else { context(&verified, &first_layout) };
-        let reads_arguments = matches!(context, Context::Arguments { slots: 1.., .. });
-        let (mut kept, mut targets, mut functions) = (Vec::new(), Vec::new(), Vec::new());
-        for found in &found {
-            let prototype = prototype_of(found);
-            let layout = prototype.layout();
-            let replaces_too_much = section.kind == Kind::ModifyReturn && !prototype.returns_word();
-            let misfit = replaces_too_much
-                .then(|| format!("{} can only replace an integer or a pointer result", entry.name));
-            match misfit.or_else(|| expectation.mismatch(&prototype, &layout)) {
-                _ if found.symbol.is_clone()
-                    && !expectation.reads.is_empty()
-                    && selection.skip_unsuitable =>
-                {
-                    skipped.push(found.skipped("the compiler has changed its arguments"));
-                }
-                Some(why) if selection.skip_mismatched => skipped.push(found.skipped(why)),
-                Some(why) => {
-                    return Err(Error::Mismatch(format!("cannot attach to {}: {why}", found.name())));
-                }
-                None => {
-                    let target = Target::new(found.function.clone(), functions.len() as u64);
-                    // SAFETY: the function's prototype says that its callers pass those words.
-                    targets.push(unsafe { target.reading(layout.locations().filter(|_| reads_arguments)) });
-                    functions.push(Attached {
-                        layout,
-                        cookie: found.cookie,
-                        has_result: section.kind != Kind::Entry,
-                    });
-                    kept.push(found.clone());
-                }
-            }
-        }
-        if let (true, Some(last)) = (kept.is_empty(), skipped.last()) {
-            return Err(Error::Mismatch(format!("cannot attach to {}: {}", last.function, last.reason)));
-        }
-
+        // A helper may ask for any function's arguments, even if the first has none.
+        let reads_arguments = matches!(context, Context::Arguments { .. });
+        let target = |((found, layout), position): ((&Found<'_>, &Layout), u64)| {
+            let locations = layout.locations().filter(|_| reads_arguments);
+            // SAFETY: the function's prototype says that its callers pass those words.
+            unsafe { Target::new(found.function.clone(), position).reading(locations) }
+        };
+        let targets: Vec<_> = kept.iter().zip(&layouts).zip(0..).map(target).collect();
+        let function = |(found, layout): (&Found<'_>, _)| Attached {
+            layout,
+            cookie: found.cookie,
+            has_result: kind != Kind::Entry,
+        };
+        let (instance, functions) =
+            (self.machine.load(&verified)?, kept.iter().zip(layouts).map(function).collect());
         // SAFETY: the program was verified against that layout, or as a uprobe, and is loaded into this runtime.
-        let probe = Arc::new(unsafe {
-            Probe::new(self.machine.load(&verified)?, context, functions, self.machine.surroundings.clone())
-        });
-        let link = match &targets[..] {
-            [only] if !section.is_multi && selection.metadata == Metadata::Auto => {
-                if section.kind == Kind::Exit {
-                    bpfv_trampoline::watch_jumps().map_err(Error::system)?;
-                }
-                Link::dedicated(section.kind, probe, only.clone())
-                    .map_err(|error| process::explain(error, &kept))?
+        let probe =
+            Arc::new(unsafe { Probe::new(instance, context, functions, self.machine.surroundings.clone()) });
+        let link = match (&kept[..], &targets[..]) {
+            ([found], [target]) if !section.is_multi && selection.metadata == Metadata::Auto => {
+                process::link_dedicated(kind, probe, found, target.clone())?
             }
-            _ => process::link(section.kind, probe, (&kept, &targets), selection, &mut skipped)?,
+            _ => process::link(kind, probe, (&kept, &targets), selection, &mut skipped)?,
         };
         Ok(Attachment { link, skipped, untyped })
     }

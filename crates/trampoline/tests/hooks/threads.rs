@@ -53,7 +53,7 @@ fn links_come_and_go_under_running_threads() {
         while !threads.iter().all(|thread| thread.is_finished()) {
             let round = rounds.fetch_add(1, Relaxed) as usize;
             let options = Options { lookup: [Lookup::Auto, Lookup::Hash][round % 2], ..Options::default() };
-            let mut links = vec![
+            let mut links = [
                 Link::multi(
                     [Kind::Entry, Kind::Exit, Kind::ModifyReturn][round % 3],
                     checker(),
