@@ -18,7 +18,7 @@ use crate::{Result, logs, shrink};
 /// How many programs one boot is asked about.
 const BATCH: usize = 20_000;
 
-/// An emulated kernel needs minutes for a million instructions, so longer verifications are left out.
+/// An emulated kernel needs half a minute for a million instructions, so longer verifications are left out.
 const MAX_INSNS: u32 = 10_000;
 
 /// Where a run's programs come from.
@@ -199,11 +199,10 @@ impl Tally {
 
     /// Our answer, unless the program is too long for a guest.
     fn screen(&mut self, judge: &Judge, program: &Program, seed: u64) -> Option<Answer> {
-        let ours = judge.answer(program);
-        if ours.insns > MAX_INSNS {
+        let Some(ours) = judge.answer_within(program, MAX_INSNS) else {
             self.too_long += 1;
             return None;
-        }
+        };
         if judge.report(program, &unoptimised()).answer != ours {
             println!("seed {seed}: the optimisations change the answer");
             self.unstable += 1;

@@ -23,7 +23,8 @@ impl Judge {
             Linux::V6_12 => Release::V6_12,
             Linux::V6_18 => Release::V6_18,
         };
-        Self { kernel: Kernel::new(release, Arc::new(linux.types()), linux.config()) }
+        let kernel = Kernel::new(release, Arc::new(linux.types()), linux.config());
+        Self { kernel: kernel.without_symbols(linux.unlinked()) }
     }
 
     /// Builds a test program for this kernel.
@@ -34,6 +35,13 @@ impl Judge {
     /// Our answer with the usual options.
     pub fn answer(&self, program: &Program) -> Answer {
         self.report(program, &Options::default()).answer
+    }
+
+    /// Our answer, unless it takes more than `limit` instructions.
+    pub fn answer_within(&self, program: &Program, limit: u32) -> Option<Answer> {
+        let mut options = Options::default();
+        options.insn_limit = limit;
+        Some(self.report(program, &options).answer).filter(|answer| answer.insns <= limit)
     }
 
     /// Our answer and log. A panic is a finding like any other, so it becomes an answer.

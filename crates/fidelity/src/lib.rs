@@ -2,6 +2,7 @@
 
 pub mod cases;
 pub mod differential;
+mod externs;
 pub mod guest;
 pub mod judge;
 pub mod logs;

@@ -8,7 +8,7 @@ use bpfv_fidelity::cases::{self, Suite};
 use bpfv_fidelity::differential::{Run, Source};
 use bpfv_fidelity::guest::{Guest, replay};
 use bpfv_fidelity::{Result, shrink};
-use bpfv_testkit::Linux;
+use bpfv_testkit::{Linux, Repertoire, generate};
 use bpfv_verifier::Options;
 use clap::{Parser, Subcommand};
 
@@ -73,6 +73,12 @@ enum Command {
         #[arg(long, default_value = "target/fidelity")]
         out: PathBuf,
     },
+    /// Prints the program that `differ` generates from a seed.
+    Generate {
+        seed: u64,
+        #[arg(long, default_value = "6.12")]
+        kernel: Linux,
+    },
     /// Makes a batch of system calls. It refuses to run anywhere but in a guest.
     #[command(hide = true)]
     Replay { seconds: u32, batch: PathBuf },
@@ -127,6 +133,10 @@ fn run(Arguments { vm, command }: Arguments) -> Result<bool> {
             println!("{linux}: {tally}");
             Ok(tally.is_clean())
         }),
+        Command::Generate { seed, kernel } => {
+            print!("{}", generate(seed, Repertoire::Verifiable(kernel)));
+            Ok(true)
+        }
         Command::Replay { seconds, batch } => {
             replay(&fs::read(batch)?, seconds, &mut io::stdout()).map(|()| true)
         }

@@ -12,6 +12,7 @@ use bpfv_testkit::Linux;
 use fastrand::Rng;
 
 use crate::Result;
+use crate::externs::without_externs;
 
 /// Longer programs cost a guest too much time for what they add.
 const MAX_SLOTS: usize = 1500;
@@ -34,11 +35,12 @@ impl Originals {
             let Ok(object) = Object::parse(&name, fs::read(&path)?, None) else { continue };
             let Ok(linker) = Linker::new(Arc::new(object), kernel, &Settings::default()) else { continue };
             let maps: Arc<[MapDef]> = linker.maps().iter().map(with_little_room).collect();
+            let btf = linker.object().btf().and_then(|btf| without_externs(btf)).map(Arc::new);
             for entry in linker.object().programs() {
                 if let Ok(linked) = linker.link(entry, &LinkOptions::default())
                     && (3..=MAX_SLOTS).contains(&linked.program.insns.len())
                 {
-                    let program = Program { maps: maps.clone(), ..linked.program };
+                    let program = Program { maps: maps.clone(), btf: btf.clone(), ..linked.program };
                     programs.push((format!("{name} {}", program.name), program));
                 }
             }

@@ -34,10 +34,10 @@ pub fn here(linux: Linux, sources: &str) -> Result<String> {
         let wanted = differ(program, first.clone())?;
         Ok(shrink(source, |candidate| {
             let Ok(program) = judge.build(candidate) else { return false };
-            let ours = judge.answer(&program);
-            // A cut that breaks the program's structure, or unbounds a loop, is not worth the kernel's time.
-            let is_promising = (ours.insns > 0 || first.insns == 0) && ours.insns <= first.insns * 2 + 100;
-            is_promising && differ(program, ours).is_ok_and(|found| found.is_some() && found == wanted)
+            // A cut that unbounds a loop, or breaks the program's structure, is not worth the kernel's time.
+            let Some(ours) = judge.answer_within(&program, first.insns * 2 + 100) else { return false };
+            (ours.insns > 0 || first.insns == 0)
+                && differ(program, ours).is_ok_and(|found| found.is_some() && found == wanted)
         }))
     };
     Ok(sources.split(SEPARATOR).map(shrink_one).collect::<Result<Vec<_>>>()?.join(SEPARATOR))

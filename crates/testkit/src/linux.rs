@@ -54,6 +54,11 @@ impl Linux {
     pub fn config(self) -> &'static str {
         self.build().config
     }
+
+    /// The functions that its types declare but its symbol table lacks.
+    pub fn unlinked(self) -> &'static str {
+        if self == Self::V6_18 { bpfv_linux_6_18::UNLINKED } else { "" }
+    }
 }
 
 impl fmt::Display for Linux {

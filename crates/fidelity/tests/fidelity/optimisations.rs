@@ -2,25 +2,26 @@
 
 use bpfv_fidelity::judge::{Judge, unoptimised};
 use bpfv_fidelity::stress;
-use bpfv_testkit::{Answer, Linux, Repertoire, Verdict, generate};
+use bpfv_testkit::{Linux, Repertoire, Verdict, generate};
+use bpfv_verifier::Stats;
 
-fn same_either_way(judge: &Judge, source: &str) -> Answer {
+/// The verdict, unless it takes more than `limit` instructions.
+fn same_either_way(judge: &Judge, source: &str, limit: u32) -> Option<Verdict> {
     let program = judge.build(source).unwrap();
-    let answer = judge.answer(&program);
+    let answer = judge.answer_within(&program, limit)?;
     assert_eq!(judge.report(&program, &unoptimised()).answer, answer, "{source}");
     assert_ne!(answer.verdict, Verdict::Unloaded, "{answer}\n{source}");
-    answer
+    Some(answer.verdict)
 }
 
 #[test]
 fn on_generated_programs() {
     for linux in Linux::ALL {
         let judge = Judge::new(linux);
-        // Unbounded loops take an unoptimised build seconds each; the differential run has the time.
-        let sources = (0..200).map(|seed| generate(seed, Repertoire::Verifiable(linux)));
-        let answers: Vec<_> = sources.map(|source| same_either_way(&judge, &source)).collect();
-        let accepted = answers.iter().filter(|answer| answer.verdict == Verdict::Accept).count();
-        assert!((answers.len() / 5..=answers.len() * 4 / 5).contains(&accepted), "{accepted} accepted");
+        let sources = (0..250).map(|seed| generate(seed, Repertoire::Verifiable(linux)));
+        let verdicts: Vec<_> = sources.filter_map(|source| same_either_way(&judge, &source, 2000)).collect();
+        let accepted = verdicts.iter().filter(|&&verdict| verdict == Verdict::Accept).count();
+        assert!(verdicts.len() > 200 && (50..=200).contains(&accepted), "{accepted} of {}", verdicts.len());
     }
 }
 
@@ -28,6 +29,6 @@ fn on_generated_programs() {
 fn on_the_stress_programs() {
     let judge = Judge::new(Linux::V6_12);
     for source in [stress::backtracking(), stress::map_in_map()] {
-        assert_eq!(same_either_way(&judge, &source).verdict, Verdict::Accept);
+        assert_eq!(same_either_way(&judge, &source, Stats::INSN_LIMIT), Some(Verdict::Accept));
     }
 }

@@ -20,6 +20,11 @@ fn check(linux: Linux) {
 }
 
 #[test]
+fn answers_as_6_1() {
+    check(Linux::V6_1);
+}
+
+#[test]
 fn answers_as_6_12() {
     check(Linux::V6_12);
 }
@@ -36,9 +41,7 @@ fn every_case_reaches_some_kernel_and_every_rule_has_both_verdicts() {
     for (place, case) in suite.cases() {
         let verdicts = Linux::ALL.map(|linux| case.expected.on(linux).map(|answer| answer.verdict));
         assert!(verdicts.iter().flatten().any(|&verdict| verdict != Verdict::Unloaded), "{place}");
-        if !place.contains("regressions.bpf") {
-            rules.entry(case.name.split(" [").next()).or_default().extend(verdicts);
-        }
+        rules.entry(case.name.split(" [").next()).or_default().extend(verdicts);
     }
     assert!(!rules.is_empty());
     for (rule, verdicts) in rules {
