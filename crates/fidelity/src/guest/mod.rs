@@ -24,6 +24,9 @@ use wire::Reply;
 /// The error of a load that a signal interrupted.
 const EAGAIN: u32 = 11;
 
+/// How often a guest is started before giving up: on a busy host, a kernel may fail its own timer check.
+const BOOTS: usize = 3;
+
 /// A way to boot one reference kernel.
 #[derive(Clone, Debug)]
 pub struct Guest {
@@ -77,7 +80,10 @@ impl Guest {
 
     fn replay(&self, batch: &[u8]) -> Result<Vec<u8>> {
         if self.launcher.is_some() {
-            return self.run_tool(&["replay", &self.patience.to_string()], batch);
+            let mut boots = (0..BOOTS).map(|_| self.run_tool(&["replay", &self.patience.to_string()], batch));
+            return boots
+                .find(|replies| !replies.as_ref().is_ok_and(Vec::is_empty))
+                .unwrap_or(Ok(Vec::new()));
         }
         let mut replies = Vec::new();
         replay(batch, self.patience, &mut replies).map(|()| replies)
