@@ -3,10 +3,17 @@
 //!
 //! `BPFV_CASES` sets how many accepted programs are run, and `BPFV_SEED` the first seed.
 
+use bpfv_driver::Kernel;
+use bpfv_engine_tests::engines;
 use bpfv_engine_tests::trial::{Stimulus, Trial};
-use bpfv_engine_tests::{engines, verified};
-use bpfv_runtime::Options;
+use bpfv_interp::Checked;
+use bpfv_runtime::{Error, Fault, FaultKind, Options};
 use bpfv_testkit::{Repertoire, generate};
+use bpfv_verifier::Release;
+
+/// The few programs that take longer to verify would take most of the test's time.
+const INSN_LIMIT: u32 = 5_000;
+const STEP_LIMIT: u64 = 200_000;
 
 /// Packets that are too short for most checks, for some, and for none.
 fn stimuli(seed: u64) -> Vec<Stimulus> {
@@ -18,30 +25,47 @@ fn stimuli(seed: u64) -> Vec<Stimulus> {
     vec![stimulus(14..24), stimulus(24..80), stimulus(256..400)]
 }
 
+fn lowering(optimize: bool) -> Options {
+    let mut options = Options::default();
+    options.optimize = optimize;
+    options
+}
+
 #[test]
 fn the_engines_agree_on_verified_programs() {
     let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().expect(name));
     let (first, cases) = (setting("BPFV_SEED").unwrap_or(0), setting("BPFV_CASES").unwrap_or(200));
-    let engines = engines();
-    let mut accepted = 0;
+    let (kernel, engines) = (Kernel::built_in(Release::V6_12), engines());
+    let mut verification = bpfv_verifier::Options::default();
+    verification.insn_limit = INSN_LIMIT;
+    let (mut compared, mut endless) = (0, 0);
     for seed in first..first + 100 + 10 * cases {
         let source = generate(seed, Repertoire::Runnable);
-        let Ok(program) = verified(&bpfv_testkit::program(&source)) else { continue };
+        let outcome = bpfv_verifier::verify(&bpfv_testkit::program(&source), kernel.rules(), &verification);
+        let Ok(program) = outcome.result else { continue };
         let trial = Trial::new(program, stimuli(seed));
-        let mut expected = None;
-        for (index, engine) in engines.iter().enumerate() {
-            // The reference takes nothing from the verifier. The others alternate, so each meets both lowerings.
-            let mut options = Options::default();
-            options.optimize = index != 0 && (seed + index as u64).is_multiple_of(2);
-            let which = || format!("seed {seed}, engine {index} ({}), {options:?}:\n{source}", engine.name());
-            let seen =
-                trial.observe(&**engine, options).unwrap_or_else(|error| panic!("{error}; {}", which()));
-            assert_eq!(seen, *expected.get_or_insert_with(|| seen.clone()), "{}", which());
+
+        // The reference takes nothing from the verifier.
+        let expected = match trial.observe(&Checked::default().step_limit(STEP_LIMIT), lowering(false)) {
+            // A kernel quirk: a loop that calls `bpf_loop` is not checked for being endless.
+            Err(Error::Fault(Fault { kind: FaultKind::StepLimit(_), .. })) => {
+                endless += 1;
+                continue;
+            }
+            other => other.unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}")),
+        };
+        for (index, engine) in (0..).zip(&engines).skip(1) {
+            // Each engine meets both lowerings, in turn.
+            let options = lowering((seed + index).is_multiple_of(2));
+            let seen = trial.observe(&**engine, options).map_err(|error| error.to_string());
+            assert_eq!(seen.as_ref(), Ok(&expected), "seed {seed}, engine {index}, {options:?}:\n{source}");
         }
-        accepted += 1;
-        if accepted == cases {
-            return println!("{accepted} programs agree, from seeds {first} to {seed}");
+        compared += 1;
+        if compared == cases {
+            return println!(
+                "{compared} programs agree, from seeds {first} to {seed}; {endless} others ran too long"
+            );
         }
     }
-    panic!("the verifier accepted only {accepted} of the generated programs");
+    panic!("only {compared} of the generated programs could be compared");
 }

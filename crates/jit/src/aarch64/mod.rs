@@ -1,5 +1,7 @@
 //! The aarch64 back end: registers, frames and control flow.
 
+#![allow(clippy::useless_conversion, reason = "dynasm converts every register number")]
+
 /// Assembles aarch64 instructions.
 macro_rules! a64 {
     ($asm:expr; $($code:tt)*) => { dynasmrt::dynasm!($asm; .arch aarch64; $($code)*) };

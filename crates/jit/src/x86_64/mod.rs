@@ -1,5 +1,7 @@
 //! The x86_64 back end: registers, frames and control flow.
 
+#![allow(clippy::useless_conversion, reason = "dynasm converts every register number")]
+
 /// Assembles x86_64 instructions.
 macro_rules! x86 {
     ($asm:expr; $($code:tt)*) => { dynasmrt::dynasm!($asm; .arch x64; $($code)*) };

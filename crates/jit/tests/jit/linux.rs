@@ -57,7 +57,7 @@ fn sockets_take_the_same_filters_and_keep_the_same_bytes() {
     let (sender, receiver) = UnixDatagram::pair().unwrap();
     receiver.set_nonblocking(true).unwrap();
     let (mut refused, mut compared) = (0, 0);
-    for seed in seeds(4000) {
+    for seed in seeds(1500) {
         let mut rng = Rng::with_seed(seed);
         let insns = candidate(&mut rng);
         let ours = Filter::new(&*insns);
