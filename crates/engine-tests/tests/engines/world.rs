@@ -266,9 +266,7 @@ fn an_iterator_may_lie_just_above_its_frame() {
          above: r6 = r10; bpf_iter_num_new(fp-8, 1, 4); bpf_iter_num_destroy(r6); r0 = 0; exit",
     );
     each_engine(|engine| {
-        if engine.name() != "jit" {
-            assert_eq!(load(&verified, engine).run(&tcp()).unwrap().retval, 7);
-        }
+        assert_eq!(load(&verified, engine).run(&tcp()).unwrap().retval, 7);
     });
 }
 
