@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use bpfv_fidelity::cases::{FOLDER, Suite};
-use bpfv_fidelity::judge::unoptimised;
-use bpfv_testkit::{Linux, Verdict};
-use bpfv_verifier::Options;
+use bpfv_fidelity::judge::{Judge, unoptimised};
+use bpfv_testkit::{Answer, Linux, Verdict};
+use bpfv_verifier::{Options, check_btf, check_maps};
 
 fn suite() -> Suite {
     Suite::read(&[FOLDER]).unwrap()
@@ -34,20 +34,48 @@ fn answers_as_6_18() {
     check(Linux::V6_18);
 }
 
+/// Whether the guest refused to make the case's maps or to load its types.
+fn was_refused(answer: &Answer) -> bool {
+    ["MapCreate failed", "BtfLoad failed"].iter().any(|step| answer.message.starts_with(step))
+}
+
+#[test]
+fn maps_and_types_that_a_kernel_refused_are_refused() {
+    let suite = suite();
+    for linux in Linux::ALL {
+        let judge = Judge::new(linux);
+        for (place, case) in
+            suite.cases().filter(|(_, case)| case.expected.on(linux).is_some_and(was_refused))
+        {
+            let program = judge.build(&case.source).unwrap();
+            let types = program.btf.as_deref().map_or(Ok(()), |btf| check_btf(btf, &judge.kernel));
+            let maps = check_maps(&program.maps, program.btf.as_deref(), &judge.kernel);
+            assert!(types.is_err() || maps.is_err(), "{linux}: {place}");
+        }
+    }
+}
+
 /// A misspelt name would otherwise be recorded as `unloaded`, and test nothing.
 #[test]
-fn every_case_reaches_some_kernel_and_every_rule_has_both_verdicts() {
+fn every_case_reaches_some_kernel() {
+    for (place, case) in suite().cases() {
+        let mut answers = Linux::ALL.into_iter().filter_map(|linux| case.expected.on(linux));
+        assert!(answers.any(|answer| answer.verdict != Verdict::Unloaded || was_refused(answer)), "{place}");
+    }
+}
+
+/// The files that also pin quirks, which may show in counts or messages alone.
+const QUIRKS: [&str; 2] = ["call_quirks.bpf", "loading.bpf"];
+
+#[test]
+fn every_rule_has_both_verdicts() {
     let (suite, mut rules) = (suite(), BTreeMap::<_, Vec<_>>::new());
-    for (place, case) in suite.cases() {
-        let verdicts = Linux::ALL.map(|linux| case.expected.on(linux).map(|answer| answer.verdict));
-        assert!(verdicts.iter().flatten().any(|&verdict| verdict != Verdict::Unloaded), "{place}");
+    for (_, case) in suite.cases().filter(|(place, _)| !QUIRKS.iter().any(|file| place.contains(file))) {
+        let verdicts = Linux::ALL.into_iter().filter_map(|linux| Some(case.expected.on(linux)?.verdict));
         rules.entry(case.name.split(" [").next()).or_default().extend(verdicts);
     }
     assert!(!rules.is_empty());
     for (rule, verdicts) in rules {
-        assert!(
-            verdicts.contains(&Some(Verdict::Accept)) && verdicts.contains(&Some(Verdict::Reject)),
-            "{rule:?}"
-        );
+        assert!(verdicts.contains(&Verdict::Accept) && verdicts.contains(&Verdict::Reject), "{rule:?}");
     }
 }
