@@ -75,6 +75,18 @@ fn a_source_file_that_has_changed_is_not_quoted() {
 }
 
 #[test]
+fn corrupt_debug_information_does_not_cost_the_verdict() {
+    let (object, folder) = (read(REJECTED), Folder::new());
+    // The start of the location lists, whose header says DWARF 5 with 8-byte addresses, and what follows.
+    let start = object.windows(4).position(|bytes| bytes == [5, 0, 8, 0]).unwrap();
+    for at in start..start + 400 {
+        folder.write(&format!("{at}.o"), [&object[..at], &[0xff], &object[at + 1..]].concat());
+    }
+    let ran = bpfv(&["verify", "--format", "json", &folder.path("")]);
+    assert_eq!(ran.column("kind"), ["invalid-dereference"; 400], "{}", ran.stderr);
+}
+
+#[test]
 fn without_debug_information_instructions_stand_for_lines() {
     let mut object = read(REJECTED);
     for start in 0..object.len() {

@@ -121,7 +121,7 @@ pub struct Frame {
 }
 
 /// Only the worst obstacles are looked up in the source.
-const MOST_OBSTACLES: usize = 200;
+const MOST_OBSTACLES: usize = 1000;
 
 /// What one instruction is part of, within its compiled function.
 struct Site {
@@ -218,13 +218,20 @@ fn loops(profile: &Profile, source: &SourceMap<'_>) -> Vec<Loop> {
     ranked(loops, |it| it.work.insns)
 }
 
+/// The copies of a line that was unrolled or inlined are counted together.
 fn obstacles(profile: &Profile, source: &SourceMap<'_>) -> Vec<Obstacle> {
-    let worst = profile.obstacles.iter().take(MOST_OBSTACLES).map(|it| Obstacle {
-        place: Place::of(it.at, source),
-        function: source.function_name(it.owner),
-        location: it.location.to_string(),
-        variable: it.variable(&|at| source.variables(at)).map(|variable| variable.name),
-        misses: it.misses,
+    let mut merged = BTreeMap::<_, u32>::new();
+    for it in profile.obstacles.iter().take(MOST_OBSTACLES) {
+        let variable = it.variable(&|at| source.variables(at)).map(|variable| variable.name);
+        let key = (Place::of(it.at, source), source.function_name(it.owner), it.location, variable);
+        *merged.entry(key).or_default() += it.misses;
+    }
+    let rows = merged.into_iter().map(|((place, function, location, variable), misses)| Obstacle {
+        place,
+        function,
+        location: location.to_string(),
+        variable,
+        misses,
     });
-    worst.collect()
+    ranked(rows, |it| it.misses)
 }

@@ -32,12 +32,15 @@ pub(crate) fn explain(object: &Prepared, linked: &Linked, rejection: &Rejection)
         match (place(&source, &anchor), anchor) {
             (Some(at), _) => failure.add_cause(at, text),
             (None, Anchor::Insn(at)) => failure.remarks.push(Remark { insn: Some(listed(at)), text }),
+            (None, Anchor::Assignment(..)) => {}
             (None, _) => failure.remarks.push(Remark { insn: None, text }),
         }
     }
     if let Some(poison) = linked.poisoned.iter().find(|poison| Some(InsnIdx(poison.insn)) == at) {
+        let is_about_type =
+            ["the field", "the type", "the enum"].iter().any(|it| poison.reason.starts_with(it));
         failure.label = Some(poison.reason.clone());
-        failure.help = Some(MISSING_FROM_KERNEL.to_owned());
+        failure.help = Some(if is_about_type { MISSING_TYPE } else { MISSING_SYMBOL }.to_owned());
     }
     if let Some((caller, note)) = at.and_then(|at| source.caller(at, &found.calls))
         && failure.causes.len() < ENOUGH_CAUSES
@@ -58,13 +61,16 @@ pub(crate) fn explain(object: &Prepared, linked: &Linked, rejection: &Rejection)
     failure
 }
 
-const MISSING_FROM_KERNEL: &str = "the loader left an invalid call here, for what this kernel lacks; guard \
-    the code with bpf_ksym_exists() or bpf_core_field_exists() and keep a fallback, such as bpf_loop() \
-    for bpf_for()";
+/// Advice for the invalid call that a loader leaves in place of what a kernel lacks.
+const MISSING_SYMBOL: &str = "the loader left an invalid call here; guard the code with bpf_ksym_exists() and \
+    keep a fallback, such as bpf_loop() for bpf_for()";
+const MISSING_TYPE: &str = "the loader left an invalid call here; guard the code with bpf_core_field_exists() \
+    or bpf_core_type_exists(), or, if the type is your own, declare it without preserve_access_index";
 
 fn place(source: &SourceMap<'_>, anchor: &Anchor) -> Option<Position> {
     match anchor {
         Anchor::Insn(at) => source.cause(*at),
+        Anchor::Assignment(at, name) => source.assignment(*at, name),
         Anchor::Function(start) => source.function(*start),
         Anchor::Local(variable) => source.declaration(&variable.file, variable.line, &variable.name),
         Anchor::Global(name) => source.global(|it| it == name),

@@ -143,16 +143,28 @@ impl<'a> SourceMap<'a> {
         let is_test =
             |at: u32| matches!(insns.get(at as usize..).map(Op::decode), Some(Ok(Op::Branch { .. })));
         let has_no_line = |at: u32| self.inlined(InsnIdx(at)).first().is_some_and(|frame| frame.line == 0);
-        Some(()).filter(|()| is_test(at.0) && (has_no_line(at.0) || has_no_line(at.0.saturating_sub(1))))?;
+        if !(is_test(at.0) && (has_no_line(at.0) || has_no_line(at.0.saturating_sub(1)))) {
+            return None;
+        }
         let before = self.logged(at).filter(|it| !it.text.contains("||") && !it.text.contains("&&"))?;
         let earlier = (at.0.saturating_sub(FARTHEST)..at.0).rfind(|&at| is_test(at))?;
         self.logged(InsnIdx(earlier)).filter(|it| it.line == before.line)?;
+        self.codeless_line(at, "if")
+    }
+
+    pub(super) fn assignment(&self, at: InsnIdx, variable: &str) -> Option<Position> {
+        self.codeless_line(at, &format!("{variable} ="))
+    }
+
+    /// The one line with this text between an instruction's line and the next that has code.
+    fn codeless_line(&self, at: InsnIdx, text: &str) -> Option<Position> {
+        let before = self.logged(at)?;
         let after = (1..=NEARBY).filter_map(|distance| self.logged(InsnIdx(at.0 + distance)));
         let after = after.filter(|it| it.file == before.file).find(|it| it.line > before.line)?;
         let between = (before.line + 1..after.line).take(FARTHEST as usize);
-        let tests = between.filter_map(|line| self.declaration(&before.file, line, "if"));
-        let mut tests = tests.filter(|line| line.column > 0);
-        tests.next().filter(|_| tests.next().is_none())
+        let lines = between.filter_map(|line| self.declaration(&before.file, line, text));
+        let mut found = lines.filter(|line| line.column > 0);
+        found.next().filter(|_| found.next().is_none())
     }
 
     /// The line to blame for an instruction that `calls` led to. In C it is the one that the kernel blames.

@@ -119,10 +119,11 @@ impl Declarations {
         let Some(location) = entry.attr_value(dw::DW_AT_location) else { return Ok(()) };
         let Some(declared) = declaration(unit, entry) else { return Ok(()) };
         let (local, size) = (self.locals.len(), || size_of(unit, entry, MOST_REFERENCES).unwrap_or(0));
+        self.locals.push(declared);
         if let Some(expression) = location.exprloc_value() {
             let first = expression.clone().operations(unit.encoding()).next()?;
             if matches!(first, Some(Operation::Address { .. } | Operation::AddressIndex { .. })) {
-                self.globals.push(declared);
+                self.globals.extend(self.locals.pop());
                 return Ok(());
             }
             let home = home(unit, expression, size);
@@ -132,7 +133,6 @@ impl Declarations {
                 self.homes.extend(home(unit, data, size).map(|home| (range.begin..range.end, home, local)));
             }
         }
-        self.locals.push(declared);
         Ok(())
     }
 }

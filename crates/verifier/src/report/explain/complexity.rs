@@ -113,7 +113,9 @@ impl Case<'_, '_> {
         let name = self.name(&counter, counter.origin(), "the tested value");
         self.note(test, format!("{name} {how}, and is unknown in every round"));
         let (memory, _) = path.loaded_from(counter.root())?;
-        Some(()).filter(|()| path.value(memory).kind() == Kind::MapValue)?;
+        if path.value(memory).kind() != Kind::MapValue {
+            return None;
+        }
         self.help(
             "the verifier does not track what maps and globals hold; count the rounds in a local variable",
         )

@@ -59,6 +59,8 @@ pub struct Note {
 pub enum Anchor {
     /// An instruction.
     Insn(InsnIdx),
+    /// The assignment to this variable that an instruction with no line of its own stands for.
+    Assignment(InsnIdx, String),
     /// The declaration of the function that starts here.
     Function(InsnIdx),
     /// The declaration of a local variable.
@@ -155,6 +157,7 @@ impl Case<'_, '_> {
             Fault::Call(C::DynptrNotInitialized(_)) | Fault::Kfunc(K::IteratorNotInitialized { .. }) => {
                 self.missing_stack_object()
             }
+            Fault::Kfunc(K::LockOfAnotherObject) => self.wrong_lock(),
             Fault::Resource(ref fault) if resource::is_about_section(fault) => self.inside_section(),
             Fault::Call(C::HelperSleepsInSection { .. }) | Fault::Kfunc(K::SleepsInSection { .. }) => {
                 self.inside_section()

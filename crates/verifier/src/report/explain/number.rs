@@ -317,7 +317,11 @@ impl Case<'_, '_> {
         let test = self.path.tests().next().map(|test| test.step);
         test.and_then(|test| self.note(test, format!("from this test, a path returns {}", range(value))));
         let set = self.path.steps[result.0[result.origin()].made?].at;
-        self.program.line_info.iter().find(|line| line.insn == set.0 && set.0 != 0)?;
-        self.note_origin(&result)
+        if set.0 != 0 && self.program.line_info.iter().any(|line| line.insn == set.0) {
+            return self.note_origin(&result);
+        }
+        let name = self.variable(&result, result.origin())?.name;
+        let text = format!("`{name}` is set to {}", range(value));
+        self.note_on(Anchor::Assignment(set, name), text)
     }
 }

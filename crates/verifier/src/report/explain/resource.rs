@@ -113,6 +113,12 @@ impl Case<'_, '_> {
         self.open_sections(step).iter().any(|(_, section)| section.0 == "bpf_rcu_read_lock")
     }
 
+    pub fn wrong_lock(&mut self) -> Option<()> {
+        let open = self.open_sections(self.path.steps.len());
+        let (taken, _) = open.iter().rfind(|(_, section)| section.0.contains("spin_lock"))?;
+        self.note(*taken, "this takes a lock in another value, or through another lookup")
+    }
+
     pub fn inside_section(&mut self) -> Option<()> {
         let failing = self.failing()?;
         let (open, message) = (self.open_sections(self.path.steps.len() - 1), self.rejection.message());
