@@ -3,6 +3,8 @@
 //! Each subcommand is a module with an `Args` and a `run`. What they share is in [`input`] (opening
 //! an object for a kernel), [`output`] (standard output, files and colour) and [`status`].
 
+#![allow(clippy::result_large_err, reason = "a failure is made at most once for each program")]
+
 pub mod flamegraph;
 pub mod input;
 pub mod output;

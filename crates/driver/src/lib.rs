@@ -1,6 +1,7 @@
 //! From an object and a kernel to a report: what bpfv's command and its library share.
 
 #![forbid(unsafe_code)]
+#![allow(clippy::result_large_err, reason = "a failure is made at most once for each program")]
 
 mod explain;
 pub mod files;

@@ -233,8 +233,8 @@ impl<'a> SourceMap<'a> {
         let mut position = (line > 0).then(|| self.at(file, line, 0))?;
         let text = &position.text;
         let is_whole = |&(start, _): &(usize, &str)| {
-            !text[..start].ends_with(is_in_word)
-                && !(name.ends_with(is_in_word) && text[start + name.len()..].starts_with(is_in_word))
+            let goes_on = name.ends_with(is_in_word) && text[start + name.len()..].starts_with(is_in_word);
+            !(goes_on || text[..start].ends_with(is_in_word))
         };
         position.column = text.match_indices(name).find(is_whole).map_or(0, |(start, _)| start as u32 + 1);
         Some(position)
