@@ -155,7 +155,8 @@ fn repeatable(trial: &Trial) -> Result<Observation, String> {
             builder = builder.mock(name, |_| std::panic::resume_unwind(Box::new(())));
         }
         let runtime = builder.build()?;
-        runtime.set_time(Some(world << 40));
+        // The clocks differ in every byte, whichever a program looks at.
+        runtime.set_time(Some(world * 0x0101_0101_0101_0101));
         runtime.set_seed(world);
         // The runtime is returned so that the next one's maps lie elsewhere.
         trial.observe_on(&runtime, &*engines()[0], Options::default()).map(|seen| (seen, runtime))

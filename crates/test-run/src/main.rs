@@ -17,6 +17,8 @@ use clap::Parser;
 
 use job::Job;
 
+const BOOT_ATTEMPTS: u32 = 3;
+
 /// What the kernel did in a trial, or why it would not do it.
 type Answer = Result<Observation, String>;
 
@@ -61,9 +63,15 @@ fn main() -> anyhow::Result<()> {
 fn ask<'a>(guest: &Guest, trials: impl IntoIterator<Item = &'a Trial>) -> anyhow::Result<Vec<Answer>> {
     ensure!(guest.launcher.is_some(), "--vm is needed");
     let jobs: Vec<Job> = trials.into_iter().map(Job::new).collect();
-    let replies =
-        guest.run_tool(&["serve"], &postcard::to_allocvec(&jobs)?).map_err(|error| anyhow!("{error}"))?;
-    postcard::from_bytes(&replies).context("the guest did not answer")
+    let jobs = postcard::to_allocvec(&jobs)?;
+    // On a busy machine, a guest can miss its timer and fail to boot.
+    for _ in 0..BOOT_ATTEMPTS {
+        let replies = guest.run_tool(&["serve"], &jobs).map_err(|error| anyhow!("{error}"))?;
+        if !replies.is_empty() {
+            return postcard::from_bytes(&replies).context("the guest's answer is damaged");
+        }
+    }
+    Err(anyhow!("the guest did not answer"))
 }
 
 fn scenarios(guest: &Guest, record: bool) -> anyhow::Result<()> {

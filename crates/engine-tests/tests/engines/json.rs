@@ -90,7 +90,7 @@ fn values_may_be_partial_or_given_in_other_forms() {
     let runtime = runtime();
     let document = r#"{
         "records": [{"value": {"low": "0xFFFF", "pair": [true], "name": "1.2"}, "key": "10.0.0.1"}],
-        ".data": {"second": -1},
+        ".data": {"second": -1.0},
         "each": [{"key": 0, "value": "HEX:01 02 03 04 05:06:07:08"}],
         "jumps": [{"key": 1, "value": "next"}]
     }"#;

@@ -40,10 +40,8 @@ fn hammer(program: &Instance) {
                 for round in 0..ROUNDS {
                     let mut args = [u64::from(cpu) * ROUNDS + round; 12];
                     // SAFETY: a raw tracepoint's context is twelve words, and the runtime has this CPU.
-                    assert_eq!(
-                        unsafe { program.enter(args.as_mut_ptr().cast(), cpu, std::ptr::null_mut()) },
-                        Ok(0)
-                    );
+                    let end = unsafe { program.enter(args.as_mut_ptr().cast(), cpu, std::ptr::null_mut()) };
+                    assert_eq!(end, Ok(0));
                 }
                 assert_eq!(ALLOCATIONS.get(), before);
             });

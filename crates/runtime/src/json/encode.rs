@@ -121,6 +121,8 @@ fn number(ty: Option<Type<'_>>, json: Json<'_>, into: &mut [u8], bits: Range<u32
     let named =
         ty.and_then(|ty| ty.enumerators().find(|it| it.name == text)).map(|it| u128::from(it.value) & mask);
     let (negative, digits) = text.strip_prefix('-').map_or((false, text.as_str()), |digits| (true, digits));
+    // Many writers of JSON know only floating point.
+    let digits = digits.strip_suffix(".0").unwrap_or(digits);
     let magnitude = match digits.to_ascii_lowercase().as_str() {
         "false" if !negative => Some(0),
         "true" if !negative => Some(1),
