@@ -146,3 +146,14 @@ fn a_type_that_overlaps_itself_without_end_prints_as_bytes() {
     }
     assert_eq!(json::value(types.build().unwrap().get(ty), &[1, 2, 3]), r#""hex:010203""#);
 }
+
+#[test]
+fn text_that_looks_like_raw_bytes_loads_as_it_was_saved() {
+    for name in [b"hex:", b"HEX:", b"Hex:"] {
+        let (first, second) = (runtime(), runtime());
+        json::load(&first, &format!(r#"{{"records": [{{"key": 1, "value": {{"name": {name:?}}}}}]}}"#))
+            .unwrap();
+        json::load(&second, &saved(&first)).unwrap();
+        assert_eq!(second.map("records").unwrap().lookup(&1_u32.to_le_bytes()).unwrap()[..4], name[..]);
+    }
+}

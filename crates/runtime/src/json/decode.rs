@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use bpfv_btf::{Kind, Type};
 
-use super::{MAX_DEPTH, Part, RAW_PREFIX, has_parts, is_signed, mask, number_of};
+use super::{MAX_DEPTH, Part, RAW_PREFIX, has_parts, has_raw_prefix, is_signed, mask, number_of};
 
 /// Members that overlap could otherwise multiply the text without bound.
 const NODES_PER_BYTE: usize = 64;
@@ -96,7 +96,7 @@ impl Decoder {
         let len =
             bytes.iter().position(|byte| !matches!(byte, b' '..=b'~' | b'\t' | b'\n')).unwrap_or(bytes.len());
         let is_text = element.name() == "char" && bytes[len..].iter().all(|&byte| byte == 0);
-        if is_text && !bytes.starts_with(RAW_PREFIX.as_bytes()) {
+        if is_text && !has_raw_prefix(bytes) {
             self.text += &quoted(&String::from_utf8_lossy(&bytes[..len]));
             return Some(());
         }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use bpfv_btf::{Kind, Type};
 
 use super::text::Json;
-use super::{MAX_DEPTH, Part, RAW_PREFIX, has_parts, mask, number_of};
+use super::{MAX_DEPTH, Part, RAW_PREFIX, has_parts, has_raw_prefix, mask, number_of};
 use crate::Error;
 
 /// The most members that one object may choose among, those of anonymous members included.
@@ -42,10 +42,8 @@ fn nested(ty: Option<Type<'_>>, json: Json<'_>, into: &mut [u8], depth: u32) -> 
 
 /// The bytes of a string that is hexadecimal (`None` inside if it is malformed) or an IP address.
 fn literal(string: &str, is_text: bool) -> Option<Option<Vec<u8>>> {
-    if let Some(digits) =
-        string.get(..RAW_PREFIX.len()).filter(|start| start.eq_ignore_ascii_case(RAW_PREFIX))
-    {
-        let digits = string[digits.len()..].chars().filter(|digit| !" :".contains(*digit));
+    if has_raw_prefix(string.as_bytes()) {
+        let digits = string[RAW_PREFIX.len()..].chars().filter(|digit| !" :".contains(*digit));
         let digits: Option<Vec<u32>> = digits.map(|digit| digit.to_digit(16)).collect();
         let digits = digits.filter(|digits| digits.len().is_multiple_of(2));
         return Some(

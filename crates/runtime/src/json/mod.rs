@@ -92,6 +92,11 @@ impl<'a> Part<'a> {
     }
 }
 
+/// Whether a string would be read as hexadecimal bytes, so that text must not be written as one.
+fn has_raw_prefix(string: &[u8]) -> bool {
+    string.get(..RAW_PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(RAW_PREFIX.as_bytes()))
+}
+
 fn has_parts(ty: Type<'_>) -> bool {
     ty.is_composite() || ty.kind() == Kind::Datasec
 }
