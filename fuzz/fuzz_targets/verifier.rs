@@ -1,0 +1,35 @@
+//! Any instructions, on each kernel: neither the log nor the shortcuts change a verdict or a count.
+
+#![no_main]
+
+use std::sync::LazyLock;
+
+use bpfv_driver::Kernel;
+use bpfv_fuzz::{INSN_LIMIT, bounded_options, programs};
+use bpfv_isa::decode_all;
+use bpfv_verifier::{LogLevel, Outcome, Release, verify};
+
+static KERNELS: LazyLock<[Kernel; 3]> =
+    LazyLock::new(|| [Release::V6_12, Release::V6_18, Release::V6_1].map(Kernel::built_in));
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let Some((program, kernel)) = programs::decode(input) else { return };
+    let kernel = KERNELS[usize::from(kernel) % KERNELS.len()].rules();
+
+    let mut options = bounded_options();
+    let quick = verify(&program, kernel, &options);
+    assert!(quick.stats.insns <= INSN_LIMIT + 1);
+
+    options.skip_settled_backtracking = false;
+    options.reset_id_map_by_length = false;
+    options.log_level = Some(LogLevel::FailingPath);
+    let plain = verify(&program, kernel, &options);
+    let answer = |outcome: &Outcome| (outcome.result.as_ref().err().map(|why| why.message()), outcome.stats);
+    assert_eq!(answer(&quick), answer(&plain));
+
+    if let Ok(proof) = quick.result {
+        for (at, op) in decode_all(&program.insns).filter(|&(at, _)| proof.facts(at).is_reached()) {
+            assert!(op.is_ok(), "instruction {at} is accepted, and malformed: {op:?}");
+        }
+    }
+});
