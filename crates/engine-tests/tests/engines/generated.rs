@@ -26,9 +26,7 @@ fn stimuli(seed: u64) -> Vec<Stimulus> {
 }
 
 fn lowering(optimize: bool) -> Options {
-    let mut options = Options::default();
-    options.optimize = optimize;
-    options
+    Options { optimize, ..Options::default() }
 }
 
 #[test]
