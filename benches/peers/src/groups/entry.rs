@@ -34,8 +34,8 @@ pub fn run() -> Result<()> {
         for engine in [&Jit::new() as &dyn Engine, &Interpreter] {
             let instance = Runtime::builder_for(&program).build()?.load(&verified, engine)?;
             let mut context = [0_u64; 12];
-            // SAFETY: the programs take no packet and do not read their context, and there is a CPU 0.
             let enter = move || {
+                // SAFETY: the programs take no packet and do not read their context, and there is a CPU 0.
                 unsafe { instance.enter(context.as_mut_ptr().cast(), 0, std::ptr::null_mut()) }.unwrap()
             };
             contenders.push(Contender::once(engine.name(), enter));
