@@ -184,12 +184,13 @@ impl Machine<'_> {
             (self.rules.backtracks_across_frames, wanted.frame, false);
         loop {
             let (frame, cells) = (self.search.checkpoints.state_mut(id).frame_mut(index), wanted.get(index));
-            if cells.slots != 0 && cells.slots & !frame.used_slots() != 0 {
+            let is_beyond_stack = cells.slots != 0 && cells.slots & !frame.used_slots() != 0;
+            if is_beyond_stack && across_frames {
                 let (slot, depth) = ((cells.slots & !frame.used_slots()).trailing_zeros(), frame.depth);
-                let bug = || {
-                    bug(&self.rules, format_args!("backtracking (stack slot {slot}, total slots {depth})"))
-                };
-                return if across_frames { Err(bug()) } else { Ok(None) };
+                return Err(bug(
+                    &self.rules,
+                    format_args!("backtracking (stack slot {slot}, total slots {depth})"),
+                ));
             }
             let mut scalars = if across_frames { cells & !frame.precise } else { cells };
             scalars.slots &= frame.spills();
@@ -201,6 +202,9 @@ impl Machine<'_> {
             }
             is_new |= !(scalars & !frame.precise).is_empty();
             frame.precise |= scalars;
+            if is_beyond_stack {
+                return Ok(None);
+            }
             if scalars != cells {
                 *wanted.of(index) = scalars;
             }
