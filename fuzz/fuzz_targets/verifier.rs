@@ -6,22 +6,11 @@ use std::sync::LazyLock;
 
 use bpfv_driver::Kernel;
 use bpfv_fuzz::{INSN_LIMIT, bounded_options, programs};
-use bpfv_isa::{Insn, decode_all};
+use bpfv_isa::decode_all;
 use bpfv_verifier::{LogLevel, Outcome, Release, verify};
 
 static KERNELS: LazyLock<[Kernel; 3]> =
     LazyLock::new(|| [Release::V6_12, Release::V6_18, Release::V6_1].map(Kernel::built_in));
-
-/// The kernel never looks at the second immediate of a function's address, where the decoder wants a zero.
-fn without_ignored_fields(insns: &[Insn]) -> Vec<Insn> {
-    let mut insns = insns.to_vec();
-    for at in 1..insns.len() {
-        if insns[at - 1].is_func_address() {
-            insns[at].imm = 0;
-        }
-    }
-    insns
-}
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((program, kernel)) = programs::decode(input) else { return };
@@ -39,9 +28,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert_eq!(answer(&quick), answer(&plain));
 
     if let Ok(proof) = quick.result {
-        for (at, op) in decode_all(&without_ignored_fields(&program.insns))
-            .filter(|&(at, _)| proof.facts(at).is_reached())
-        {
+        for (at, op) in decode_all(&program.insns).filter(|&(at, _)| proof.facts(at).is_reached()) {
             assert!(op.is_ok(), "instruction {at} is accepted, and malformed: {op:?}");
         }
     }

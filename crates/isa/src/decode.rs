@@ -26,7 +26,8 @@ type Decoded = Result<Op, DecodeError>;
 impl Op {
     /// Decodes the instruction at the start of `insns`.
     ///
-    /// Decoding is exact: it succeeds only if [`Op::encode`] gives the same slots back.
+    /// Decoding is exact: it succeeds only if [`Op::encode`] gives the same slots back. The exception is
+    /// the second immediate of a function's address, which Linux ignores.
     #[inline]
     pub fn decode(insns: &[Insn]) -> Decoded {
         let &insn = insns.first().ok_or(DecodeError::Truncated)?;
@@ -45,6 +46,9 @@ impl Op {
             Op::Alu { .. } => !stray_operand && insn.off == 0,
             Op::Load { .. } | Op::Store { src: Operand::Reg(_), .. } => insn.imm == 0,
             Op::Store { .. } => insn.src == 0,
+            Op::LoadImm64 { value: Imm64::Func(_), .. } => {
+                op.encode().eq([insn, Insn { imm: 0, ..insns[1] }])
+            }
             _ => op.encode().eq(insns[..op.slots()].iter().copied()),
         };
         if is_exact { Ok(op) } else { Err(reserved(insn)) }

@@ -9,9 +9,12 @@ use crate::{Callee, Imm64, Insn, InsnIdx, Op, decode_all, encode_all, print};
 
 /// A program as assembly, an instruction a line. [`crate::assemble`] gives the same slots back.
 pub fn disassemble(insns: &[Insn]) -> String {
-    let line = |(at, op): (InsnIdx, Result<Op, _>)| match op {
-        Ok(op) => format!("{op}\n"),
-        Err(_) => format!("{}\n", insns[at.index()]),
+    let line = |(at, op): (InsnIdx, Result<Op, _>)| {
+        let slots = &insns[at.index()..][..op.map_or(1, Op::slots)];
+        match op {
+            Ok(op) if op.encode().eq(slots.iter().copied()) => format!("{op}\n"),
+            _ => slots.iter().map(|slot| format!("{slot}\n")).collect(),
+        }
     };
     decode_all(insns).map(line).collect()
 }

@@ -1,6 +1,6 @@
 //! Whatever is decoded, printed or disassembled comes back as the same bytes.
 
-use bpfv_isa::{Callee, Imm64, Insn, InsnIdx, Op, assemble, disassemble, encode_all, opcode, print};
+use bpfv_isa::{Callee, Imm64, Insn, InsnIdx, Op, Reg, assemble, disassemble, encode_all, opcode, print};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -37,6 +37,15 @@ fn every_well_formed_instruction_assembles_from_its_text() {
     }
     // 53 arithmetic, 49 jumps, 14 loads and 12 stores.
     assert_eq!(opcodes.len(), 53 + 49 + 14 + 12);
+}
+
+#[test]
+fn the_second_immediate_of_a_functions_address_is_ignored_and_kept() {
+    let with = |second| [Insn::new(opcode::LD_IMM64, 2, opcode::PSEUDO_FUNC, 0, 5), second];
+    let slots = with(Insn::new(0, 0, 0, 0, 7));
+    assert_eq!(Op::decode(&slots), Ok(Op::LoadImm64 { dst: Reg::R2, value: Imm64::Func(5) }));
+    assert_eq!(assemble(&disassemble(&slots)).as_deref(), Ok(&slots[..]));
+    assert!(Op::decode(&with(Insn::new(0, 0, 0, 1, 7))).is_err());
 }
 
 fn slot() -> impl Strategy<Value = Insn> {
