@@ -10,6 +10,9 @@ use bpfv_abi::{MapIdx, Program};
 use bpfv_btf::KernelTypes;
 use bpfv_isa::InsnIdx;
 
+use crate::doubt::Doubt;
+use crate::fault::Rejection;
+use crate::machine::Machine;
 use crate::state::{Flags, Kind, Type};
 use crate::target::{MapRef, Release};
 
@@ -140,6 +143,22 @@ pub struct Subprog {
     pub stack_depth: u32,
 }
 
+/// What one exploration found out.
+#[derive(Clone, Debug)]
+pub(crate) struct Findings {
+    subprogs: Vec<Subprog>,
+    facts: Vec<InsnFacts>,
+}
+
+impl Findings {
+    pub fn of(machine: Machine<'_>) -> Findings {
+        let subprogs = (machine.analysis.subprogs.iter().zip(&machine.subprogs))
+            .map(|((_, code), used)| Subprog { start: code.start, stack_depth: used.stack_depth })
+            .collect();
+        Findings { subprogs, facts: machine.facts }
+    }
+}
+
 /// A program that a kernel's verifier accepts. Only [`verify`](crate::verify) can make one.
 #[derive(Clone, Debug)]
 pub struct Verified {
@@ -147,11 +166,25 @@ pub struct Verified {
     pub(crate) release: Release,
     pub(crate) cpus: NonZeroU16,
     pub(crate) kernel_types: Arc<KernelTypes>,
-    pub(crate) subprogs: Vec<Subprog>,
-    pub(crate) facts: Vec<InsnFacts>,
+    pub(crate) findings: Findings,
+    pub(crate) doubt: Option<Arc<Doubt>>,
 }
 
 impl Verified {
+    /// Makes sure that the facts hold on every run. Nothing may run the program unless they do.
+    ///
+    /// A kernel can miss paths where a loop converges, and where a function returns without an exit. Such
+    /// a program is explored once more, without those holes, the first time that this or a fact is asked
+    /// for. The error is what that finds; the facts are then only what the kernel believes.
+    pub fn confirm(&self) -> Result<(), Rejection> {
+        let second = self.doubt.as_ref().map(|doubt| doubt.settle(&self.program));
+        second.transpose().map(drop).map_err(Rejection::clone)
+    }
+
+    fn findings(&self) -> &Findings {
+        self.doubt.as_ref().and_then(|doubt| doubt.settle(&self.program).ok()).unwrap_or(&self.findings)
+    }
+
     /// The program, with the maps and constants that it was verified against.
     pub fn program(&self) -> &Program {
         &self.program
@@ -174,12 +207,12 @@ impl Verified {
 
     /// Its functions, in order. The first is the entry point.
     pub fn subprogs(&self) -> &[Subprog] {
-        &self.subprogs
+        &self.findings().subprogs
     }
 
     /// What is known about an instruction. One outside the program is not reached.
     pub fn facts(&self, insn: InsnIdx) -> InsnFacts {
-        self.facts.get(insn.index()).copied().unwrap_or_default()
+        self.findings().facts.get(insn.index()).copied().unwrap_or_default()
     }
 
     /// The map that a helper call is given, if it is the same one of the program's on every path.

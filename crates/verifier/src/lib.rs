@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod domain;
+mod doubt;
 mod explore;
 mod facts;
 mod fault;

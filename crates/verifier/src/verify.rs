@@ -1,8 +1,11 @@
 //! The way in: a program and a kernel go through the kernel's passes, in its order.
 
+use std::sync::Arc;
+
 use bpfv_abi::Program;
 
-use crate::facts::{Subprog, Verified};
+use crate::doubt::Doubt;
+use crate::facts::{Findings, Verified};
 use crate::fault::{Rejection, Result};
 use crate::machine::Machine;
 use crate::program;
@@ -75,16 +78,13 @@ pub fn verify(program: &Program, kernel: &Kernel, options: &Options) -> Outcome 
     let checked = machine.explore_program().and_then(|()| crate::finish::check(&machine));
     let stats = machine.search.stats();
     let log = machine.finish_log(checked.as_ref().err());
-    let subprogs = analysis.subprogs.iter().zip(&machine.subprogs);
     let result = checked.map(|()| Verified {
         program: program.clone(),
         release: kernel.release(),
         cpus: kernel.cpus(),
         kernel_types: kernel.types().clone(),
-        subprogs: subprogs
-            .map(|((_, code), used)| Subprog { start: code.start, stack_depth: used.stack_depth })
-            .collect(),
-        facts: machine.facts,
+        doubt: machine.may_miss_paths.then(|| Arc::new(Doubt::new(kernel, options))),
+        findings: Findings::of(machine),
     });
     Outcome { result, stats, log }
 }

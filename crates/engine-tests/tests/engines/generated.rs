@@ -36,18 +36,21 @@ fn the_engines_agree_on_verified_programs() {
     let (kernel, engines) = (Kernel::built_in(Release::V6_12), engines());
     let mut verification = bpfv_verifier::Options::default();
     verification.insn_limit = INSN_LIMIT;
-    let (mut compared, mut endless) = (0, 0);
+    let (mut compared, mut refused, mut slow) = (0, 0, 0);
     for seed in first..first + 100 + 10 * cases {
         let source = generate(seed, Repertoire::Runnable);
         let outcome = bpfv_verifier::verify(&bpfv_testkit::program(&source), kernel.rules(), &verification);
         let Ok(program) = outcome.result else { continue };
+        if program.confirm().is_err() {
+            refused += 1;
+            continue;
+        }
         let trial = Trial::new(program, stimuli(seed));
 
         // The reference takes nothing from the verifier.
         let expected = match trial.observe(&Checked::default().step_limit(STEP_LIMIT), lowering(false)) {
-            // A kernel quirk: a loop that calls `bpf_loop` is not checked for being endless.
             Err(Error::Fault(Fault { kind: FaultKind::StepLimit(_), .. })) => {
-                endless += 1;
+                slow += 1;
                 continue;
             }
             other => other.unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}")),
@@ -60,9 +63,8 @@ fn the_engines_agree_on_verified_programs() {
         }
         compared += 1;
         if compared == cases {
-            return println!(
-                "{compared} programs agree, from seeds {first} to {seed}; {endless} others ran too long"
-            );
+            println!("{compared} programs agree, from seeds {first} to {seed}");
+            return println!("{refused} others were not confirmed, and {slow} ran too long");
         }
     }
     panic!("only {compared} of the generated programs could be compared");

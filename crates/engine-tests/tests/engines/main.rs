@@ -3,6 +3,7 @@
 mod bytecode;
 mod filter;
 mod generated;
+mod holes;
 mod json;
 mod loading;
 mod mocks;

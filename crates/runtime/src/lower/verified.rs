@@ -46,6 +46,15 @@ pub(crate) fn verified(shared: &Shared, verified: &Verified, options: Options) -
             "programs run only on the word of Linux {OLDEST_TRUSTED} or newer: {release} accepts some that are unsafe"
         )));
     }
+    verified.confirm().map_err(|why| {
+        let (name, place) = (&program.name, why.insn().map(|at| format!(" at instruction {at}")));
+        let (place, why) = (place.unwrap_or_default(), why.message());
+        Error::Unsupported(format!(
+            "program '{name}' cannot be run: Linux {release} accepts it without following every path, and \
+             following them all fails{place}: {}",
+            why.lines().next().unwrap_or_default()
+        ))
+    })?;
     if !Arc::ptr_eq(&program.maps, &shared.definitions) && !are_alike(&program.maps, &shared.definitions) {
         return Err(Error::Input(format!("program '{}' was verified with other maps", program.name)));
     }

@@ -42,6 +42,8 @@ pub(crate) struct Machine<'a> {
     pub search: Search,
     pub facts: Vec<InsnFacts>,
     pub subprogs: Vec<SubprogUse>,
+    /// Whether the search did something by which a kernel can miss a path. See [`crate::Verified::confirm`].
+    pub may_miss_paths: bool,
     pub calls: step::call::Calls<'a>,
 
     pub observer: Option<Box<dyn Observer>>,
@@ -57,7 +59,7 @@ impl<'a> Machine<'a> {
         analysis: &'a Analysis<'a>,
         options: &Options,
     ) -> Self {
-        let rules = PathRules::of(kernel.release()).switching(kernel.switched());
+        let rules = *kernel.path_rules();
         let scalar_rules = ScalarRules::of(kernel.release()).switching(kernel.switched());
         Machine {
             program,
@@ -76,6 +78,7 @@ impl<'a> Machine<'a> {
             search: Search::new(program, &rules, options),
             facts: vec![InsnFacts::default(); program.insns.len()],
             subprogs: vec![SubprogUse::default(); analysis.subprogs.len()],
+            may_miss_paths: false,
             calls: step::call::Calls::new(analysis, kernel),
             observer: None,
             log: options.log_level.map(|level| Box::new(Log::new(level))),

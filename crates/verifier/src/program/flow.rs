@@ -42,6 +42,17 @@ impl Flow {
         flow
     }
 
+    /// Makes a component of each call that runs a callback and is in none yet.
+    pub(super) fn add_callback_loops(&mut self, flags: &[InsnFlags]) {
+        self.components.resize(flags.len(), 0);
+        for (component, flags) in self.components.iter_mut().zip(flags) {
+            if *component == 0 && flags.contains(InsnFlags::CALLS_CALLBACK) {
+                self.component_count += 1;
+                *component = self.component_count;
+            }
+        }
+    }
+
     /// The registers whose values may still be read when control arrives here, as a mask.
     #[inline]
     pub fn live_before(&self, at: InsnIdx) -> u16 {

@@ -127,7 +127,10 @@ pub(crate) fn analyse<'a>(program: &'a Program, kernel: &'a Kernel) -> Result<An
     }
 
     let callees = Callees::new(input, &hook);
-    let flow = rules.analyses_flow.then(|| Flow::of(&program.insns, &survey, &flags, callees));
+    let mut flow = rules.analyses_flow.then(|| Flow::of(&program.insns, &survey, &flags, callees));
+    if let Some(flow) = flow.as_mut().filter(|_| rules.callbacks_have_components) {
+        flow.add_callback_loops(&flags);
+    }
     if rules.has_fastcall {
         fastcall::mark(input, &survey, callees, &mut subprogs, &mut flags);
     }

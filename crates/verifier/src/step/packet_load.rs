@@ -36,11 +36,13 @@ impl Machine<'_> {
 
         self.clobber_caller_saved();
         self.write_handle(Reg::R0, ValueId::UNKNOWN);
-        if self.state.callers.is_empty() || !rules.packet_loads_return {
+        if self.state.callers.is_empty() {
+            return Ok(Flow::Next);
+        } else if !rules.packet_loads_return {
+            self.may_miss_paths = true;
             return Ok(Flow::Next);
         }
         self.fork(self.at.next())?;
-        self.set_handle(Reg::R0, ValueId::ZERO);
-        self.return_from_function().map(Flow::Jump)
+        self.return_early(ValueId::ZERO)
     }
 }

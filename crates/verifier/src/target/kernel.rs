@@ -10,7 +10,7 @@ use bpfv_btf::{Btf, KernelTypes, Kind};
 
 use super::known::{Known, KnownTypes};
 use super::types::writes::WritableSpans;
-use super::{CallRules, ProgramRules, Release, TypeRef};
+use super::{CallRules, PathRules, ProgramRules, Release, TypeRef};
 
 /// A build option that changes what the verifier allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +38,7 @@ pub struct Kernel {
     release: Release,
     rules: ProgramRules,
     call_rules: CallRules,
+    path_rules: PathRules,
     switched: Option<super::Rule>,
     cpus: NonZeroU16,
     types: Arc<KernelTypes>,
@@ -56,6 +57,7 @@ impl Kernel {
             release,
             rules: ProgramRules::of(release),
             call_rules: CallRules::of(release),
+            path_rules: PathRules::of(release),
             switched: None,
             cpus: NonZeroU16::MIN,
             types,
@@ -76,17 +78,44 @@ impl Kernel {
 
     /// A kernel that never existed: this one with one rule switched. It shows what that rule decides.
     pub(super) fn switching(&self, rule: super::Rule) -> Kernel {
-        let (switched, kernel) =
-            (Some(rule), Kernel::new(self.release, self.types.clone(), self.config.clone()));
-        let (rules, call_rules) = (self.rules.switching(switched), self.call_rules.switching(switched));
+        let switched = Some(rule);
         Kernel {
-            rules,
-            call_rules,
+            rules: self.rules.switching(switched),
+            call_rules: self.call_rules.switching(switched),
+            path_rules: self.path_rules.switching(switched),
             switched,
-            cpus: self.cpus,
-            missing_symbols: self.missing_symbols,
-            ..kernel
+            ..self.copy()
         }
+    }
+
+    /// Another that never existed: this one without the known holes in its search. It prunes as 6.18 does,
+    /// whose marks are complete when a loop is left, and takes the best of each release for the rest.
+    pub(crate) fn wary(&self) -> Kernel {
+        let rules = ProgramRules {
+            analyses_flow: true,
+            callbacks_have_components: true,
+            packet_loads_return: true,
+            ..self.rules
+        };
+        let path_rules = PathRules {
+            static_liveness: true,
+            converges_by_component: true,
+            callbacks_are_loops: true,
+            callback_exit_drops_arguments: true,
+            compares_iterator_identity: true,
+            tracks_true_peak: true,
+            packet_load_may_return: true,
+            tail_call_may_return: true,
+            early_returns_keep_slots: true,
+            ..self.path_rules
+        };
+        Kernel { rules, path_rules, ..self.copy() }
+    }
+
+    /// The same build, with its release's own rules.
+    fn copy(&self) -> Kernel {
+        let kernel = Kernel::new(self.release, self.types.clone(), self.config.clone());
+        Kernel { cpus: self.cpus, missing_symbols: self.missing_symbols, ..kernel }
     }
 
     pub(crate) fn switched(&self) -> Option<super::Rule> {
@@ -131,6 +160,11 @@ impl Kernel {
     #[inline]
     pub(crate) fn call_rules(&self) -> &CallRules {
         &self.call_rules
+    }
+
+    #[inline]
+    pub(crate) fn path_rules(&self) -> &PathRules {
+        &self.path_rules
     }
 
     #[inline]

@@ -75,6 +75,10 @@ rules! {
         static_liveness: SINCE_6_18,
         /// Loops converge by strongly connected components, not by loop entries.
         converges_by_component: SINCE_6_18,
+        /// A call that runs a callback is an open loop like any other, and converges only on its own rounds.
+        callbacks_are_loops: NONE,
+        /// What a function writes to its callers' stacks is not counted on if it can return early.
+        early_returns_keep_slots: NONE,
         /// Iterators, `may_goto` and callbacks force checkpoints, as does a long jump history.
         forces_checkpoints: SINCE_6_12,
         /// Ids match one to one across the whole state, on scalars and references too.

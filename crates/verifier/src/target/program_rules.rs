@@ -21,6 +21,8 @@ rules! {
         tracks_sleeping_functions: SINCE_6_18,
         /// Live registers and loops are computed from the control-flow graph.
         analyses_flow: SINCE_6_18,
+        /// A call that runs a callback counts as a loop there.
+        callbacks_have_components: NONE,
         has_fastcall: SINCE_6_12,
         /// A fastcall pattern stops at a jump target, and the highest pattern bounds the stack.
         fastcall_is_conservative: ONLY_6_12,

@@ -47,6 +47,8 @@ pub(crate) struct Releases(u8);
 
 impl Releases {
     pub const ALL: Releases = Releases::of(Release::ALL);
+    /// For what only [`Kernel::wary`](super::Kernel::wary) does.
+    pub const NONE: Releases = Releases::of(&[]);
     pub const ONLY_6_1: Releases = Releases::of(&[Release::V6_1]);
     pub const ONLY_6_12: Releases = Releases::of(&[Release::V6_12]);
     pub const UNTIL_6_12: Releases = Releases::of(&[Release::V6_1, Release::V6_12]);

@@ -36,6 +36,7 @@ impl Machine<'_> {
         if flags.contains(InsnFlags::FORCE_CHECKPOINT)
             && let Some(verdict) = self.try_to_converge(id, flags)
         {
+            self.may_miss_paths |= !matches!(verdict, Verdict::Miss);
             return Ok(verdict);
         }
         if self.has_same_registers(id) && self.is_stuck_since(id) {
@@ -52,7 +53,10 @@ impl Machine<'_> {
             Some(Verdict::Miss)
         } else if flags.contains(InsnFlags::ITER_NEXT) {
             Some(in_loop(self.is_covered_by(id, Strictness::Within) && self.iterator_goes_on(id)))
+        } else if flags.contains(InsnFlags::CALLS_CALLBACK) && self.rules.callbacks_are_loops {
+            (self.is_covered_by(id, Strictness::Within) && self.is_earlier_round(id)).then(|| in_loop(true))
         } else if flags.contains(InsnFlags::CALLS_CALLBACK) {
+            // Two kernel quirks: the loop does not count as open, and `id` may be of an earlier call.
             Some(if self.is_covered_by(id, Strictness::Within) { Verdict::Covered } else { Verdict::Miss })
         } else {
             let went_round =
@@ -60,6 +64,15 @@ impl Machine<'_> {
             (self.insn().is_may_goto() && went_round && self.is_covered_by(id, Strictness::Within))
                 .then(|| in_loop(true))
         }
+    }
+
+    /// Whether the path has done nothing but run the current call's callback since it left a checkpoint here.
+    fn is_earlier_round(&self, id: CheckpointId) -> bool {
+        let checkpoints = &self.search.checkpoints;
+        std::iter::successors(self.state.trail.parent, |&id| checkpoints[id].parent)
+            .filter(|&id| checkpoints[id].at == self.at && checkpoints.state(id).same_callsites(&self.state))
+            .take(self.state.top.callback_depth as usize)
+            .any(|round| round == id)
     }
 
     /// A timer's callback may start the timer again. That is no loop, though it looks like one.

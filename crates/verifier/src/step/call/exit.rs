@@ -5,7 +5,7 @@ use bpfv_isa::{InsnIdx, Reg};
 use super::Leaving;
 use crate::fault::{FunctionFault, Result};
 use crate::machine::Machine;
-use crate::state::{Kind, Role};
+use crate::state::{FrameIdx, Kind, Role, ValueId};
 use crate::step::Flow;
 use crate::target::context::results::ResultRange;
 
@@ -19,8 +19,18 @@ impl Machine<'_> {
         }
     }
 
+    /// Leaves the running function from an instruction that is not an exit.
+    pub(crate) fn return_early(&mut self, result: ValueId) -> Result<Flow> {
+        if self.rules.early_returns_keep_slots {
+            // Data flow has no edge for this, and would count on the writes in the rest of the function.
+            (0..self.state.top_index().0).for_each(|frame| self.mark_slots_read(FrameIdx(frame), u64::MAX));
+        }
+        self.set_handle(Reg::R0, result);
+        self.return_from_function().map(Flow::Jump)
+    }
+
     /// Leaves the running function, and gives the instruction at which its caller goes on.
-    pub(crate) fn return_from_function(&mut self) -> Result<InsnIdx> {
+    fn return_from_function(&mut self) -> Result<InsnIdx> {
         let callsite = self.state.top.callsite.unwrap_or(self.at);
         if self.reg(Reg::R0).ty.is(Kind::Stack) {
             return Err(FunctionFault::ReturnsStackPointer.into());

@@ -177,11 +177,12 @@ impl<'a> Machine<'a> {
     /// A tail call that succeeds never comes back, but in a subprogram it returns to the caller.
     #[inline(never)]
     fn finish_tail_call(&mut self) -> Result<Flow> {
-        if self.rules.tail_call_may_return && !self.state.callers.is_empty() {
+        let is_in_function = !self.state.callers.is_empty();
+        self.may_miss_paths |= is_in_function;
+        if self.rules.tail_call_may_return && is_in_function {
             self.fork(self.at.next())?;
             self.invalidate_packet_pointers();
-            self.set_handle(Reg::R0, ValueId::UNKNOWN);
-            return self.return_from_function().map(Flow::Jump);
+            return self.return_early(ValueId::UNKNOWN);
         }
         if self.calls.rules.tail_calls_move_packet {
             self.invalidate_packet_pointers();

@@ -1,0 +1,102 @@
+//! Programs that Linux accepts without following every path. The verdict is the kernel's, but the
+//! engines run what the program really does, or refuse it.
+
+use bpfv_driver::Kernel;
+use bpfv_engine_tests::trial::{Stimulus, Trial};
+use bpfv_engine_tests::{each_engine, scenario};
+use bpfv_runtime::{Error, Options};
+use bpfv_verifier::{Release, Verified};
+
+const TRUSTED: [Release; 2] = [Release::V6_12, Release::V6_18];
+
+#[track_caller]
+fn accepted_by(release: Release, source: &str) -> Verified {
+    let program = bpfv_testkit::program(&scenario::expand(source));
+    bpfv_verifier::verify(&program, Kernel::built_in(release).rules(), &Default::default()).result.unwrap()
+}
+
+fn trial(release: Release, source: &str) -> Trial {
+    Trial::new(accepted_by(release, source), vec![Stimulus { packet: vec![1; 20], context: Vec::new() }])
+}
+
+#[track_caller]
+fn assert_returns(release: Release, source: &str, expected: u32) {
+    let trial = trial(release, source);
+    each_engine(|engine| assert_eq!(trial.observe(engine, Options::default()).unwrap().runs[0].0, expected));
+}
+
+#[track_caller]
+fn assert_refused(release: Release, source: &str, reason: &str) {
+    let trial = trial(release, source);
+    each_engine(|engine| match trial.observe(engine, Options::default()) {
+        Err(Error::Unsupported(why)) => assert!(why.contains(reason), "{why}"),
+        other => panic!("{other:?}"),
+    });
+}
+
+#[test]
+fn an_endless_loop_around_bpf_loop_is_refused() {
+    let source = "
+        type xdp
+        global int main(void *ctx):
+            r6 = *(u32 *)(r1 + {xdp_md.rx_queue_index})
+            r6 &= 1
+        again:
+            r1 = 1
+            r2 = func[step]
+            r3 = 0
+            r4 = 0
+            call bpf_loop
+            if r6 == 0 goto again
+            r0 = 0
+            exit
+        static long step(u64 index, void *data):
+            r0 = 0
+            exit";
+    for release in TRUSTED {
+        assert_refused(release, source, "infinite loop detected");
+    }
+}
+
+/// Round 0 sets a flag and round 1 finds it set. Linux prunes round 0 at `done` before it knows that
+/// the flag matters, and so never explores `when_set`.
+fn flag_between_rounds(when_set: &str) -> String {
+    format!(
+        "type xdp
+        flags test_state_freq
+        global int main(void *ctx):
+            *(u64 *)(r10 - 16) = 0
+            *(u64 *)(r10 - 8) = 0
+            r1 = 2
+            r2 = func[step]
+            r3 = r10
+            r3 += -16
+            r4 = 0
+            call bpf_loop
+            r0 = *(u64 *)(r10 - 8)
+            exit
+        static long step(u64 index, void *data):
+            if r1 == 1 goto test
+            if r1 == 0 goto set
+        done:
+            r0 = 0
+            exit
+        set:
+            *(u64 *)(r2 + 0) = 1
+            goto done
+        test:
+            r1 = *(u64 *)(r2 + 0)
+            if r1 != 1 goto +1
+            {when_set}
+            r0 = 1
+            exit"
+    )
+}
+
+#[test]
+fn a_branch_that_linux_misses_in_a_callback_is_run_or_refused() {
+    for release in TRUSTED {
+        assert_returns(release, &flag_between_rounds("*(u64 *)(r2 + 8) = 7"), 7);
+        assert_refused(release, &flag_between_rounds("*(u64 *)(r1 + 8) = 7"), "invalid mem access 'scalar'");
+    }
+}
