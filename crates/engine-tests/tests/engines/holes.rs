@@ -100,3 +100,63 @@ fn a_branch_that_linux_misses_in_a_callback_is_run_or_refused() {
         assert_refused(release, &flag_between_rounds("*(u64 *)(r1 + 8) = 7"), "invalid mem access 'scalar'");
     }
 }
+
+/// `leave` returns before it has reset the caller's slot. Linux does not explore that, or does so
+/// with the slot taken for dead, and so never explores `when_kept`.
+fn early_return(leave: &str, when_kept: &str) -> String {
+    format!(
+        "type sched_cls
+        flags test_state_freq
+        map jumps prog_array key=4 value=4 entries=1
+        global int main(void *ctx):
+            r2 = *(u32 *)(r1 + {{__sk_buff.len}})
+            r3 = 0
+            if r2 == 20 goto +1
+            goto +1
+            r3 = 1
+            *(u64 *)(r10 - 8) = r3
+            r2 = r10
+            r2 += -8
+            call reset
+            r1 = *(u64 *)(r10 - 8)
+            r0 = 0
+            if r1 != 1 goto +1
+            {when_kept}
+            exit
+        static int reset(void *ctx, u64 *slot):
+            r6 = r1
+            r7 = r2
+            {leave}
+            *(u64 *)(r7 + 0) = 0
+            r0 = 0
+            exit"
+    )
+}
+
+const MISSING_BYTE: &str = "r0 = *(u8 *)skb[1000]";
+const TAIL_CALL: &str = "r2 = map[jumps]; r3 = 0; call bpf_tail_call";
+const WILD_LOAD: &str = "r0 = *(u64 *)(r1 + 0)";
+
+#[test]
+fn a_packet_load_that_leaves_its_function_is_followed() {
+    // 6.12 follows it by itself.
+    assert_returns(Release::V6_12, &early_return(MISSING_BYTE, "r0 = 7"), 7);
+    assert_returns(Release::V6_18, &early_return(MISSING_BYTE, "r0 = 7"), 7);
+    assert_refused(Release::V6_18, &early_return(MISSING_BYTE, WILD_LOAD), "invalid mem access 'scalar'");
+}
+
+#[test]
+fn a_tail_call_that_leaves_its_function_is_followed() {
+    let target =
+        "type sched_cls\nmap jumps prog_array key=4 value=4 entries=1\nr1 = map[jumps]; r0 = 0; exit";
+    for release in TRUSTED {
+        let trial = trial(release, &early_return(TAIL_CALL, "r0 = 7"));
+        each_engine(|engine| {
+            let runtime = trial.runtime().unwrap();
+            let target = runtime.load(&accepted_by(release, target), engine).unwrap();
+            runtime.map("jumps").unwrap().set_program(0, &target).unwrap();
+            assert_eq!(trial.observe_on(&runtime, engine, Options::default()).unwrap().runs[0].0, 7);
+        });
+        assert_refused(release, &early_return(TAIL_CALL, WILD_LOAD), "invalid mem access 'scalar'");
+    }
+}
