@@ -26,7 +26,8 @@ mod optimize;
 #[cfg(has_backend)]
 mod perf_map;
 
-use std::ops::Range;
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
 
 use bpfv_isa::InsnIdx;
 use bpfv_runtime::Error;
@@ -69,7 +70,20 @@ impl Jit {
         #[cfg(not(has_backend))]
         Err(no_backend(code))
     }
+
+    /// The ranges that the passes start from, before each instruction that they take to be reachable.
+    #[doc(hidden)]
+    pub fn ranges(code: &Code) -> Result<BTreeMap<InsnIdx, RegisterRanges>, Error> {
+        #[cfg(has_backend)]
+        return Ok(lower::lower(code, std::ptr::null())
+            .flat_map(|function| optimize::ranges::by_instruction(&function))
+            .collect());
+        #[cfg(not(has_backend))]
+        Err(no_backend(code))
+    }
 }
+
+type RegisterRanges = [RangeInclusive<u64>; 11];
 
 impl Default for Jit {
     fn default() -> Self {

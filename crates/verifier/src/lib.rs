@@ -20,6 +20,8 @@ mod verify;
 
 pub use facts::{InsnFacts, PointerKind, Subprog, Verified};
 pub use fault::Rejection;
+#[doc(hidden)]
+pub use report::UnprunedRanges;
 pub use report::{LogLevel, explain, profile};
 pub use signature::{Length, Parameter, Signature, Yield};
 pub use target::maps::create::check_maps;

@@ -5,21 +5,27 @@ use bpfv_engine_tests::{packet, verified};
 use bpfv_interp::{Checked, Interpreter};
 use bpfv_runtime::{Error, FaultKind, Input, Options, Runtime};
 use bpfv_testkit::{CaseFile, Linux, Repertoire, Verdict, generate};
+use bpfv_verifier::Verified;
 
 /// Without optimisation, an instruction or a branch that the verifier thought dead is a fault too.
-const UNTRUSTING: Options = Options { optimize: false, coverage: false };
+pub const UNTRUSTING: Options = Options { optimize: false, coverage: false };
 
-fn setting(name: &str, default: u64) -> u64 {
+pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
 /// Packets from the shortest on, with contents that depend on the seed.
-fn stimuli(seed: u64) -> Vec<Stimulus> {
+pub fn stimuli(seed: u64) -> Vec<Stimulus> {
     let mut random = fastrand::Rng::with_seed(seed);
     let noise = |len| std::iter::repeat_with(|| random.u8(..)).take(len).collect();
     let packets =
         [14, 21, 70, 300].map(noise).into_iter().chain([vec![0; 64], vec![0xff; 64], packet("tcp4")]);
     packets.map(|packet| Stimulus { packet, context: Vec::new() }).collect()
+}
+
+/// The program, if the engines would take it.
+pub fn runnable(source: &str) -> Option<Verified> {
+    verified(&bpfv_testkit::program(source)).ok().filter(|program| program.confirm().is_ok())
 }
 
 /// `BPFV_PROGRAMS` and `BPFV_SEED` choose how many programs are generated, and the first.
@@ -28,7 +34,7 @@ fn accepted_programs_never_fault() {
     let (first, count, mut accepted) = (setting("BPFV_SEED", 0), setting("BPFV_PROGRAMS", 300), 0);
     for seed in first..first + count {
         let source = generate(seed, Repertoire::Runnable);
-        let Ok(program) = verified(&bpfv_testkit::program(&source)) else { continue };
+        let Some(program) = runnable(&source) else { continue };
         let trial = Trial::new(program, stimuli(seed));
         let checked = trial.observe(&Checked::default(), UNTRUSTING);
         let checked = checked.unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"));

@@ -6,7 +6,7 @@ mod forward;
 mod interval;
 mod jumps;
 pub(crate) mod liveness;
-mod ranges;
+pub(crate) mod ranges;
 mod unroll;
 
 use crate::ir::Function;

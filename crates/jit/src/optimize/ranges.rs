@@ -5,10 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use bpfv_isa::{AluOp, Size, Width};
+use bpfv_isa::{AluOp, InsnIdx, Reg, Size, Width};
 
 use super::arithmetic;
 use super::interval::Interval;
+use crate::RegisterRanges;
 use crate::ir::{
     Address, Binary, Condition, Function, Inst, Label, Step, Unary, Value, Var, mask, size_mask,
 };
@@ -148,6 +149,29 @@ impl Analysis {
         }
         self.pending.insert(self.positions[label.index()]);
     }
+}
+
+/// The intervals before each BPF instruction that is reached, in a function that is freshly lowered.
+pub(crate) fn by_instruction(function: &Function) -> Vec<(InsnIdx, RegisterRanges)> {
+    let states = Analysis::run(function);
+    let (mut found, mut current, mut last) = (Vec::new(), None::<State>, None);
+    for &Step { inst, origin } in &function.steps {
+        if let Inst::Label(label) = inst {
+            current = states[label.index()].as_deref().copied();
+            continue;
+        }
+        let is_first = last.replace(origin) != Some(origin);
+        let Some(state) = &mut current else { continue };
+        if is_first {
+            found.push((origin, Reg::ALL.map(|reg| state.get(Var::from(reg))).map(|it| it.min..=it.max)));
+        }
+        state.execute(inst);
+        current = match inst {
+            Inst::Branch(condition, _) => state.assuming(condition.opposite()),
+            _ => current.filter(|_| inst.falls_through()),
+        };
+    }
+    found
 }
 
 /// Drops unreachable code and decided branches, folds constants, and picks cheaper operations.
