@@ -25,11 +25,13 @@ pub(crate) fn assemble(code: &Code, entries: *const Entry, optimizing: bool) -> 
     let mut asm = Assembler::new(0);
     let callees = new_labels(&mut asm, code.functions().len());
     let (mut functions, mut origins) = (Vec::new(), Vec::new());
+    let mut is_self_contained = true;
     for (index, mut function) in lower::lower(code, entries).enumerate() {
         if optimizing {
             optimize(&mut function);
         }
         let plan = Plan::new(function, optimizing);
+        is_self_contained &= plan.frame.is_self_contained;
 
         // The draft is never linked, so its calls may name the labels of another assembler.
         let draft = Emitter::new(&mut Assembler::new(0), &plan, &callees, None).function();
@@ -49,7 +51,7 @@ pub(crate) fn assemble(code: &Code, entries: *const Entry, optimizing: bool) -> 
     let bytes = asm
         .finalize()
         .map_err(|error| Error::Unsupported(format!("the JIT cannot link the program: {error}")))?;
-    Ok(MachineCode { bytes, functions, origins })
+    Ok(MachineCode { bytes, functions, origins, is_self_contained })
 }
 
 fn new_labels(asm: &mut Assembler, count: usize) -> Vec<DynamicLabel> {

@@ -16,6 +16,7 @@ use crate::{Jit, assemble, perf_map};
 pub(crate) struct Compiled {
     /// One for each function. The code holds their addresses, so this never reallocates.
     entries: Vec<Entry>,
+    is_self_contained: bool,
     _pages: ExecutableBuffer,
 }
 
@@ -35,7 +36,7 @@ impl Compiled {
             };
             entries.push(Entry { call, data: ptr::null() });
         }
-        Ok(Self { entries, _pages: pages })
+        Ok(Self { entries, is_self_contained: machine.is_self_contained, _pages: pages })
     }
 }
 
@@ -53,5 +54,9 @@ fn map(bytes: &[u8]) -> io::Result<ExecutableBuffer> {
 unsafe impl Executable for Compiled {
     fn entry(&self) -> Entry {
         self.entries[0]
+    }
+
+    fn is_self_contained(&self) -> bool {
+        self.is_self_contained
     }
 }

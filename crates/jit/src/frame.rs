@@ -1,6 +1,6 @@
 //! Gives each variable of a function a machine register, and so decides what the function must save.
 
-use crate::ir::{Function, Inst, Var, VarSet};
+use crate::ir::{Callee, Function, Inst, Var, VarSet};
 
 /// A machine register's number in its encoding.
 pub(crate) type Register = u8;
@@ -23,6 +23,8 @@ pub(crate) struct Frame {
     pub(crate) saved: Vec<Register>,
     /// Whether the function calls another.
     pub(crate) calls: bool,
+    /// Whether it calls nothing outside its program. Such a function leaves the vector registers alone.
+    pub(crate) is_self_contained: bool,
     /// The size of BPF's stack, a multiple of 16. It starts at the stack pointer.
     pub(crate) stack_size: u32,
     /// Unused bytes above that stack. Linux lets an iterator lie at `r10` itself, so a callee that
@@ -35,6 +37,9 @@ impl Frame {
         let insts = || function.steps.iter().map(|step| step.inst);
         let used = insts().fold(Var::R0.into(), |used: VarSet, inst| used | inst.reads() | inst.writes());
         let calls = insts().any(|inst| matches!(inst, Inst::Call { .. } | Inst::Probe { .. }));
+        let is_self_contained = !insts().any(|inst| {
+            matches!(inst, Inst::Call { callee: Callee::Helper(_), .. } | Inst::Probe { .. } | Inst::TailJump)
+        });
 
         let mut homes = [None; Var::COUNT];
         for var in used.iter() {
@@ -64,7 +69,14 @@ impl Frame {
         let takes_address = |inst| matches!(inst, Inst::Sum { address, .. } if address.base == Var::FRAME);
         let lends_stack = calls && (used.contains(Var::FRAME) || insts().any(takes_address));
         let stack_size = function.stack_size.next_multiple_of(16);
-        Self { homes, saved, calls, stack_size, headroom: if lends_stack { 16 } else { 0 } }
+        Self {
+            homes,
+            saved,
+            calls,
+            is_self_contained,
+            stack_size,
+            headroom: if lends_stack { 16 } else { 0 },
+        }
     }
 
     /// The register of a variable, if the function uses it.

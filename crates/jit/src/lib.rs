@@ -123,6 +123,8 @@ pub struct MachineCode {
     /// Ascending offsets, each with the BPF instruction that the code from there on stands for.
     /// A prologue and the way out of a stopped run stand for none.
     pub origins: Vec<(usize, Option<InsnIdx>)>,
+    /// See [`Executable::is_self_contained`].
+    pub is_self_contained: bool,
 }
 
 /// One function of a [`MachineCode`].

@@ -79,10 +79,16 @@ pub unsafe trait Engine: Send + Sync {
 /// Compiled code, freed on drop.
 ///
 /// # Safety
-/// The entry stays valid, from any thread, until the drop.
+/// The entry stays valid, from any thread, until the drop, and what `is_self_contained` says is true.
 pub unsafe trait Executable: Send + Sync {
     /// The way into function 0.
     fn entry(&self) -> Entry;
+
+    /// Whether the code calls nothing outside itself and touches no vector register. It then never
+    /// stops, ignores [`Entry::data`], and reads no more of its run than the `u32` at [`Run::CPU_OFFSET`].
+    fn is_self_contained(&self) -> bool {
+        false
+    }
 }
 
 /// The helper behind [`crate::code::Op::Probe`]. Memory that cannot be read gives 0.

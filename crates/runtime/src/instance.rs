@@ -10,7 +10,7 @@ use bpfv_verifier::Verified;
 
 use crate::context::{Context, ContextKind};
 use crate::coverage::Counters;
-use crate::engine::{Engine, Entry, Executable};
+use crate::engine::{Engine, Entry, EntryFn, Executable};
 use crate::lower::{self, Lowered};
 use crate::maps::RawMap;
 use crate::world::World;
@@ -27,7 +27,7 @@ pub struct Instance {
 /// Compiled code. It does not keep its runtime alive, since that may hold it in a program array.
 pub(crate) struct Image {
     entry: Entry,
-    _executable: Box<dyn Executable>,
+    executable: Box<dyn Executable>,
     lowered: Lowered,
     context: ContextKind,
     class: Option<TailCallClass>,
@@ -72,7 +72,7 @@ impl Instance {
         let lowered = lower::verified(&runtime.0, verified, options)?;
         let executable = engine.compile(&lowered.code)?;
         let entry = executable.entry();
-        let image = Arc::new(Image { entry, _executable: executable, lowered, context, class });
+        let image = Arc::new(Image { entry, executable, lowered, context, class });
         let instance = Self { entry, image, runtime: runtime.clone() };
         for array in &instance.image.lowered.program_arrays {
             instance.join(&runtime.0.maps[array.index()])?;
@@ -137,6 +137,12 @@ impl Instance {
         let args = [context.expose_provenance() as u64, 0, 0, 0];
         // SAFETY: the caller's promise.
         unsafe { Run::execute(&self.entry, args, &self.runtime.0, cpu, user, None) }
+    }
+
+    /// Its machine code, if that [is self-contained](Executable::is_self_contained). It lives as long as `self`.
+    #[doc(hidden)]
+    pub fn self_contained_code(&self) -> Option<EntryFn> {
+        self.image.executable.is_self_contained().then_some(self.entry.call)
     }
 
     /// Keeps the code for as long as the runtime, and returns what to put in the array.

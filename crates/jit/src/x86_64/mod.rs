@@ -147,19 +147,34 @@ impl Emitter<'_> {
             with_operand!(self, Width::W64; sub STACK_POINTER, Value::Imm(size));
         }
         if self.frame.stack_size != 0 {
-            x86!(self.asm; xorps xmm0, xmm0);
-        }
-        for offset in (0..self.frame.stack_size as i32).step_by(16) {
-            match i8::try_from(offset) {
-                Ok(offset) => x86!(self.asm; movups [BYTE rsp + offset], xmm0),
-                Err(_) => x86!(self.asm; movups [rsp + offset], xmm0),
-            }
+            self.zero_stack();
         }
         if let Some(run) = self.frame.home(Var::RUN) {
             self.copy(run, CONVENTION.run);
         }
         if let Some(frame) = self.frame.home(Var::FRAME) {
             self.sum(frame, Address::new(Var::FRAME, 0));
+        }
+    }
+
+    fn zero_stack(&mut self) {
+        let size = self.frame.stack_size as i32;
+        if self.frame.is_self_contained {
+            self.constant(SCRATCH, 0);
+            for offset in (0..size).step_by(8) {
+                match i8::try_from(offset) {
+                    Ok(offset) => x86!(self.asm; mov [BYTE rsp + offset], Rq(SCRATCH)),
+                    Err(_) => x86!(self.asm; mov [rsp + offset], Rq(SCRATCH)),
+                }
+            }
+            return;
+        }
+        x86!(self.asm; xorps xmm0, xmm0);
+        for offset in (0..size).step_by(16) {
+            match i8::try_from(offset) {
+                Ok(offset) => x86!(self.asm; movups [BYTE rsp + offset], xmm0),
+                Err(_) => x86!(self.asm; movups [rsp + offset], xmm0),
+            }
         }
     }
 
