@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use crate::tools::{PADDED, Ran, compile, qemu, scratch, shop, trace, trace_command, untraced};
+use crate::tools::{PADDED, Ran, compile, qemu, scratch, shop, source, trace, trace_command, untraced};
 
 fn ordinary() -> Option<String> {
     compile("behaviour", "behaviour.c", &[])
@@ -27,7 +27,29 @@ fn check_with(options: &[&str], command: &[&str], expected: &[(&str, u64)]) -> R
     for (function, count) in expected {
         assert_eq!(calls.get(function), Some(count), "{function} in {command:?}: {}", traced.stderr);
     }
+    check_plain_programs(options, command, &before, expected);
     traced
+}
+
+/// The same with programs that take the trampoline's shortcut: on every function, and on the counted ones.
+#[track_caller]
+fn check_plain_programs(options: &[&str], command: &[&str], before: &Ran, expected: &[(&str, u64)]) {
+    let object = source("objects/plain.bpf.o");
+    let calls = |options: &[&str]| {
+        let traced = trace(&[&[&object, "-p", "count_*"], options].concat(), command);
+        assert_eq!(
+            (traced.status, &traced.stdout),
+            (before.status, &before.stdout),
+            "{command:?}: {traced:?}"
+        );
+        traced.rows.iter().find_map(|row| row["value"]["calls"].as_u64()).unwrap()
+    };
+    // The flame graph's options would replace its files.
+    let options = if options.contains(&"--flamegraph") { &[] } else { options };
+    let sum: u64 = expected.iter().map(|(_, count)| count).sum();
+    assert!(calls(&[options, &["-f", "*"]].concat()) >= sum, "{command:?}");
+    let counted: Vec<_> = expected.iter().flat_map(|(function, _)| ["-f", function]).collect();
+    assert_eq!(calls(&counted), sum, "{command:?}");
 }
 
 /// The same for one case, with moved instructions and a hash table, and with padding.

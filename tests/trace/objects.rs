@@ -72,6 +72,20 @@ fn floats_structs_and_stack_arguments_fill_their_slots() {
 }
 
 #[test]
+fn programs_that_call_no_helper_read_the_same_slots() {
+    let value = |program, options| {
+        Some(
+            run("plain", program, options)?.rows.iter().find(|row| row["map"] == ".bss").unwrap()["value"]
+                .clone(),
+        )
+    };
+    let Some(sums) = value("sum_*", &["-f", "order_place", "-f", "order_count"]) else { return };
+    // The prices are 5, 6, 7 and 9, and the results 5, 6, 8 and 1010.
+    assert_eq!(sums, json!({ "calls": 0, "prices": 27, "results": 27_001_029 }));
+    assert_eq!(value("after_floats", &[]).unwrap()["results"], 1020);
+}
+
+#[test]
 fn a_rejected_program_is_explained_and_the_command_does_not_run() {
     let Some(ran) = run("typed", "rejected", &[]) else { return };
     assert!(
@@ -109,15 +123,15 @@ fn the_example_prints_slow_calls() {
 fn maps_are_shared_by_threads_and_forks_and_outlive_a_crash() {
     let Some(program) = compile("behaviour-padded", "behaviour.c", &[PADDED]) else { return };
     for (case, calls) in [("threads", 40_000), ("forks", 4), ("killed", 1)] {
-        let ran =
-            trace(&[&source("objects/collect.bpf.o"), "-p", "count_*", "-f", "leaf"], &[&program, case]);
-        let returns = ran
-            .rows
-            .iter()
-            .filter_map(|row| row["values"].as_array())
-            .flatten()
-            .map(|count| count.as_u64().unwrap());
-        assert_eq!((ran.by_function("value")["leaf"], returns.sum()), (calls, calls), "{ran:?}");
+        let [ran, plain] = ["objects/collect.bpf.o", "objects/plain.bpf.o"]
+            .map(|object| trace(&[&source(object), "-p", "count_*", "-f", "leaf"], &[&program, case]));
+        let returns = |ran: &Ran| -> Vec<u64> {
+            let copies = ran.rows.iter().filter_map(|row| row["values"].as_array()).flatten();
+            copies.map(|count| count.as_u64().unwrap()).collect()
+        };
+        assert_eq!((ran.by_function("value")["leaf"], returns(&ran).iter().sum()), (calls, calls), "{ran:?}");
+        assert_eq!(returns(&plain).iter().sum::<u64>(), calls, "{plain:?}");
+        assert!(case != "forks" || returns(&plain) == [1; 4], "each process has its own copy: {plain:?}");
     }
 }
 

@@ -13,7 +13,6 @@ mod leaks;
 mod process;
 mod profile;
 mod program;
-mod seats;
 pub mod session;
 mod shared;
 mod stacks;

@@ -2,11 +2,11 @@
 
 use std::cell::Cell;
 
-use crate::ThreadId;
 use crate::arch::{self, FLOAT_ARGUMENTS, Frame, GENERAL_ARGUMENTS, KERNEL_REGISTERS, Vectors};
 use crate::record::{Record, RecordRef};
 use crate::site::{Hook, Site};
 use crate::thread::Section;
+use crate::{Routine, ThreadId};
 
 /// How many words of stack arguments a handler can read.
 pub const MAX_STACK_WORDS: usize = 12;
@@ -18,6 +18,12 @@ pub const MAX_STACK_WORDS: usize = 12;
 pub trait Handler: Send + Sync + 'static {
     /// Runs the hook. Only a [`Kind::ModifyReturn`](crate::Kind) link uses the result.
     fn call(&self, call: &Call<'_>) -> u64;
+
+    /// Machine code that does the same as `call` on the target with this cookie. An entry or exit
+    /// hook may run either.
+    fn routine(&self, _cookie: u64) -> Option<Routine> {
+        None
+    }
 
     /// Tells a span that its innermost call was left without a return: by an exception, `longjmp` or a switch of stacks.
     fn suspend(&self, _thread: ThreadId, _cookie: u64) {}
@@ -73,7 +79,7 @@ impl Reads {
 
 /// The arguments as they were on entry, kept for exit hooks.
 pub(crate) struct Arguments {
-    general: [Cell<u64>; GENERAL_ARGUMENTS],
+    pub general: [Cell<u64>; GENERAL_ARGUMENTS],
     float: [Cell<u64>; FLOAT_ARGUMENTS],
     stack: [Cell<u64>; MAX_STACK_WORDS],
 }

@@ -1,16 +1,16 @@
-//! What the trampolines call: finds the function's hooks and runs them in order.
+//! What the trampolines call: runs a function's hooks in order.
 //!
 //! Every function here is called only by the assembly, which holds the guard against recursion and
-//! passes the saved registers and this thread's state.
+//! passes the saved registers, this thread's state and the function's site.
 
 use std::sync::atomic::Ordering;
 
+use crate::Kind;
 use crate::arch::{Frame, Vectors};
 use crate::call::Moment;
 use crate::record::Record;
 use crate::site::{Site, Table};
 use crate::thread::{Section, Thread, missed_calls};
-use crate::{Kind, metadata};
 
 /// What the trampoline does next, unless it is given a record to call the body with.
 const RUN_BODY: usize = 0;
@@ -18,41 +18,14 @@ const SKIP_BODY: usize = 1;
 
 type State = Option<&'static Thread>;
 
-pub(crate) extern "C" fn enter_padding(frame: &mut Frame, vectors: &Vectors, thread: State) -> usize {
-    // SAFETY: a switch leads here only after its index has been stored.
-    enter::<true>(Some(unsafe { metadata::by_padding(frame.key) }), frame, vectors, thread)
-}
-
-pub(crate) extern "C" fn enter_hash(frame: &mut Frame, vectors: &Vectors, thread: State) -> usize {
-    enter::<true>(metadata::by_hash(frame.key), frame, vectors, thread)
-}
-
-pub(crate) extern "C" fn enter_dedicated(frame: &mut Frame, vectors: &Vectors, thread: State) -> usize {
-    // SAFETY: a dedicated thunk's key is its site.
-    enter::<true>(Some(unsafe { &*(frame.key as *const Site) }), frame, vectors, thread)
-}
-
-#[cfg(target_arch = "x86_64")]
-pub(crate) extern "C" fn enter_padding_only(frame: &mut Frame, vectors: &Vectors, thread: State) {
-    // SAFETY: a switch leads here only after its index has been stored.
-    enter::<false>(Some(unsafe { metadata::by_padding(frame.key) }), frame, vectors, thread);
-}
-
-#[cfg(target_arch = "x86_64")]
-pub(crate) extern "C" fn enter_hash_only(frame: &mut Frame, vectors: &Vectors, thread: State) {
-    enter::<false>(metadata::by_hash(frame.key), frame, vectors, thread);
-}
-
 /// A trampoline that cannot wrap the body may still meet a table that wants it to, while a link is
 /// being made. That call counts as one from before the link.
-#[inline(always)]
-fn enter<const CAN_WRAP: bool>(
-    site: Option<&'static Site>,
+pub(crate) extern "C" fn enter<const CAN_WRAP: bool>(
     frame: &mut Frame,
     vectors: &Vectors,
     thread: State,
+    site: &'static Site,
 ) -> usize {
-    let Some(site) = site else { return RUN_BODY };
     let Some(thread) = thread else { return enter_new_thread::<CAN_WRAP>(site, frame, vectors) };
     let section = &thread.section();
     let Some(table) = site.table(section) else { return RUN_BODY };
@@ -77,7 +50,7 @@ fn enter_new_thread<const CAN_WRAP: bool>(
     frame: &mut Frame,
     vectors: &Vectors,
 ) -> usize {
-    Thread::claim().map_or(RUN_BODY, |thread| enter::<CAN_WRAP>(Some(site), frame, vectors, Some(thread)))
+    Thread::claim().map_or(RUN_BODY, |thread| enter::<CAN_WRAP>(frame, vectors, Some(thread), site))
 }
 
 #[inline(always)]

@@ -1,45 +1,26 @@
 //! Finding a function's site: by an index in its padding, or by its address in a hash table.
 //!
 //! Both structures only grow, and are read without a lock while the registry adds to them.
+//! The trampolines (`arch/`) are those readers.
 
 use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
-use crate::arch::{LANDING_PAD, SWITCH_LEN};
-use crate::image::INDEX_LEN;
 use crate::site::Site;
 
-const SEGMENT_LEN: usize = 1 << 12;
+pub(crate) const SEGMENT_LEN: usize = 1 << 12;
 /// How many functions can ever be traced in one process.
 pub(crate) const MAX_SITES: usize = 1 << 24;
+pub(crate) const HASH_FACTOR: usize = 0x9e37_79b9_7f4a_7c15;
 
 /// The array of sites. It grows by segments, so that no site ever moves.
-static SEGMENTS: [AtomicPtr<Site>; MAX_SITES / SEGMENT_LEN] =
+pub(crate) static SEGMENTS: [AtomicPtr<Site>; MAX_SITES / SEGMENT_LEN] =
     [const { AtomicPtr::new(ptr::null_mut()) }; MAX_SITES / SEGMENT_LEN];
-static HASH: AtomicPtr<HashTable> = AtomicPtr::new(ptr::null_mut());
-
-/// The site of the function whose switch ends at `body`.
-///
-/// # Safety
-/// [`Writer::push`] returned the index that is stored before that switch.
-#[inline]
-pub(crate) unsafe fn by_padding(body: usize) -> &'static Site {
-    let before = (body - SWITCH_LEN - INDEX_LEN) as *const u32;
-    // SAFETY: the index precedes the switch, or the landing pad that does; no index looks like a landing pad.
-    unsafe {
-        let mut index = before.read_unaligned();
-        if index == u32::from_le_bytes(LANDING_PAD) {
-            index = before.sub(1).read_unaligned();
-        }
-        let index = index as usize;
-        &*SEGMENTS.get_unchecked(index / SEGMENT_LEN).load(Ordering::Acquire).add(index % SEGMENT_LEN)
-    }
-}
+pub(crate) static HASH: AtomicPtr<HashTable> = AtomicPtr::new(ptr::null_mut());
 
 /// The site of the function whose switch ends at `body`, if it was given to [`Writer::insert`].
-#[inline]
-pub(crate) fn by_hash(body: usize) -> Option<&'static Site> {
+pub(crate) extern "C" fn by_hash(body: usize) -> Option<&'static Site> {
     // SAFETY: hash tables are never freed.
     let table = unsafe { HASH.load(Ordering::Acquire).as_ref() }?;
     // SAFETY: a slot holds nothing, or a site, and sites are never freed.
@@ -47,13 +28,16 @@ pub(crate) fn by_hash(body: usize) -> Option<&'static Site> {
 }
 
 /// Open addressing, at most a quarter full, so that nearly every lookup reads one slot.
-struct HashTable {
-    slots: Box<[Slot]>,
-    shift: u32,
+pub(crate) struct HashTable {
+    /// The first of `mask + 1`, a power of two.
+    pub slots: *const Slot,
+    pub mask: usize,
+    pub shift: u32,
 }
 
 #[derive(Default)]
-struct Slot {
+#[repr(C)]
+pub(crate) struct Slot {
     body: AtomicUsize,
     site: AtomicPtr<Site>,
 }
@@ -62,15 +46,15 @@ impl HashTable {
     /// The slot that holds `body`, or the empty one where it belongs.
     #[inline]
     fn slot(&self, body: usize) -> &Slot {
-        let mut index = body.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> self.shift;
+        let mut index = body.wrapping_mul(HASH_FACTOR) >> self.shift;
         loop {
-            // SAFETY: the shift and the mask both keep the index below the length, a power of two.
-            let slot = unsafe { self.slots.get_unchecked(index) };
+            // SAFETY: the shift and the mask both keep the index below the number of slots.
+            let slot = unsafe { &*self.slots.add(index) };
             let found = slot.body.load(Ordering::Acquire);
             if found == body || found == 0 {
                 return slot;
             }
-            index = (index + 1) & (self.slots.len() - 1);
+            index = (index + 1) & self.mask;
         }
     }
 
@@ -117,10 +101,10 @@ impl Writer {
         // SAFETY: hash tables are never freed.
         let current = unsafe { HASH.load(Ordering::Relaxed).as_ref() };
         // An outgrown table is left to its readers. Together those are smaller than the newest.
-        let table = current.filter(|table| table.slots.len() >= needed).unwrap_or_else(|| {
+        let table = current.filter(|table| needed - 1 <= table.mask).unwrap_or_else(|| {
             known = 0;
-            let slots = std::iter::repeat_with(Slot::default).take(needed).collect();
-            Box::leak(Box::new(HashTable { slots, shift: usize::BITS - needed.ilog2() }))
+            let slots = Vec::from_iter(std::iter::repeat_with(Slot::default).take(needed)).leak().as_ptr();
+            Box::leak(Box::new(HashTable { slots, mask: needed - 1, shift: usize::BITS - needed.ilog2() }))
         });
         self.hashed[known..].iter().for_each(|site| table.insert(site));
         HASH.store(ptr::from_ref(table).cast_mut(), Ordering::Release);

@@ -27,12 +27,12 @@ pub(crate) struct Record {
     /// The newest link that saw the entry.
     pub newest_link: Cell<u64>,
     /// Counts up with each use, from one; zero while it is unused.
-    serial: AtomicU64,
-    parent: Cell<RecordRef>,
-    parent_serial: Cell<u64>,
+    pub serial: AtomicU64,
+    pub parent: Cell<RecordRef>,
+    pub parent_serial: Cell<u64>,
     /// The next unused record, or the next inner call while a chain is being resumed.
     pub next: Cell<RecordRef>,
-    pool: Cell<*const Pool>,
+    pub pool: Cell<*const Pool>,
     /// How many tail calls led here.
     pub tail_calls: Cell<u32>,
     /// Whether the parents are known to be all of the recorded calls below this one.
@@ -78,8 +78,8 @@ impl Record {
 
 /// One thread's records. All zeroes is a valid, empty pool.
 pub(crate) struct Pool {
-    unused: Cell<RecordRef>,
-    serial: Cell<u64>,
+    pub unused: Cell<RecordRef>,
+    pub serial: Cell<u64>,
     /// Each is as large as all before it.
     chunks: [Cell<Option<&'static [Record]>>; 24],
 }

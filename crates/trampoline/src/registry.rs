@@ -7,6 +7,7 @@ use crate::arch::{self, Entrance, NOP, SWITCH_LEN, Switch};
 use crate::image::{INDEX_LEN, Plan};
 use crate::metadata::{self, MAX_SITES};
 use crate::patch::{Arena, Batch};
+use crate::shortcut::Shortcuts;
 use crate::site::{Hook, Retired, Site, Table};
 use crate::thread::{self, Untraced};
 use crate::{Error, Handler, Kind, Link, Lookup, Target, Unsuitable};
@@ -64,7 +65,7 @@ impl Registry {
     ) -> Result<Link, Error> {
         let (chosen, skipped) = self.sites_for(targets, lookup, skip_unsuitable)?;
         self.links += 1;
-        let mut changes = Vec::with_capacity(chosen.len());
+        let (mut changes, mut shortcuts) = (Vec::with_capacity(chosen.len()), Shortcuts::default());
         for &(position, index) in &chosen {
             let Target { cookie, reads, .. } = targets[position];
             let control = &mut self.controls[index.0 as usize];
@@ -77,7 +78,7 @@ impl Registry {
             let mut hooks = unsafe { control.site.hooks() };
             let handler = Arc::clone(handler).into();
             hooks.push(Hook { handler, cookie, link: self.links, kind, dedicated: lookup.is_none(), reads });
-            changes.push((index, Table::new(hooks)));
+            changes.push((index, Table::new(hooks, &mut shortcuts)));
         }
         self.apply(changes)?;
         Ok(Link { id: self.links, sites: chosen.into_iter().map(|(_, index)| index).collect(), skipped })
@@ -86,11 +87,12 @@ impl Registry {
     /// Removes a link's hooks, and returns the tables that no thread can be reading any more.
     pub fn detach(&mut self, link: &Link) -> Vec<Retired> {
         let without_link = |registry: &Self| -> Vec<_> {
-            let table = |index: SiteIdx| {
+            let mut shortcuts = Shortcuts::default();
+            let mut table = |index: SiteIdx| {
                 // SAFETY: `registry` is borrowed from under the lock.
                 let mut hooks = unsafe { registry.controls[index.0 as usize].site.hooks() };
                 hooks.retain(|hook| hook.link != link.id);
-                Table::new(hooks)
+                Table::new(hooks, &mut shortcuts)
             };
             link.sites.iter().map(|&index| (index, table(index))).collect()
         };

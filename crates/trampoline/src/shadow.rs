@@ -3,6 +3,8 @@
 //! Calls and returns keep the chain exact. An exception pops it through [`personality`]. After a
 //! `longjmp` or a switch of stacks nothing says where control went, so the chain is dropped, and the
 //! next hook finds it again by unwinding to the nearest trampoline frame.
+//!
+//! `arch/x86_64/shortcut.s` makes and ends the records of ordinary calls too, and must agree with this.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -20,14 +22,14 @@ const MAX_TAIL_CALLS: u32 = 1024;
 
 /// All zeroes is a valid, empty shadow stack.
 pub(crate) struct ShadowStack {
-    top: Cell<RecordRef>,
+    pub top: Cell<RecordRef>,
     /// Whether control has jumped since `top` was known.
-    in_doubt: Cell<bool>,
+    pub in_doubt: Cell<bool>,
     /// Whether there may be recorded calls below the chain's end.
-    lost: Cell<bool>,
+    pub lost: Cell<bool>,
     /// The return address and stack pointer of the call that jumps, which may make traced calls first.
     jump: Cell<(usize, usize)>,
-    pool: Pool,
+    pub pool: Pool,
 }
 
 impl ShadowStack {

@@ -1,10 +1,12 @@
 //! A traced function's metadata: what the trampoline needs to know about it.
 
 use std::ops::{Deref, Range};
+use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use crate::call::Reads;
+use crate::shortcut::{Shortcut, Shortcuts};
 use crate::thread::Section;
 use crate::{Handler, Kind};
 
@@ -12,6 +14,8 @@ use crate::{Handler, Kind};
 #[repr(C)]
 pub(crate) struct Site {
     table: AtomicPtr<Table>,
+    /// The table's shortcut, so that following it takes no look at the table.
+    pub shortcut: AtomicPtr<Shortcut>,
     /// The instruction after the switch, from which the function runs as if it were not traced.
     pub body: usize,
     pub extent: Range<usize>,
@@ -74,24 +78,28 @@ pub(crate) struct Table {
     pub is_entry_only: bool,
     /// Whether some hook runs after the body.
     pub needs_record: bool,
+    shortcut: Option<Arc<Shortcut>>,
 }
 
 impl Table {
     /// A table of `hooks`, among which those of one kind are in order. `None` if there are none.
-    pub fn new(hooks: Vec<Hook>) -> Option<Box<Self>> {
+    pub fn new(hooks: Vec<Hook>, shortcuts: &mut Shortcuts) -> Option<Box<Self>> {
         let of_kind = |kind| hooks.iter().filter(move |hook| hook.kind == kind);
         let exactly = |kind| {
             let mut chosen = Vec::with_capacity(of_kind(kind).count());
             chosen.extend(of_kind(kind).cloned());
             chosen.into()
         };
-        Some(Box::new(Self {
+        let mut table = Box::new(Self {
             newest_link: hooks.iter().map(|hook| hook.link).max()?,
             kept: of_kind(Kind::Exit).fold(Reads::default(), |all, hook| all.and(hook.reads)),
             is_entry_only: hooks.iter().all(|hook| hook.kind == Kind::Entry),
             needs_record: hooks.iter().any(|hook| hook.kind >= Kind::Span),
             hooks: [Kind::Entry, Kind::ModifyReturn, Kind::Span, Kind::Exit].map(exactly),
-        }))
+            shortcut: None,
+        });
+        table.shortcut = shortcuts.of(&table);
+        Some(table)
     }
 
     pub fn hooks(&self) -> impl Iterator<Item = &Hook> {
@@ -106,7 +114,7 @@ impl Table {
 
 impl Site {
     pub fn new(body: usize, extent: Range<usize>) -> Self {
-        Self { table: AtomicPtr::default(), body, extent }
+        Self { table: AtomicPtr::default(), shortcut: AtomicPtr::default(), body, extent }
     }
 
     /// The current table, which stays allocated until the section ends.
@@ -128,7 +136,13 @@ impl Site {
 
     /// Publishes `table`, and returns the one that readers may still hold.
     pub fn replace(&self, table: Option<Box<Table>>) -> Retired {
-        Retired(self.table.swap(table.map_or(std::ptr::null_mut(), Box::into_raw), Ordering::AcqRel))
+        let shortcut =
+            table.as_ref().and_then(|table| table.shortcut.as_ref()).map_or(ptr::null(), Arc::as_ptr);
+        // With none in between, a call cannot enter by the new hooks and leave by the old.
+        self.shortcut.store(ptr::null_mut(), Ordering::Release);
+        let old = self.table.swap(table.map_or(ptr::null_mut(), Box::into_raw), Ordering::AcqRel);
+        self.shortcut.store(shortcut.cast_mut(), Ordering::Release);
+        Retired(old)
     }
 }
 

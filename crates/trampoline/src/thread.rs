@@ -17,6 +17,12 @@ pub(crate) static MISSED: AtomicPtr<AtomicU64> = AtomicPtr::new((&raw const MISS
 /// Every thread's state, newest first. A state is never freed, but passes on when its thread has died.
 static THREADS: AtomicPtr<Thread> = AtomicPtr::new(ptr::null_mut());
 static THREAD_COUNT: AtomicU32 = AtomicU32::new(0);
+static SEATS_HERE: AtomicU64 = AtomicU64::new(0);
+/// How many seats have been taken.
+static SEATS: AtomicPtr<AtomicU64> = AtomicPtr::new((&raw const SEATS_HERE).cast_mut());
+
+/// How many [lanes](ThreadId::lane) there are.
+pub const LANES: u32 = 256;
 
 /// How many calls ran without their hooks: they came from a handler, or from a signal that interrupted one.
 pub fn missed_calls() -> &'static AtomicU64 {
@@ -27,6 +33,12 @@ pub fn missed_calls() -> &'static AtomicU64 {
 /// Moves the count of missed calls, for example to memory that outlives the process.
 pub fn count_missed_calls_in(counter: &'static AtomicU64) {
     MISSED.store(ptr::from_ref(counter).cast_mut(), Ordering::Relaxed);
+}
+
+/// Moves the count of [seats](ThreadId::seat), before any hook has run. In shared memory, it keeps
+/// them unique across the processes of a fork too.
+pub fn count_seats_in(counter: &'static AtomicU64) {
+    SEATS.store(ptr::from_ref(counter).cast_mut(), Ordering::Relaxed);
 }
 
 /// The thread-local variables, which the assembly defines and reads too.
@@ -74,22 +86,33 @@ impl Drop for Untraced {
 /// Which thread a hook runs on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ThreadId {
-    /// A small number that no other live thread of this process has.
-    pub index: u32,
+    /// A small number that no other live thread has. One that starts after another has died takes over its seat.
+    pub seat: u32,
     /// The process's id.
     pub pid: u32,
     /// The kernel's id for the thread.
     pub tid: u32,
 }
 
+impl ThreadId {
+    /// A number below [`LANES`], which is the thread's alone until there are more seats than that.
+    #[inline]
+    pub fn lane(self) -> u32 {
+        self.seat % LANES
+    }
+}
+
 /// One thread's state. All zeroes is a valid, empty one. Only the atomics are read by other threads.
 #[repr(C)]
 pub(crate) struct Thread {
     /// Odd while the thread is in a section.
-    sections: AtomicU64,
+    pub sections: AtomicU64,
     /// The pid and the tid.
     owner: AtomicU64,
-    index: u32,
+    /// A forked child gives its seat up, and takes another only if it runs a hook.
+    pub is_seated: Cell<bool>,
+    seat: Cell<u32>,
+    pub lane: Cell<u32>,
     errno: Cell<*mut i32>,
     next: Option<&'static Thread>,
     pub shadow: ShadowStack,
@@ -152,7 +175,7 @@ impl Thread {
         // SAFETY: zeroes are a valid state, and nobody else sees it until the exchange succeeds.
         unsafe {
             (*thread).owner = AtomicU64::new(owner);
-            (*thread).index = THREAD_COUNT.fetch_add(1, Ordering::Relaxed);
+            THREAD_COUNT.fetch_add(1, Ordering::Relaxed);
             let link = |head: *mut Self| {
                 (*thread).next = head.as_ref();
                 Some(thread)
@@ -165,12 +188,24 @@ impl Thread {
     #[inline]
     pub fn id(&self) -> ThreadId {
         let owner = self.owner.load(Ordering::Relaxed);
-        ThreadId { index: self.index, pid: (owner >> 32) as u32, tid: owner as u32 }
+        ThreadId { seat: self.seat.get(), pid: (owner >> 32) as u32, tid: owner as u32 }
+    }
+
+    #[cold]
+    fn take_seat(&self) {
+        // SAFETY: the pointer always comes from a `&'static`.
+        let seats = unsafe { &*SEATS.load(Ordering::Relaxed) };
+        self.seat.set(seats.fetch_add(1, Ordering::Relaxed) as u32);
+        self.lane.set(self.id().lane());
+        self.is_seated.set(true);
     }
 
     /// Begins a section. Only the state's own thread may, under the guard.
     #[inline]
     pub fn section(&'static self) -> Section {
+        if !self.is_seated.get() {
+            self.take_seat();
+        }
         self.sections.store(self.sections.load(Ordering::Relaxed) | 1, Ordering::Relaxed);
         // The writer's `membarrier` makes this a full fence when it matters.
         compiler_fence(Ordering::SeqCst);
@@ -221,6 +256,7 @@ pub(crate) extern "C" fn after_fork() {
     let _untraced = Untraced::begin();
     let (owner, own) = (current_owner(), Thread::current());
     for thread in all_threads() {
+        thread.is_seated.set(false);
         if own.is_some_and(|own| ptr::eq(own, thread)) {
             thread.owner.store(owner, Ordering::Relaxed);
             thread.shadow.forget();

@@ -114,11 +114,11 @@ fn times(library: &str, rows: &[String]) -> HashMap<String, f64> {
 fn per_call(library: &str) {
     let shapes = ["hot_0 1", "* 1", "hot_* 100", "* 100"];
     let multi = |metadata: &str| shapes.map(|shape| format!("entry {metadata} {shape}"));
-    let single =
-        ["nothing", "dedicated", "uprobe", "entry+leave", "profile"].map(|how| format!("{how} auto hot_0 1"));
+    let single = ["nothing", "dedicated", "uprobe", "entry+leave", "profile", "summing", "helped"]
+        .map(|how| format!("{how} auto hot_0 1"));
     let times = times(library, &[&single[..], &multi("padding"), &multi("hash")].concat());
     let time = |row: &String| times.get(row).copied().unwrap_or(f64::NAN);
-    let [nothing, dedicated, uprobe, both, profile] = single.each_ref().map(time);
+    let [nothing, dedicated, uprobe, both, profile, summing, helped] = single.each_ref().map(time);
     let [padding, hash] = ["padding", "hash"].map(|metadata| multi(metadata).each_ref().map(time));
     let [uftrace_mean, uftrace] = ["uftrace mean", "uftrace best"].map(|row| time(&row.into()));
 
@@ -136,6 +136,8 @@ fn per_call(library: &str) {
         "100 called in turn, multi on all",
     ];
     (0..4).for_each(|n| row(names[n], &[padding[n], hash[n]]));
+    row("a program that sums an argument in a per-CPU array", &[summing]);
+    row("a program that calls a helper", &[helped]);
     row("kernel uprobe (needs root)", &[uprobe]);
     row("entry and exit programs", &[both]);
     row("profile: entry and exit, timed", &[profile]);
@@ -146,6 +148,7 @@ fn per_call(library: &str) {
     row("all / only the 100 called", &[padding, hash].map(|times| times[3] / times[2]));
     row("multi / dedicated", &[padding, hash].map(|times| times[0] / dedicated));
     row("kernel uprobe / multi on all", &[padding, hash].map(|times| uprobe / times[1]));
+    row("kernel uprobe / a program that calls a helper", &[uprobe / helped]);
     row("uftrace / entry and exit programs", &[uftrace / both]);
     row("uftrace / profile", &[uftrace / profile]);
 }

@@ -38,7 +38,7 @@ pub fn serve(library: &str, row: &str) {
         "hash" => Metadata::Hash,
         _ => Metadata::Auto,
     };
-    let programs = Programs::new(include_bytes!("empty.bpf.o")).unwrap();
+    let programs = Programs::new(include_bytes!("programs.bpf.o")).unwrap();
     let (began, before) = (Instant::now(), resident_bytes());
     let process = Process::current().unwrap();
     let attach = |program| programs.attach(&process, program, &selection).unwrap();

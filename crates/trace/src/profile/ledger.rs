@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use bpfv_trampoline::{Call, Handler, StackId, ThreadId, ticks};
 
 use crate::Error;
-use crate::seats::Seats;
 use crate::shared::{Block, Memory};
 use crate::stacks::Collector;
 
@@ -24,7 +23,8 @@ const HEADER_WORDS: usize = 8;
 
 pub(crate) struct Ledger {
     functions: usize,
-    seats: Seats,
+    /// How many sheets there are up to the last that has had an owner.
+    used: Block,
     sheets: Block,
     /// The calls of threads that came too late for a sheet.
     untimed_calls: Block,
@@ -96,10 +96,10 @@ impl Sheet<'_> {
 impl Ledger {
     pub fn new(memory: &mut Memory, functions: usize, tree: Option<Arc<Collector>>) -> Result<Self, Error> {
         let sheets = (BUDGET_WORDS / Self::sheet_words(functions)).clamp(*SHEETS.start(), *SHEETS.end());
-        let (seats, untimed_calls) = (Seats::new(memory)?, memory.block(functions)?);
+        let (used, untimed_calls) = (memory.block(1)?, memory.block(functions)?);
         Ok(Self {
             functions,
-            seats,
+            used,
             untimed_calls,
             sheets: memory.block(sheets * Self::sheet_words(functions))?,
             tree,
@@ -129,7 +129,7 @@ impl Ledger {
 
     #[inline(always)]
     fn sheet_of(&self, thread: ThreadId) -> Option<Sheet<'_>> {
-        let sheet = self.sheet(self.seats.of(thread) as usize)?;
+        let sheet = self.sheet(thread.seat as usize)?;
         let owner = u64::from(thread.pid) << 32 | u64::from(thread.tid);
         if sheet.owner.load(Relaxed) != owner {
             self.hand_over(thread, owner);
@@ -140,7 +140,8 @@ impl Ledger {
     /// Gives a sheet to a new thread, ending whatever calls its last one left open.
     #[cold]
     fn hand_over(&self, thread: ThreadId, owner: u64) {
-        let Some(sheet) = self.sheet(self.seats.of(thread) as usize) else { return };
+        let Some(sheet) = self.sheet(thread.seat as usize) else { return };
+        self.used[0].fetch_max(u64::from(thread.seat) + 1, Relaxed);
         (0..sheet.depth.load(Relaxed)).for_each(|_| sheet.pop());
         sheet.owner.store(owner, Relaxed);
         sheet.last_event.store(ticks(), Relaxed);
@@ -179,7 +180,7 @@ impl Ledger {
     }
 
     fn used_sheets(&self) -> impl Iterator<Item = Sheet<'_>> {
-        (0..self.seats.taken()).map_while(|seat| self.sheet(seat))
+        (0..self.used[0].load(Relaxed) as usize).map_while(|seat| self.sheet(seat))
     }
 
     /// For each sheet of the process `pid`, its innermost open call's function and node, and the time

@@ -147,7 +147,10 @@ impl Programs {
             Expectation { program, kind, reads, first: first.name(), prototype: &first_prototype };
         let (kept, layouts) = expectation.sift(&found, prototype_of, selection, &mut skipped)?;
 
-        let context = if section.is_uprobe { Context::Registers } else { context(&verified, &first_layout) };
+        let context = match context(&verified, &first_layout) {
+            Context::Arguments { .. } if section.is_uprobe => Context::Registers,
+            context => context,
+        };
         // A helper may ask for any function's arguments, even if the first has none.
         let reads_arguments = matches!(context, Context::Arguments { .. });
         let target = |((found, layout), position): ((&Found<'_>, &Layout), u64)| {

@@ -47,6 +47,14 @@ impl Slot {
         self.fetch(|location| call.result(location), 0)
     }
 
+    /// Which bits of this general register are the value, unless it lies elsewhere.
+    pub fn mask_in(self, register: u8) -> Option<u64> {
+        match self.place {
+            Place::Unknown => Some(0),
+            place => (place == Place::General(register)).then_some(u64::MAX >> self.unused_bits),
+        }
+    }
+
     pub fn is_known(self) -> bool {
         self.place != Place::Unknown
     }

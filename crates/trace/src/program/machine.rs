@@ -15,12 +15,11 @@ use super::layout::Prototype;
 use super::probe::{Attached, Probe};
 use super::{attach, helpers};
 use crate::Error;
-use crate::seats::Seats;
 use crate::shared::{Block, Memory};
 use crate::stacks::Collector;
 
 /// How many copies a per-CPU map has. Each thread has its own, until there are more threads than this.
-pub(crate) const CPUS: u32 = 256;
+pub(crate) const CPUS: u32 = bpfv_trampoline::LANES;
 
 /// The kernel whose rules programs are verified by.
 pub(crate) fn kernel() -> Kernel {
@@ -30,7 +29,6 @@ pub(crate) fn kernel() -> Kernel {
 
 /// What all the probes of one runtime share.
 pub(crate) struct Surroundings {
-    pub seats: Seats,
     pub stacks: Arc<Collector>,
     /// Whether each run adds one to the weight of its stack.
     pub weighs_stacks: bool,
@@ -74,8 +72,7 @@ impl Machine {
         stacks_in_depot: bool,
     ) -> Result<Self, Error> {
         let Setup { mut memory, stacks, is_initialised, weighs_stacks } = setup;
-        let surroundings =
-            Surroundings { seats: Seats::new(&mut memory)?, faults: memory.block(1)?, stacks, weighs_stacks };
+        let surroundings = Surroundings { faults: memory.block(1)?, stacks, weighs_stacks };
         let (memory, close) = memory.for_maps();
         let builder = helpers::install(
             Runtime::builder(maps.clone()).types(btf).cpus(CPUS).memory(memory),

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use bpfv_runtime::Instance;
-use bpfv_trampoline::{Call, Handler};
+use bpfv_runtime::{Instance, Run};
+use bpfv_trampoline::{Call, Handler, ROUTINE_ARGUMENTS, Routine};
 
+use super::Surroundings;
 use super::layout::{Layout, MAX_SLOTS};
-use super::{CPUS, Surroundings};
 
 /// What a program's context holds.
 pub(super) enum Context {
@@ -52,7 +52,7 @@ impl<'a> Invocation<'a> {
 impl Probe {
     /// # Safety
     /// The program was verified for a context of this kind, with at most [`MAX_SLOTS`] arguments, and
-    /// was loaded into a runtime with [`CPUS`] CPUs.
+    /// was loaded into a runtime with [`CPUS`](super::CPUS) CPUs.
     pub(super) unsafe fn new(
         instance: Instance,
         context: Context,
@@ -65,7 +65,7 @@ impl Probe {
     #[inline(always)]
     fn run(&self, call: &Call<'_>, context: &mut [u64]) -> u64 {
         let mut invocation = Invocation { call, probe: self };
-        let cpu = self.surroundings.seats.of(call.thread()) % CPUS;
+        let cpu = call.thread().lane();
         // SAFETY: `new` was promised that the context and the CPU suit the program.
         let result =
             unsafe { self.instance.enter(context.as_mut_ptr().cast(), cpu, (&raw mut invocation).cast()) };
@@ -116,5 +116,25 @@ impl Handler for Probe {
         } else {
             self.run_on_context(call)
         }
+    }
+
+    /// The program's own code, if it calls no helper and its context is just the general registers.
+    fn routine(&self, cookie: u64) -> Option<Routine> {
+        const { assert!(Run::CPU_OFFSET == 0) };
+        let code = self.instance.self_contained_code().filter(|_| !self.surroundings.weighs_stacks)?;
+        // SAFETY: the instance keeps such code alive. It reads only the CPU from its sixth argument,
+        // and only the words of its context that are described below.
+        let routine = unsafe { Routine::new(code as usize) };
+        let (slots, result) = match self.context {
+            Context::Unread => return Some(routine),
+            Context::Arguments { slots: slots @ ..=ROUTINE_ARGUMENTS, result } => (slots, result),
+            Context::Arguments { .. } | Context::Registers => return None,
+        };
+        let (mut masks, layout) = ([0; ROUTINE_ARGUMENTS], &self.functions[cookie as usize].layout);
+        for ((mask, slot), register) in masks.iter_mut().zip(&layout.arguments).zip(0..).take(slots) {
+            *mask = slot.mask_in(register)?;
+        }
+        let routine = routine.with_arguments(masks);
+        result.map_or(Some(routine), |word| routine.with_result(word, layout.result.mask_in(0)?))
     }
 }

@@ -94,6 +94,7 @@ unsafe fn take_descriptors(environment: *mut *mut c_char) -> Option<(UnixStream,
 fn start(request: &Request, mut memory: Memory) -> Result<Started, Error> {
     let common: &Common = Box::leak(Box::new(Common::new(&mut memory, request)?));
     bpfv_trampoline::count_missed_calls_in(&common.missed_calls[0]);
+    bpfv_trampoline::count_seats_in(&common.seats[0]);
     let mut modules = Module::all();
     modules.retain(|module| !module.is_code(start as *const () as usize));
     // SAFETY: what is loaded at start is never unloaded.

@@ -166,7 +166,7 @@ impl Session {
     /// An object's maps, and how many copies of a per-CPU map have been used.
     pub fn maps(&self) -> Option<(&Runtime, usize)> {
         let Results::Object(machine) = &self.results else { return None };
-        Some((&machine.runtime, machine.surroundings.seats.taken().clamp(1, CPUS as usize)))
+        Some((&machine.runtime, self.common.seats[0].load(Relaxed).clamp(1, CPUS.into()) as usize))
     }
 
     /// What is still allocated, the most bytes first.

@@ -99,6 +99,8 @@ pub(super) fn receive<T: DeserializeOwned>(mut socket: impl Read) -> io::Result<
 /// The blocks that every task begins with.
 pub(super) struct Common {
     pub missed_calls: Block,
+    /// How many threads have run hooks, not counting those that took over from another.
+    pub seats: Block,
     /// The files that are loaded at exit: a length, and then that many words of JSON.
     mappings: Block,
     pub stacks: Arc<Collector>,
@@ -108,6 +110,7 @@ impl Common {
     pub fn new(memory: &mut Memory, request: &Request) -> Result<Self, Error> {
         Ok(Self {
             missed_calls: memory.block(1)?,
+            seats: memory.block(1)?,
             mappings: memory.block(1 << 17)?,
             stacks: Collector::new(memory, request.stacks)?.into(),
         })

@@ -32,6 +32,18 @@ impl Entrance {
     }
 }
 
+/// The vector registers that carry arguments and results, as the trampoline saved them.
+#[repr(C)]
+pub struct Vectors([[u64; VECTOR_WORDS]; FLOAT_ARGUMENTS]);
+
+impl Vectors {
+    /// The low 64 bits of one register.
+    #[inline]
+    pub fn low(&self, register: usize) -> u64 {
+        self.0[register][0]
+    }
+}
+
 /// A function's first instructions, rewritten to run in a stub.
 pub struct Moved {
     /// The instructions, ending in a jump back to the rest of the function.

@@ -12,21 +12,22 @@ use crate::record::{Record, RecordRef};
 use crate::{arch, jumps};
 
 const KEPT_FRAMES: usize = 12;
-const NOT_KNOWN: u8 = u8::MAX;
 const TOO_LONG: u8 = u8::MAX - 1;
 
 /// The frames between a recorded call's caller and an outer recorded call, `next`. All zeroes is a valid gap.
 #[repr(C)]
 pub(crate) struct Gap {
     next: Cell<RecordRef>,
-    len: Cell<u8>,
+    pub len: Cell<u8>,
     frames: [Cell<u64>; KEPT_FRAMES],
 }
 
 impl Gap {
+    pub const NOT_KNOWN: u8 = u8::MAX;
+
     #[inline]
     pub fn forget(&self) {
-        self.len.set(NOT_KNOWN);
+        self.len.set(Self::NOT_KNOWN);
     }
 
     #[inline]
@@ -68,7 +69,7 @@ pub(super) fn trace(moment: &Moment<'_>, frames: &mut [u64]) -> Option<usize> {
         *place = record.caller_address.get() as u64;
         count += 1;
         let gap = &record.gap;
-        if gap.len.get() == NOT_KNOWN {
+        if gap.len.get() == Gap::NOT_KNOWN {
             learn_gap(&thread.unwinder, record, KEPT_FRAMES);
         }
         (count, next) = match gap.kept() {
@@ -100,7 +101,7 @@ fn learn_gap(unwinder: &Unwinder, record: &'static Record, ahead: usize) {
         }
     }
     let (len, Some(next)) = (usize::from(gap.len.get()), gap.next.get()) else { return };
-    if next.gap.len.get() == NOT_KNOWN && ahead > 1 {
+    if next.gap.len.get() == Gap::NOT_KNOWN && ahead > 1 {
         learn_gap(unwinder, next, ahead - 1);
     }
     if let Some(kept) = next.gap.kept().filter(|kept| len + kept.len() < KEPT_FRAMES) {

@@ -152,7 +152,7 @@ fn a_call_from_a_handler_is_missed_and_counted() {
 #[test]
 fn a_call_from_before_a_link_does_not_run_its_exit_hook() {
     let (set, log) = (Set::new(), Log::new());
-    let (outer, call_back) = crate::registers::caller();
+    let (_own, outer, call_back) = crate::registers::caller();
     let targets = [bpfv_trampoline::Target::new(outer, 0), set.targets(&[Shape::Padded]).remove(0)];
     let link = |name: &'static str| {
         Link::multi(Kind::Exit, log.handler(0, move |_| name), &targets, Options::default())

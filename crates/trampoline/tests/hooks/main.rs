@@ -5,5 +5,6 @@ mod functions;
 mod library;
 mod links;
 mod registers;
+mod routines;
 mod stacks;
 mod threads;

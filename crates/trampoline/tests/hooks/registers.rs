@@ -1,11 +1,12 @@
 //! Nothing that a handler does is visible in the traced function's or its caller's registers.
 
 use std::arch::{asm, global_asm};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bpfv_trampoline::{Call, Function, Kind, Link, Options, Target};
 
 use crate::functions::image;
+use crate::routines;
 
 #[cfg(target_arch = "x86_64")]
 global_asm!(
@@ -34,14 +35,16 @@ fn function(address: usize) -> Function {
     unsafe { image(std::iter::once(address..address + 8)).function(address) }.unwrap()
 }
 
-/// A function that calls a closure, and a way to call it.
-pub fn caller() -> (Function, fn(Closure<'_>)) {
+/// The sole use of a function that calls a closure, that function, and a way to call it.
+pub fn caller() -> (MutexGuard<'static, ()>, Function, fn(Closure<'_>)) {
+    static USE: Mutex<()> = Mutex::new(());
     extern "C" fn run(closure: *mut Closure<'_>) {
         // SAFETY: the pointer is the one passed below.
         unsafe { (*closure)() }
     }
     // SAFETY: the function only calls its second argument with its first.
-    (function(test_caller as *const () as usize), |mut closure| unsafe { test_caller(&raw mut closure, run) })
+    let call = |mut closure: Closure<'_>| unsafe { test_caller(&raw mut closure, run) };
+    (USE.lock().unwrap_or_else(PoisonError::into_inner), function(test_caller as *const () as usize), call)
 }
 
 /// Loads the scratch and vector registers from `words`, calls the empty function, and stores them back.
@@ -114,9 +117,12 @@ fn every_register_and_errno_survive_every_kind_of_hook() {
         |n| if n % 8 < 2 || n >= 256 { n as u64 + 1 } else { 0 },
         |n| u64::from(n == 8 * 15 + 3),
     ];
-    for kind in [Kind::Entry, Kind::ModifyReturn, Kind::Span, Kind::Exit] {
-        // The handler's own call is missed, which another test counts.
-        let handler = Arc::new(|call: &Call<'_>| (bpfv_trampoline::Untraced::begin(), spoil(call)).1);
+    // The handler's own call is missed, which another test counts.
+    let handler = Arc::new(|call: &Call<'_>| (bpfv_trampoline::Untraced::begin(), spoil(call)).1);
+    let handlers =
+        [Kind::Entry, Kind::ModifyReturn, Kind::Span, Kind::Exit].map(|kind| (kind, handler.clone() as _));
+    let routines = [Kind::Entry, Kind::Exit].map(|kind| (kind, routines::spoiling()));
+    for (kind, handler) in handlers.into_iter().chain(routines) {
         let _link = Link::multi(kind, handler, std::slice::from_ref(&target), Options::default()).unwrap();
         for pattern in patterns {
             let mut words = std::array::from_fn(pattern);

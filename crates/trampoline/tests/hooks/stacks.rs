@@ -2,18 +2,19 @@
 
 use std::sync::{Arc, LazyLock, Mutex};
 
-use bpfv_trampoline::{Call, Kind, Link, Location, Options, Source, is_trampoline, watch_jumps};
+use bpfv_trampoline::{Call, Handler, Kind, Link, Location, Options, Source, is_trampoline, watch_jumps};
 
 use crate::functions::Log;
 use crate::library::Library;
+use crate::routines::spoiling;
 
 const CROSS: &str = if cfg!(target_arch = "aarch64") { "aarch64-linux-gnu-" } else { "" };
 
 /// The callers of `check`: by glibc, and by each source that answered.
 type Traces = (Vec<u64>, [Option<Vec<u64>>; 3]);
 
-/// Runs a scene with `probe` hooked in this way, and exit hooks on the `traced_*` functions.
-fn traces(library: &Library, kind: Kind, scene: &str, argument: u64) -> Vec<Traces> {
+/// Runs a scene with `probe` hooked in this way, and `exit` on the `traced_*` functions.
+fn traces(library: &Library, kind: Kind, exit: Arc<dyn Handler>, scene: &str, argument: u64) -> Vec<Traces> {
     watch_jumps().unwrap();
     let log = Log::new();
     let handler = log.handler(0, |call| {
@@ -31,9 +32,7 @@ fn traces(library: &Library, kind: Kind, scene: &str, argument: u64) -> Vec<Trac
         (theirs[1..].iter().copied().filter(|&frame| !is_trampoline(frame as usize)).collect(), ours)
     });
     let _probe = Link::multi(kind, handler, &library.targets("probe"), Options::default()).unwrap();
-    let _exits =
-        Link::multi(Kind::Exit, Arc::new(|_: &Call<'_>| 0), &library.targets("traced_"), Options::default())
-            .unwrap();
+    let _exits = Link::multi(Kind::Exit, exit, &library.targets("traced_"), Options::default()).unwrap();
     library.call(scene, argument);
     log.take()
 }
@@ -49,8 +48,12 @@ fn agree(scene: &str, checks: usize) {
         .into()
     });
     let Some(library) = &*LIBRARY.lock().unwrap_or_else(std::sync::PoisonError::into_inner) else { return };
-    for kind in [Kind::Entry, Kind::Exit] {
-        let traces = traces(library, kind, scene, 0);
+    // Rust makes the records for one, and the trampoline's shortcut for the other.
+    let exits = || [Arc::new(|_: &Call<'_>| 0), spoiling()];
+    for (kind, exit) in
+        [Kind::Entry, Kind::Exit].into_iter().flat_map(|kind| exits().map(|exit| (kind, exit)))
+    {
+        let traces = traces(library, kind, exit, scene, 0);
         assert_eq!(traces.len(), checks);
         for (index, (glibc, ours)) in traces.into_iter().enumerate() {
             assert_eq!(ours, [None, Some(glibc.clone()), Some(glibc)], "check {index} on {kind:?}");
@@ -101,13 +104,14 @@ fn the_compilers_shadow_call_stack_is_right_or_silent() {
         return;
     };
     for kind in [Kind::Entry, Kind::Exit] {
-        let [(glibc, [compiler, shadow, unwinder])] = &traces(&library, kind, "scene", 20)[..] else {
+        let [(glibc, [compiler, shadow, unwinder])] = &traces(&library, kind, spoiling(), "scene", 20)[..]
+        else {
             panic!("one check")
         };
         // 41 functions, and then `scene`.
         assert_eq!(compiler.as_deref(), Some(&glibc[..42]));
         assert_eq!([shadow.as_ref(), unwinder.as_ref()], [Some(glibc); 2]);
-        let [(glibc, [compiler, _, unwinder])] = &traces(&library, kind, "scene", 0)[..] else {
+        let [(glibc, [compiler, _, unwinder])] = &traces(&library, kind, spoiling(), "scene", 0)[..] else {
             panic!("one check")
         };
         assert_eq!((compiler, unwinder.as_ref()), (&None, Some(glibc)));

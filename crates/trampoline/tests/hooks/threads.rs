@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use bpfv_trampoline::{Call, Handler, Kind, Link, Location, Lookup, Options};
 
 use crate::functions::{Set, Shape};
+use crate::routines;
 
 /// Checks each call that it sees, and that it is not running when it is dropped.
 struct Checker {
@@ -53,16 +54,17 @@ fn links_come_and_go_under_running_threads() {
         while !threads.iter().all(|thread| thread.is_finished()) {
             let round = rounds.fetch_add(1, Relaxed) as usize;
             let options = Options { lookup: [Lookup::Auto, Lookup::Hash][round % 2], ..Options::default() };
+            // Functions go to and fro between the shortcut and Rust as these come and go.
+            let handler = |kind, turn: usize| match kind {
+                _ if (round / turn).is_multiple_of(2) => checker() as _,
+                Kind::Exit => routines::checking(),
+                _ => routines::spoiling(),
+            };
+            let kind = [Kind::Entry, Kind::Exit, Kind::ModifyReturn][round % 3];
             let mut links = [
-                Link::multi(
-                    [Kind::Entry, Kind::Exit, Kind::ModifyReturn][round % 3],
-                    checker(),
-                    &targets,
-                    options,
-                )
-                .unwrap(),
-                Link::dedicated(Kind::Exit, checker(), targets[round % 5].clone()).unwrap(),
-                Link::multi(Kind::Entry, checker(), &targets, options).unwrap(),
+                Link::multi(kind, handler(kind, 2), &targets, options).unwrap(),
+                Link::dedicated(Kind::Exit, handler(Kind::Exit, 3), targets[round % 5].clone()).unwrap(),
+                Link::multi(Kind::Entry, handler(Kind::Entry, 5), &targets, options).unwrap(),
             ];
             links.rotate_left(round / 3 % 3);
         }

@@ -6,10 +6,13 @@ mod moving;
 use std::arch::{asm, global_asm};
 use std::mem::offset_of;
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 
 pub use encode::*;
 pub use moving::{branch_targets, movable_length, move_instructions};
 
+use crate::image::INDEX_LEN;
+use crate::metadata::{SEGMENT_LEN, SEGMENTS, by_hash};
 use crate::record::Record;
 use crate::site::Site;
 use crate::thread::Local;
@@ -25,14 +28,19 @@ pub const KERNEL_REGISTERS: usize = 34;
 pub const DWARF_REGISTERS: [u16; 4] = [31, 29, 19, 30];
 /// Whether a call leaves its return address in a register.
 pub const HAS_LINK_REGISTER: bool = true;
+/// Whether the trampoline follows a site's shortcut.
+pub const HAS_SHORTCUTS: bool = false;
+/// How many words apart the trampoline saves the vector registers.
+pub const VECTOR_WORDS: usize = 2;
 
 global_asm!(
+    include_str!("../common.s"),
     include_str!("trampoline.s"),
     missed = sym thread::MISSED,
     personality = sym shadow::personality,
-    enter_padding = sym dispatch::enter_padding,
-    enter_hash = sym dispatch::enter_hash,
-    enter_dedicated = sym dispatch::enter_dedicated,
+    by_padding = sym by_padding,
+    by_hash = sym by_hash,
+    enter = sym dispatch::enter::<true>,
     leave = sym dispatch::leave,
     sys_sigaltstack = const libc::SYS_sigaltstack,
     site_body = const offset_of!(Site, body),
@@ -41,6 +49,20 @@ global_asm!(
     return_address = const offset_of!(Record, return_address),
     saved_keep = const offset_of!(Record, saved_keep),
 );
+
+/// The site of the function whose switch ends at `body`.
+///
+/// # Safety
+/// Its index is stored before that switch.
+unsafe extern "C" fn by_padding(body: usize) -> &'static Site {
+    let before = (body - SWITCH_LEN - INDEX_LEN) as *const u32;
+    // SAFETY: the index precedes the switch, or the landing pad that does; no index looks like a landing pad.
+    unsafe {
+        let index =
+            if *before == u32::from_le_bytes(LANDING_PAD) { *before.sub(1) } else { *before } as usize;
+        &*SEGMENTS[index / SEGMENT_LEN].load(Ordering::Acquire).add(index % SEGMENT_LEN)
+    }
+}
 
 /// Tells the trampoline which registers to save. Here they are always the same.
 pub fn detect_features() {}
@@ -94,18 +116,6 @@ impl Frame {
     /// The top of the compiler's shadow call stack, if the caller keeps one.
     pub fn shadow_call_stack(&self) -> Option<usize> {
         Some(self.x18)
-    }
-}
-
-/// The vector registers, as the trampoline saved them.
-#[repr(C)]
-pub struct Vectors([[u64; 2]; 32]);
-
-impl Vectors {
-    /// The low 64 bits of one register.
-    #[inline]
-    pub fn low(&self, register: usize) -> u64 {
-        self.0[register][0]
     }
 }
 

@@ -1,20 +1,7 @@
-// The trampolines for aarch64. `Frame` and `Vectors` in mod.rs mirror what is saved here.
+// The trampolines for aarch64. `Frame` in mod.rs and `Vectors` mirror what is saved here.
 //
 // Each is entered from a thunk with a key in x17. Any call may lose x16 and x17 to a linker's veneer,
 // so those two are ours; every other register is preserved.
-
-.section .tbss.bpfv_local,"awT",@nobits
-.globl bpfv_local
-.hidden bpfv_local
-.p2align 4
-bpfv_local:
-    .zero 16
-
-.macro label name
-.globl \name
-.hidden \name
-\name:
-.endm
 
 // The frame is 512 bytes of vectors, then x0 to x30, then the key.
 // The registers are at x17, because a pair's offset cannot reach them from sp.
@@ -101,8 +88,8 @@ bpfv_local:
     .cfi_restore x30
 .endm
 
-// The dispatcher answers 0 to run the body, 1 to skip it, or a record.
-.macro jumped name, dispatcher, dedicated=0
+// Without a lookup, the key is the site. The dispatcher answers 0 to run the body, 1 to skip it, or a record.
+.macro jumped name, lookup
 .p2align 6
 label \name
     .cfi_startproc
@@ -116,10 +103,16 @@ label \name
     b 2f
 1:  mov x0, sp
     str x0, [x19]
-    dispatch \dispatcher
-    str xzr, [x19]
+    ldr x0, [sp, 760]
+.ifnb \lookup
+    bl \lookup
+    cbz x0, 4f
+.endif
+    mov x3, x0
+    dispatch {enter}
+4:  str xzr, [x19]
 2:  ldr x16, [sp, 760]
-.if \dedicated
+.ifb \lookup
     ldr x16, [x16, {site_body}]
 .endif
     cmp x0, 1
@@ -131,18 +124,13 @@ label \name
     .cfi_endproc
 .endm
 
-.section .data.rel.ro.bpfv_trampoline,"aw",@progbits
-.p2align 3
-.Lpersonality:
-    .quad {personality}
-
 .section .text.bpfv_trampoline,"ax",@progbits
 .p2align 6
 label bpfv_trampoline_start
 
-jumped bpfv_enter_padding, {enter_padding}
-jumped bpfv_enter_hash, {enter_hash}
-jumped bpfv_enter_dedicated, {enter_dedicated}, 1
+jumped bpfv_enter_padding, {by_padding}
+jumped bpfv_enter_hash, {by_hash}
+jumped bpfv_enter_dedicated
 
 // Answers whether the frame in x0, which holds the guard, is still live. It is not when a signal
 // handler has jumped out of the tracer: then a call arrives from above it, on the same stack.

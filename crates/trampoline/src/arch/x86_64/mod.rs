@@ -1,19 +1,16 @@
 //! x86_64: the trampoline's frame, and the few instructions that Rust cannot spell.
 
+mod assembly;
 mod encode;
 mod moving;
 
-use std::arch::{asm, global_asm, is_x86_feature_detected};
-use std::mem::offset_of;
+use std::arch::{asm, is_x86_feature_detected};
 use std::sync::atomic::{AtomicU8, Ordering};
 
 pub use encode::*;
 pub use moving::{branch_targets, movable_length, move_instructions};
 
-use crate::record::Record;
-use crate::site::Site;
 use crate::thread::Local;
-use crate::{dispatch, shadow, thread};
 
 /// How many general registers carry arguments.
 pub const GENERAL_ARGUMENTS: usize = 6;
@@ -25,30 +22,14 @@ pub const KERNEL_REGISTERS: usize = 21;
 pub const DWARF_REGISTERS: [u16; 4] = [7, 6, 3, 16];
 /// Whether a call leaves its return address in a register.
 pub const HAS_LINK_REGISTER: bool = false;
+/// Whether the trampoline follows a site's shortcut.
+pub const HAS_SHORTCUTS: bool = true;
+/// How many words apart the trampoline saves the vector registers.
+pub const VECTOR_WORDS: usize = 4;
 
 const AVX: u8 = 1;
 /// Which vector registers there are: 0 for SSE, 1 for AVX, 2 for AVX-512.
 static VECTOR_LEVEL: AtomicU8 = AtomicU8::new(0);
-
-global_asm!(
-    include_str!("trampoline.s"),
-    vector_level = sym VECTOR_LEVEL,
-    missed = sym thread::MISSED,
-    personality = sym shadow::personality,
-    enter_padding_only = sym dispatch::enter_padding_only,
-    enter_hash_only = sym dispatch::enter_hash_only,
-    enter_padding = sym dispatch::enter_padding,
-    enter_hash = sym dispatch::enter_hash,
-    enter_dedicated = sym dispatch::enter_dedicated,
-    leave = sym dispatch::leave,
-    avx = const AVX,
-    sys_sigaltstack = const libc::SYS_sigaltstack,
-    site_body = const offset_of!(Site, body),
-    caller_address = const offset_of!(Record, caller_address),
-    caller_keep = const offset_of!(Record, caller_keep),
-    return_address = const offset_of!(Record, return_address),
-    saved_keep = const offset_of!(Record, saved_keep),
-);
 
 /// Tells the trampoline which registers to save. Must run before the first patch.
 pub fn detect_features() {
@@ -106,18 +87,6 @@ impl Frame {
     /// The top of the compiler's shadow call stack, which this processor does not have.
     pub fn shadow_call_stack(&self) -> Option<usize> {
         None
-    }
-}
-
-/// The vector registers, as the trampoline saved them.
-#[repr(C)]
-pub struct Vectors([[u64; 4]; 16]);
-
-impl Vectors {
-    /// The low 64 bits of one register.
-    #[inline]
-    pub fn low(&self, register: usize) -> u64 {
-        self.0[register][0]
     }
 }
 

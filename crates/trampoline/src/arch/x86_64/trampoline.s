@@ -1,21 +1,25 @@
-// The trampolines for x86_64. `Frame` in mod.rs mirrors what `save_general` pushes.
+// The trampolines for x86_64. `Frame` in mod.rs mirrors what `save_general` and `dispatch` store.
 //
 // Each is entered with a key on top of the traced function's return address. The unwind rules leave
 // the key out, so that the trampoline looks as if the traced function's caller had called it.
 
-.section .tbss.bpfv_local,"awT",@nobits
-.globl bpfv_local
-.hidden bpfv_local
-.p2align 4
-bpfv_local:
-    .zero 16
-
-.macro label name
-.globl \name
-.hidden \name
-\name:
+.macro each_scratch op
+    .set .Lslot, -112
+.irp reg, rdi, rsi, rdx, rcx, r8, r9, rax, r10, r11
+    \op \reg
+    .set .Lslot, .Lslot + 8
+.endr
 .endm
 
+.macro store_slot reg
+    mov [rbp + .Lslot], \reg
+.endm
+
+.macro load_slot reg
+    mov \reg, [rbp + .Lslot]
+.endm
+
+// Leaves the offset of this thread's variables in rbx.
 .macro save_general
     push rbp
     .cfi_def_cfa_offset 24
@@ -24,22 +28,14 @@ bpfv_local:
     .cfi_def_cfa_register rbp
     push rbx
     .cfi_offset rbx, -32
-.irp reg, r15, r14, r13, r12, r11, r10, rax, r9, r8, rcx, rdx, rsi, rdi
-    push \reg
-.endr
+    lea rsp, [rbp + .Lcontext]
+    each_scratch store_slot
+    mov rbx, [rip + bpfv_local@GOTTPOFF]
     .cfi_remember_state
 .endm
 
-.macro restore_scratch
-    .set .Lslot, -112
-.irp reg, rdi, rsi, rdx, rcx, r8, r9, rax, r10, r11
-    mov \reg, [rbp + .Lslot]
-    .set .Lslot, .Lslot + 8
-.endr
-.endm
-
 .macro restore_general
-    restore_scratch
+    each_scratch load_slot
     mov rbx, [rbp - 8]
     .cfi_restore rbx
     leave
@@ -47,156 +43,123 @@ bpfv_local:
     .cfi_restore rbp
 .endm
 
-// Vector register n is kept at rsi + 32 n, and [rbp - 120] says how to put them back. Upper halves that
-// were all zero are not loaded again: that would slow the program's SSE code on many processors.
-.macro save_vectors
-    sub rsp, 520
-    and rsp, -64
-    mov rsi, rsp
-    cmp byte ptr [rip + {vector_level}], {avx}
-    jne 71f
-.irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
-    vmovaps [rsp + 32 * \n], ymm\n
-.endr
-.irp n, 4,8,12
-    vorps ymm0, ymm0, ymm\n
-.endr
-.irp n, 5,9,13
-    vorps ymm1, ymm1, ymm\n
-.endr
-.irp n, 6,10,14
-    vorps ymm2, ymm2, ymm\n
-.endr
-.irp n, 7,11,15
-    vorps ymm3, ymm3, ymm\n
-.endr
-    vorps ymm0, ymm0, ymm1
-    vorps ymm2, ymm2, ymm3
-    vorps ymm0, ymm0, ymm2
-    vptest ymm0, [rip + .Lupper_half]
-    setnz byte ptr [rbp - 120]
-    vzeroupper
-79:
+// Each of these finds the site of the key, and leaves it in rcx. They read what metadata.rs writes.
+.macro by_padding missing
+    mov rax, [rbp + 8]
+    mov ecx, [rax - {index_distance}]
+    cmp ecx, {landing_pad}
+    jne 41f
+    mov ecx, [rax - {index_distance} - 4]
+41: mov eax, ecx
+    shr eax, {segment_bits}
+    and ecx, (1 << {segment_bits}) - 1
+    imul ecx, ecx, {site_size}
+    lea rdx, [rip + {segments}]
+    add rcx, [rdx + 8 * rax]
 .endm
 
-// [rbp - 120]: 0 AVX with zero upper halves, 1 AVX, 2 SSE, 3 AVX-512 with zero upper parts, 4 AVX-512.
-.macro restore_vectors
-    cmp byte ptr [rbp - 120], 1
-    jae 81f
-80:
-.irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
-    vmovaps xmm\n, [rsp + 32 * \n]
-.endr
-89:
+.macro by_hash missing
+    mov rsi, [rip + {hash}]
+    mov rdi, [rbp + 8]
+    movabs rax, {hash_factor}
+    imul rax, rdi
+    mov ecx, [rsi + {hash_shift}]
+    shr rax, cl
+    mov rdx, [rsi + {hash_slots}]
+    add rax, rax
+41: mov rcx, [rdx + 8 * rax]
+    cmp rcx, rdi
+    je 42f
+    test rcx, rcx
+    jz \missing
+    add rax, 2
+    mov rcx, [rsi + {hash_mask}]
+    add rcx, rcx
+    and rax, rcx
+    jmp 41b
+42: mov rcx, [rdx + 8 * rax + 8]
 .endm
 
-// The rarer ways of both, out of line: they follow a trampoline's last instruction.
-.macro other_vectors
-    .cfi_restore_state
-71:
-.irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
-    movaps [rsp + 32 * \n], xmm\n
-.endr
-    mov byte ptr [rbp - 120], 2
-    jb 79b
-    sub rsp, 2112
-.irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
-    vmovaps [rsp + 64 * \n], zmm\n
-.endr
-.irp n, 0,1,2,3,4,5,6,7
-    kmovq [rsp + 2048 + 8 * \n], k\n
-.endr
-.irp n, 1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
-    vporq zmm0, zmm0, zmm\n
-.endr
-    vptestmq k0, zmm0, zmm0
-    kmovw eax, k0
-    test al, 0xfc
-    setnz al
-    add al, 3
-    mov [rbp - 120], al
-    vzeroupper
-    jmp 79b
-81:
-    ja 82f
-.irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
-    vmovaps ymm\n, [rsp + 32 * \n]
-.endr
-    jmp 89b
-82:
-    cmp byte ptr [rbp - 120], 3
-    jae 83f
-.irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
-    movaps xmm\n, [rsp + 32 * \n]
-.endr
-    jmp 89b
-83:
-.irp n, 16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
-    vmovaps zmm\n, [rsp + 64 * \n]
-.endr
-.irp n, 0,1,2,3,4,5,6,7
-    kmovq k\n, [rsp + 2048 + 8 * \n]
-.endr
-    ja 84f
-    add rsp, 2112
-    jmp 80b
-84:
-.irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
-    vmovaps zmm\n, [rsp + 64 * \n]
-.endr
-    jmp 89b
+.macro by_key missing
+    mov rcx, [rbp + 8]
 .endm
 
-// Runs `dispatcher` unless this thread is inside the tracer already. Leaves its answer in rax.
-.macro guarded dispatcher
-    mov rbx, [rip + bpfv_local@GOTTPOFF]
+// Takes the guard, or goes to 62 if it is held.
+.macro take_guard
     cmp qword ptr fs:[rbx], 0
     jne 62f
-61:
-    mov fs:[rbx], rbp
+61: mov fs:[rbx], rbp
+.endm
+
+// Completes the frame, and calls Rust with the site that is in rcx. Leaves its answer in rax.
+.macro dispatch dispatcher
+    mov [rbp - 16], r15
+    mov [rbp - 24], r14
+    mov [rbp - 32], r13
+    mov [rbp - 40], r12
     save_vectors
     lea rdi, [rbp - 112]
     mov rdx, fs:[rbx + 8]
     call \dispatcher
     restore_vectors
-    mov qword ptr fs:[rbx], 0
-69:
 .endm
 
-.macro guarded_out_of_line
+// The rest of an entrance, each part of which ends at 69 with an answer in rax: 60 runs the hooks
+// without a shortcut, 62 finds the guard held, and 63 has no site.
+.macro other_ways dispatcher
+    .cfi_restore_state
+60: dispatch \dispatcher
+    mov qword ptr fs:[rbx], 0
+    jmp 69b
     other_vectors
-62:
-    call bpfv_is_nested
+62: call bpfv_is_nested
     jnc 61b
-    xor eax, eax
+    jmp 64f
+63: mov qword ptr fs:[rbx], 0
+64: xor eax, eax
     jmp 69b
 .endm
 
 // Reached by a call in the switch. The key is that call's return address, which is the body.
-.macro called name, dispatcher
+.macro called name, lookup
 .p2align 6
 label \name
     .cfi_startproc
     .cfi_def_cfa_offset 16
     endbr64
     save_general
-    guarded \dispatcher
-    restore_general
+    take_guard
+    \lookup 63f
+    find_shortcut 60f
+    run_entry_steps
+    end_shortcut
+69: restore_general
     ret
-    guarded_out_of_line
+    other_ways {enter_only}
     .cfi_endproc
 .endm
 
-// Reached from a thunk. The dispatcher answers 0 to run the body, 1 to skip it, or a record.
-.macro jumped name, dispatcher, dedicated=0
+// Reached from a thunk. The answer is 0 to run the body, 1 to skip it, or a record.
+.macro jumped name, lookup
 .p2align 6
 label \name
     .cfi_startproc
     .cfi_def_cfa_offset 16
     endbr64
     save_general
-    guarded \dispatcher
-.if \dedicated
+    take_guard
+    \lookup 63f
+    find_shortcut 60f
+    mov rax, [rsi + {shortcut_on_exit}]
+    test rax, rax
+    jz 1f
+    push_record 60f
+1:  mov [rbp + .Lrecord], rax
+    run_entry_steps
+    end_shortcut
+    mov rax, [rbp + .Lrecord]
+69:
+.ifc \lookup, by_key
     mov rcx, [rbp + 8]
     mov rcx, [rcx + {site_body}]
     mov [rbp + 8], rcx
@@ -209,29 +172,19 @@ label \name
     je 1f
     jmp [rsp - 8]
 1:  ret
-    guarded_out_of_line
+    other_ways {enter}
     .cfi_endproc
 .endm
-
-.section .rodata.bpfv_trampoline,"a",@progbits
-.p2align 5
-.Lupper_half:
-    .quad 0, 0, -1, -1
-
-.section .data.rel.ro.bpfv_trampoline,"aw",@progbits
-.p2align 3
-.Lpersonality:
-    .quad {personality}
 
 .section .text.bpfv_trampoline,"ax",@progbits
 .p2align 6
 label bpfv_trampoline_start
 
-called bpfv_call_padding, {enter_padding_only}
-called bpfv_call_hash, {enter_hash_only}
-jumped bpfv_enter_padding, {enter_padding}
-jumped bpfv_enter_hash, {enter_hash}
-jumped bpfv_enter_dedicated, {enter_dedicated}, 1
+called bpfv_call_padding, by_padding
+called bpfv_call_hash, by_hash
+jumped bpfv_enter_padding, by_padding
+jumped bpfv_enter_hash, by_hash
+jumped bpfv_enter_dedicated, by_key
 
 // Sets the carry flag if the frame that holds the guard is still live. It is not when a signal
 // handler has jumped out of the tracer: then a call arrives from above it, on the same stack.
@@ -265,7 +218,7 @@ bpfv_call_body:
     .cfi_offset rbp, -24
     .cfi_offset rbx, -32
     mov rbx, rax
-    restore_scratch
+    each_scratch load_slot
     leave
     .cfi_def_cfa rsp, 16
     .cfi_restore rbp
@@ -287,28 +240,39 @@ label bpfv_body_returned
     .cfi_startproc
     .cfi_def_cfa_offset 16
     save_general
-    mov rbx, [rip + bpfv_local@GOTTPOFF]
     cmp qword ptr fs:[rbx], -1
     je 1f
     mov fs:[rbx], rbp
-1:  save_vectors
-    lea rdi, [rbp - 112]
-    mov rdx, fs:[rbx + 8]
-    call {leave}
-    restore_vectors
-    cmp qword ptr fs:[rbx], -1
-    je 2f
-    mov qword ptr fs:[rbx], 0
+    mov rax, [rbp + 8]
+    mov rcx, [rax + {record_site}]
+    find_shortcut 1f
+    expect_top 1f
+    run_exit_steps
+    pop_record
+    end_shortcut
 2:  restore_general
     lea rsp, [rsp + 8]
     .cfi_def_cfa_offset 8
     ret
+    .cfi_restore_state
+1:  dispatch {leave}
+    cmp qword ptr fs:[rbx], -1
+    je 2b
+    mov qword ptr fs:[rbx], 0
+    jmp 2b
     other_vectors
     .cfi_endproc
 
 label bpfv_trampoline_end
 
-.irp name, label, save_general, restore_scratch, restore_general, save_vectors, restore_vectors, other_vectors, guarded, guarded_out_of_line, called, jumped
+.macro forget names:vararg
+.irp name, \names
 .purgem \name
 .endr
+.endm
+forget label, save_vectors, restore_vectors, other_vectors
+forget find_shortcut, end_shortcut, run_step, next_step, run_entry_steps, run_exit_steps, push_record, expect_top, pop_record
+forget each_scratch, store_slot, load_slot, save_general, restore_general, by_padding, by_hash, by_key
+forget take_guard, dispatch, other_ways, called, jumped
+.purgem forget
 .text
