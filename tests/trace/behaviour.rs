@@ -27,11 +27,13 @@ fn check_with(options: &[&str], command: &[&str], expected: &[(&str, u64)]) -> R
     for (function, count) in expected {
         assert_eq!(calls.get(function), Some(count), "{function} in {command:?}: {}", traced.stderr);
     }
-    check_plain_programs(options, command, &before, expected);
+    if cfg!(target_arch = "x86_64") {
+        check_plain_programs(options, command, &before, expected);
+    }
     traced
 }
 
-/// The same with programs that take the trampoline's shortcut: on every function, and on the counted ones.
+/// The same with programs that take the x86_64 trampoline's shortcut: on every function, and on the counted ones.
 #[track_caller]
 fn check_plain_programs(options: &[&str], command: &[&str], before: &Ran, expected: &[(&str, u64)]) {
     let object = source("objects/plain.bpf.o");

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#define ROUNDS 40
+#define ROUNDS 200
 #define CALLS 10000
 
 __attribute__((noipa)) long leaf(long x) { return x + 1; }

@@ -8,6 +8,8 @@ use bpfv_trace::{Metadata, Process, Profiler, Programs, Selection};
 
 /// How many functions, called `hot_*`, are spread over a library to be called in turn.
 pub const HOT: usize = 100;
+/// How many batches of calls a round has. Its time is that of the fastest.
+const BATCHES: usize = 5;
 
 type Function = extern "C" fn(u64) -> u64;
 
@@ -53,12 +55,16 @@ pub fn serve(library: &str, row: &str) {
     unsafe { libc::malloc_trim(0) };
     println!("{took} {}", resident_bytes() - before);
 
-    let rounds = if how == "uprobe" { 10 } else { 500 };
-    for _ in std::io::stdin().lines() {
+    // A batch is as long as uftrace's, and shorter than a time slice, so that a busy machine leaves some whole.
+    let laps = if how == "uprobe" { 10 } else { 100 };
+    let batch = |_| {
         let began = Instant::now();
-        let calls = (0..rounds)
-            .fold(0, |sum, _| black_box(&functions).iter().fold(sum, |sum, function| function(sum)));
-        println!("{}", began.elapsed().as_secs_f64() * 1e9 / calls as f64);
+        let calls =
+            (0..laps).fold(0, |sum, _| black_box(&functions).iter().fold(sum, |sum, function| function(sum)));
+        began.elapsed().as_secs_f64() * 1e9 / calls as f64
+    };
+    for _ in std::io::stdin().lines() {
+        println!("{}", (0..BATCHES).map(batch).fold(f64::MAX, f64::min));
     }
 }
 
