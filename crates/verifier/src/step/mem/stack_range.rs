@@ -5,7 +5,7 @@ use bpfv_isa::Reg;
 use super::Access;
 use crate::fault::{MemoryFault, Rejection, Result, StackUse};
 use crate::machine::Machine;
-use crate::state::{Byte, ByteSet, FrameIdx, Slot, SlotIdx, Target, ValueId};
+use crate::state::{Byte, ByteSet, FrameIdx, Slot, SlotIdx, ValueId};
 use crate::target::limits::{POINTER_OFFSET, STACK_BYTES};
 
 /// How a helper uses a buffer on the stack.
@@ -215,12 +215,7 @@ impl Machine<'_> {
             let stays_zero = writes_zero && bytes.matching(Byte::Zero).contains(byte);
             kept_a_zero |= stays_zero;
             let bytes = bytes.with(byte, if stays_zero { Byte::Zero } else { Byte::Misc });
-            // Where writes do not destroy a dynptr, what is left of one keeps its id.
-            let value = if matches!(self.values[value].target, Target::Dynptr { .. }) {
-                value
-            } else {
-                ValueId::NOT_INIT
-            };
+            let value = self.remains_of(value);
             self.state.frame_mut(span.frame).set_slot(index, Slot { bytes, value });
         }
         source.filter(|_| kept_a_zero).map_or(Ok(()), |source| self.mark_precise(source))

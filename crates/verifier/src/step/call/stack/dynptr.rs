@@ -133,13 +133,23 @@ impl Machine<'_> {
     pub(in crate::step::call) fn make_dynptr(&mut self, reg: Reg, kind: DynptrKind, reference: Id) -> Result {
         self.make_room(reg, SLOTS)?;
         let slots = self.dynptr_slots(reg).map_err(|why| following(why, CallFault::NoRoomForDynptr))?;
-        let mut dynptr = self.fresh_dynptr(kind);
+        let mut dynptr = Dynptr { reference: self.id_left_in(slots), ..self.fresh_dynptr(kind) };
         if kind == DynptrKind::Ringbuf {
             dynptr.reference = if reference.is_some() { reference } else { self.acquire_reference() };
         }
         self.fill_slots(slots, Byte::Dynptr, dynptr.to_value(true), dynptr.to_value(false));
         self.note_written(slots);
         Ok(())
+    }
+
+    /// Quirk: where a dynptr's reference is kept as its id, one that holds nothing inherits the id of
+    /// whatever was in its place, and hands it to its slices.
+    fn id_left_in(&self, slots: Slots) -> Id {
+        match &self.values[self.slot(slots.frame, slots.first).value] {
+            _ if self.calls.rules.tracks_dynptrs => Id::NONE,
+            earlier if earlier.kind() == Kind::Dynptr => earlier.ref_id,
+            earlier => earlier.id,
+        }
     }
 
     /// Checks that the dynptr in an argument holds something to release.
@@ -163,7 +173,7 @@ impl Machine<'_> {
         if self.calls.rules.tracks_dynptrs {
             return self.value_in(slots).is_some_and(|value| value.ref_id.is_some());
         }
-        self.slot(slots.frame, slots.first).value.has_id()
+        self.id_left_in(slots).is_some()
     }
 
     /// Gives up the record that a dynptr holds, and with it the dynptr, its clones and its slices.
@@ -174,7 +184,7 @@ impl Machine<'_> {
             let slots = Slots { frame, first, count: SLOTS };
             let dynptr = self.value_in(slots).and_then(Dynptr::starting_in);
             if self.slot(frame, first).bytes.get(0) == Byte::Dynptr
-                && dynptr.is_some_and(|dynptr| dynptr.reference == reference)
+                && dynptr.is_some_and(|it| it.kind == DynptrKind::Ringbuf && it.reference == reference)
             {
                 self.empty_slots(slots);
                 if self.calls.rules.tracks_dynptrs {
