@@ -1,4 +1,4 @@
-//! The library's one error type.
+//! Why an object could not be verified, run or attached.
 
 use std::fmt;
 
@@ -14,20 +14,26 @@ pub struct Error(Cause);
 
 #[derive(Clone)]
 enum Cause {
+    /// Text that is safe to print.
     Input(String),
     Programs(Report),
 }
 
 impl Error {
     pub(crate) fn input(cause: impl fmt::Display) -> Error {
-        Error(Cause::Input(cause.to_string()))
+        Error(Cause::Input(printable(&cause.to_string()).into_owned()))
+    }
+
+    #[cfg(all(feature = "engines", has_tracer))]
+    pub(crate) fn lines(text: &str) -> Error {
+        Error(Cause::Input(bpfv_driver::text::printable_lines(text)))
     }
 
     pub(crate) fn programs(report: Report) -> Error {
         Error(Cause::Programs(report))
     }
 
-    /// The outcome for each program, if the object could be read.
+    /// The outcome for each program, if verifying or running failed because one was not accepted.
     pub fn report(&self) -> Option<&Report> {
         match &self.0 {
             Cause::Input(_) => None,
@@ -39,7 +45,7 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Cause::Input(cause) => f.write_str(&printable(cause)),
+            Cause::Input(cause) => f.write_str(cause),
             Cause::Programs(report) => {
                 let explanations: Vec<_> =
                     report.outcomes().iter().filter_map(|it| it.explanation()).collect();

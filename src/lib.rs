@@ -22,7 +22,8 @@
 //! Cargo does not optimise tests and build scripts, which makes verification many times slower.
 //! `docs/library.md` has the lines for `Cargo.toml` that change that.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
+#![warn(clippy::exhaustive_enums, clippy::exhaustive_structs, missing_debug_implementations)]
 
 #[cfg(all(feature = "aya", target_os = "linux"))]
 pub mod aya;

@@ -1,6 +1,7 @@
 //! Choosing how an object is loaded, and verifying it.
 
 use std::fmt::Display;
+use std::num::NonZeroU16;
 use std::sync::Arc;
 
 use bpfv_driver::{Prepared, Verification};
@@ -36,6 +37,7 @@ pub enum Loader {
 #[must_use]
 pub struct Verifier {
     kernels: Vec<Kernel>,
+    cpus: Option<NonZeroU16>,
     programs: Vec<String>,
     globals: Vec<String>,
     max_entries: Vec<(String, u32)>,
@@ -61,7 +63,13 @@ impl Verifier {
         self
     }
 
-    /// Verifies only this program, and any other that is named so.
+    /// Gives every kernel this many CPUs, at least one. That bounds `bpf_get_smp_processor_id()`, and is the
+    /// number of copies in a per-CPU map. The built-in kernels otherwise have one.
+    pub fn cpus(self, cpus: u16) -> Verifier {
+        Verifier { cpus: Some(NonZeroU16::new(cpus).unwrap_or(NonZeroU16::MIN)), ..self }
+    }
+
+    /// Verifies only this program. Call it again to add others.
     pub fn program(mut self, name: &str) -> Verifier {
         self.programs.push(name.to_owned());
         self
@@ -128,7 +136,9 @@ impl Verifier {
 
     /// There is at least one.
     pub(crate) fn chosen_kernels(&self) -> Vec<Kernel> {
-        if self.kernels.is_empty() { vec![Linux::V6_12.into()] } else { self.kernels.clone() }
+        let kernels = if self.kernels.is_empty() { vec![Linux::V6_12.into()] } else { self.kernels.clone() };
+        let Some(cpus) = self.cpus else { return kernels };
+        kernels.into_iter().map(|kernel| Kernel(kernel.0.with_cpus(cpus))).collect()
     }
 
     pub(crate) fn parse(&self, object: &[u8]) -> Result<Arc<Object>, Error> {

@@ -49,7 +49,6 @@ type Mock = Arc<dyn Fn(&mut Call<'_>) -> i64 + Send + Sync>;
 pub struct Runner {
     verifier: Verifier,
     engine: Engine,
-    cpus: Option<std::num::NonZeroU16>,
     coverage: bool,
     mocks: Vec<(String, Mock)>,
 }
@@ -70,11 +69,6 @@ impl Runner {
         Runner { engine, ..self }
     }
 
-    /// Gives per-CPU maps this many copies, at least one, for [`Input::cpu`](crate::Input::cpu) to choose among.
-    pub fn cpus(self, cpus: u16) -> Runner {
-        Runner { cpus: cpus.try_into().ok(), ..self }
-    }
-
     /// Counts how often each line runs.
     pub fn coverage(self) -> Runner {
         Runner { coverage: true, ..self }
@@ -92,10 +86,7 @@ impl Runner {
     /// If the object cannot be read, a map cannot be created, or a mock's name is unknown.
     pub fn load(&self, object: impl AsRef<[u8]>) -> Result<Loaded, Error> {
         let object = self.verifier.parse(object.as_ref())?;
-        let mut kernel = self.verifier.chosen_kernels().pop().expect("there is at least one kernel");
-        if let Some(cpus) = self.cpus {
-            kernel.0 = kernel.0.with_cpus(cpus);
-        }
+        let kernel = self.verifier.chosen_kernels().pop().expect("there is at least one kernel");
         let (prepared, rules) = (self.verifier.prepare(&object, &kernel)?, kernel.0.rules());
         let mut builder = Runtime::builder(prepared.linker().maps().clone()).types(object.btf().cloned());
         for (name, mock) in self.mocks.clone() {

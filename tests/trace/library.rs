@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use bpfv::trace::{Error, Process, Profiler, Programs, Selection, Symbols};
+use bpfv::trace::{Process, Profiler, Programs, Selection, Symbols};
 
 #[inline(never)]
 fn counted_inner(n: u64) -> u64 {
@@ -43,7 +43,7 @@ fn a_program_counts_calls_until_it_is_dropped() {
 fn safe_code_cannot_change_a_result() {
     let programs = Programs::new(include_bytes!("objects/typed.bpf.o")).unwrap();
     let attached = programs.attach(&Process::current().unwrap(), "refuse", &Selection::new(["*::profiled"]));
-    assert!(matches!(attached, Err(Error::Selection(why)) if why.contains("modifying_results")));
+    assert!(attached.unwrap_err().to_string().contains("modifying_results"));
 }
 
 #[test]

@@ -30,11 +30,6 @@ impl KernelConfig {
         })
     }
 
-    /// Whether an option is built in or a module.
-    pub fn is_enabled(&self, name: &str) -> bool {
-        matches!(self.get(name), Some("y" | "m" | "Y" | "M"))
-    }
-
     /// The version in the comment that heads a generated configuration.
     pub fn version(&self) -> Option<KernelVersion> {
         let mut words =

@@ -21,6 +21,7 @@ pub struct Frame {
 
 impl Frame {
     /// A frame that has only a name.
+    #[doc(hidden)]
     pub fn named(function: String) -> Self {
         Self { function, file: None, line: None }
     }

@@ -112,11 +112,6 @@ impl Rejection {
         self.0.insn
     }
 
-    /// Whether the program uses something that is not modelled. The kernel might accept it.
-    pub fn is_unsupported(&self) -> bool {
-        matches!(self.cause(), Fault::Unsupported(_))
-    }
-
     /// Whether this is the verifier's verdict, and not a failure to get as far as one.
     pub fn is_verdict(&self) -> bool {
         !matches!(self.cause(), Fault::Unsupported(_) | Fault::Unloadable(_))
