@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use bpfv_abi::{AttachTarget, MAX_NAME_LEN, MapDef, MapIdx, Program};
+use bpfv_abi::{AttachTarget, MAX_NAME_LEN, MapDef, MapIdx, MapType, Program};
 use bpfv_btf::{Btf, TypeId};
 use bpfv_isa::{Imm64, Insn, Op, decode_all};
 
@@ -14,6 +14,9 @@ const LOG_STATS: u32 = 4;
 
 /// How many descriptors may be open before they are all closed. A process may have 1,024.
 const MAX_OPEN: usize = 500;
+
+/// An arena has no size until it has an address. Loaders give it one by mapping it, which a guest does not do.
+const ARENA_ADDRESS: u64 = 1 << 44;
 
 #[derive(Default)]
 pub struct Batch {
@@ -62,7 +65,7 @@ impl Batch {
             .u32(0)
             .descriptor(btf.filter(|_| map.btf_value != TypeId::VOID))
             .words([map.btf_key.0, map.btf_value.0, 0])
-            .u64(map.extra);
+            .u64(if map.map_type == MapType::Arena && map.extra == 0 { ARENA_ADDRESS } else { map.extra });
         let contents = map.is_constant().then_some(&map.data);
         let mut handle = self.prepare(create, hash((owner, &map.name, contents)));
         if let Some(data) = contents {
