@@ -1,9 +1,11 @@
 //! How the lists that a search keeps adding to grow.
 
-/// Up to this size a list grows eightfold. The allocator moves larger ones without copying.
-const COPIED_BYTES: usize = 4 << 20;
+/// Enough for a small program, and cheap to move.
+const FIRST_BYTES: usize = 4 << 10;
+/// Enough for nearly all others. Room that is never touched costs nothing.
+const SECOND_BYTES: usize = 4 << 20;
 
-/// Makes room for one more item. Doubling copies as much as is ever written, and untouched room is free.
+/// Makes room for one more item. Doubling from the start would copy as much as is ever written.
 #[inline(always)]
 pub(crate) fn make_room<T>(list: &mut Vec<T>) {
     if list.len() == list.capacity() {
@@ -14,6 +16,6 @@ pub(crate) fn make_room<T>(list: &mut Vec<T>) {
 #[cold]
 #[inline(never)]
 fn grow<T>(list: &mut Vec<T>) {
-    let factor = if size_of_val(list.as_slice()) < COPIED_BYTES { 7 } else { 1 };
-    list.reserve_exact((list.len() * factor).max(16));
+    let bytes = if list.is_empty() { FIRST_BYTES } else { SECOND_BYTES };
+    list.reserve_exact((bytes / size_of::<T>()).max(list.len()));
 }

@@ -6,6 +6,7 @@ use bpfv_isa::InsnIdx;
 
 use super::Search;
 use super::loops::VisitId;
+use super::patience::Patience;
 use super::suspect::Suspect;
 use crate::growth;
 use crate::state::{CheckpointId, State};
@@ -22,8 +23,7 @@ pub(crate) struct Checkpoint {
     pub depth: u32,
     /// Its children that are not finished. Only at zero is it known to be safe.
     pub open_paths: u32,
-    pub hits: u32,
-    pub misses: u32,
+    pub(super) patience: Patience,
     /// A checkpoint further up that a path from here looped back to.
     pub loop_entry: Option<CheckpointId>,
     pub is_loop_entry: bool,
@@ -35,8 +35,6 @@ pub(crate) struct Checkpoint {
     /// Every scalar in it and in its ancestors is precise.
     pub is_all_precise: bool,
     pub(super) suspect: Suspect,
-    /// How many more misses its suspect's gist may decide alone.
-    pub(super) plain_misses: u32,
     /// The next older one in its bucket.
     pub next: Option<CheckpointId>,
     bucket: u32,
@@ -72,10 +70,11 @@ pub(super) struct Bucket {
     pub newest: Option<CheckpointId>,
     /// How many of its checkpoints are finished and not yet cleaned.
     pub to_clean: u32,
+    pub len: u32,
 }
 
 pub(crate) struct Checkpoints {
-    headers: Vec<Checkpoint>,
+    pub(super) headers: Vec<Checkpoint>,
     pub(super) buckets: Vec<Bucket>,
     states: Vec<State>,
     /// Places in `states` that no checkpoint needs any more.
@@ -135,35 +134,49 @@ impl Checkpoints {
     }
 
     /// Saves a state in its bucket, as an open checkpoint.
-    #[inline]
-    pub fn add(
+    #[inline(always)]
+    pub(super) fn add(
         &mut self,
         state: &State,
         at: InsnIdx,
         previous: Option<InsnIdx>,
         bucket: usize,
+        patience: Patience,
     ) -> CheckpointId {
-        let id = self.add_unlisted(state, at, previous);
-        let next = self.buckets[bucket].newest.replace(id);
-        (self[id].next, self[id].bucket) = (next, bucket as u32);
+        let (id, list) = (CheckpointId::new(self.headers.len()), &mut self.buckets[bucket]);
+        let next = list.newest.replace(id);
+        list.len += 1;
         self.counts.total += 1;
+        let header = Checkpoint { next, bucket: bucket as u32, patience, ..self.store(state, at, previous) };
+        growth::make_room(&mut self.headers);
+        self.headers.push(header);
         id
     }
 
     /// Saves a state that no path will be compared with.
-    #[inline]
     pub fn add_unlisted(&mut self, state: &State, at: InsnIdx, previous: Option<InsnIdx>) -> CheckpointId {
-        let place = self.spare.pop().unwrap_or_else(|| self.grow());
-        self.states[place as usize].copy_from(state);
+        let header = self.store(state, at, previous);
         growth::make_room(&mut self.headers);
-        self.headers.push(Checkpoint {
+        self.headers.push(header);
+        CheckpointId::new(self.headers.len() - 1)
+    }
+
+    #[inline(always)]
+    fn store(&mut self, state: &State, at: InsnIdx, previous: Option<InsnIdx>) -> Checkpoint {
+        let place = match self.spare.pop() {
+            Some(place) => {
+                self.states[place as usize].copy_from(state);
+                place
+            }
+            None => self.store_in_new_place(state),
+        };
+        Checkpoint {
             at,
             previous,
             parent: state.trail.parent,
             depth: self.depth_below(state.trail.parent),
             open_paths: 1,
-            hits: 0,
-            misses: 0,
+            patience: Patience::new(false),
             loop_entry: None,
             is_loop_entry: false,
             visit: None,
@@ -171,19 +184,25 @@ impl Checkpoints {
             is_evicted: false,
             is_all_precise: false,
             suspect: Suspect::None,
-            plain_misses: 0,
             next: None,
             bucket: 0,
             state: place,
-        });
-        CheckpointId::new(self.headers.len() - 1)
+        }
     }
 
     #[inline(never)]
-    fn grow(&mut self) -> u32 {
+    fn store_in_new_place(&mut self, state: &State) -> u32 {
         growth::make_room(&mut self.states);
-        self.states.resize_with(self.states.len() + 1, State::blank);
+        self.states.extend_from_slice(std::slice::from_ref(state));
         self.states.len() as u32 - 1
+    }
+
+    /// A checkpoint's header, to change, beside its state.
+    #[inline(always)]
+    pub fn split(&mut self, id: CheckpointId) -> (&mut Checkpoint, &State) {
+        let header = &mut self.headers[id.index()];
+        let state = &self.states[header.state as usize];
+        (header, state)
     }
 
     /// Lets another checkpoint have this one's state. Its header stays.
@@ -224,7 +243,8 @@ impl Search {
     #[inline]
     pub(super) fn close(&mut self, id: CheckpointId, rules: &PathRules) {
         let checkpoint = &mut self.checkpoints[id];
-        checkpoint.plain_misses = 0;
+        checkpoint.suspect = Suspect::None;
+        checkpoint.patience.finish();
         if checkpoint.is_evicted {
             self.release_evicted(id, rules);
         } else {
@@ -233,21 +253,24 @@ impl Search {
         }
     }
 
-    /// Takes a checkpoint that keeps missing out of its bucket, where it follows `newer`.
+    /// Takes a checkpoint that keeps missing out of its bucket.
     #[inline(never)]
-    pub(super) fn evict(&mut self, id: CheckpointId, newer: Option<CheckpointId>, rules: &PathRules) {
+    pub(super) fn evict(&mut self, id: CheckpointId, rules: &PathRules) {
         let checkpoints = &mut self.checkpoints;
         checkpoints[id].is_evicted = true;
         let &Checkpoint { next, bucket, open_paths, is_cleaned, is_loop_entry, .. } = &checkpoints[id];
-        match newer {
-            Some(newer) => checkpoints[newer].next = next,
-            None => checkpoints.buckets[bucket as usize].newest = next,
+        let list = &mut checkpoints.buckets[bucket as usize];
+        list.len -= 1;
+        list.to_clean -= u32::from(open_paths == 0 && !is_cleaned);
+        let mut link = &mut list.newest;
+        while let Some(newer) = link.filter(|&newer| newer != id) {
+            link = &mut checkpoints.headers[newer.index()].next;
         }
+        *link = next;
         if !rules.tracks_true_peak && is_cleaned && !is_loop_entry {
             checkpoints.counts.release(1, rules);
         }
         if open_paths == 0 {
-            checkpoints.buckets[bucket as usize].to_clean -= u32::from(!is_cleaned);
             self.release_evicted(id, rules);
         }
     }

@@ -5,7 +5,7 @@ use bpfv_isa::InsnIdx;
 use super::id_map::IdMap;
 use crate::program::Flow;
 use crate::state::{
-    Byte, Cell, CellSet, Frame, Id, Kind, Pool, Resource, Resources, Slot, SlotIdx, State, Target, Value,
+    Byte, Cell, CellSet, Frame, Kind, Pool, Resource, Resources, Slot, SlotIdx, State, Target, Value,
     ValueId, bit, regs_in, slots_in,
 };
 use crate::target::PathRules;
@@ -29,46 +29,93 @@ pub(crate) enum Mismatch {
     Elsewhere,
 }
 
-/// One comparison of a saved state with the current one.
-pub(super) struct Comparison<'a> {
-    pub values: &'a Pool,
-    pub ids: &'a mut IdMap,
-    pub last_id: Id,
-    pub rules: &'a PathRules,
+/// What a comparison of whole frames leaves out.
+#[derive(Clone, Copy)]
+pub(super) struct Scope<'a> {
+    pub at: InsnIdx,
     /// Static liveness of registers, where the kernel has it.
     pub flow: Option<&'a Flow>,
-    pub strictness: Strictness,
     /// Whether what is not live in the saved state has been erased from it.
     pub is_cleaned: bool,
 }
 
-impl Comparison<'_> {
-    #[inline]
-    pub fn check(&mut self, old: &State, current: &State, at: InsnIdx) -> Result<(), Mismatch> {
+/// One comparison of a saved state with the current one.
+pub(super) struct Comparison<'a> {
+    values: &'a Pool,
+    ids: &'a mut IdMap,
+    rules: &'a PathRules,
+    strictness: Strictness,
+}
+
+impl<'a> Comparison<'a> {
+    #[inline(always)]
+    pub fn new(values: &'a Pool, ids: &'a mut IdMap, rules: &'a PathRules, strictness: Strictness) -> Self {
+        Comparison { values, ids, rules, strictness }
+    }
+
+    /// Most live cells hold the same handle in both states. Such a cell only says that its ids stand
+    /// for themselves, so it needs a look only if another cell has said otherwise of some id.
+    #[inline(always)]
+    pub fn check_marked(&mut self, old: &State, current: &State) -> Result<(), Mismatch> {
         if !old.same_callsites(current) {
             return Err(Mismatch::Elsewhere);
         }
-        self.ids.reset(self.last_id);
-        self.check_frame(&old.top, &current.top, at).map_err(Mismatch::Top)?;
-        let callers_agree = old.frame_indices().zip(old.callers.iter().zip(&current.callers)).all(
-            |(index, (ours, theirs))| {
-                if !self.rules.maps_every_id {
-                    self.ids.reset(self.last_id);
-                }
-                ours.callback_depth <= theirs.callback_depth
-                    && self.check_frame(ours, theirs, old.position_of(index, at)).is_ok()
-            },
-        );
-        let agrees = callers_agree
+        self.ids.reset();
+        self.check_changed_cells(&old.top, &current.top).map_err(Mismatch::Top)?;
+        let agrees = (old.callers.is_empty() || self.callers_agree(old, current))
             && old.top.callback_depth <= current.top.callback_depth
-            && self.resources_agree(&old.resources, &current.resources);
+            && self.resources_agree(&old.resources, &current.resources)
+            && !(self.ids.renames() && self.rules.maps_every_id && self.is_kept_id_renamed(old, current));
         if agrees { Ok(()) } else { Err(Mismatch::Elsewhere) }
     }
 
+    #[inline(never)]
+    fn callers_agree(&mut self, old: &State, current: &State) -> bool {
+        old.callers.iter().zip(&current.callers).all(|(ours, theirs)| {
+            if !self.rules.maps_every_id {
+                self.ids.reset();
+            }
+            ours.callback_depth <= theirs.callback_depth && self.check_changed_cells(ours, theirs).is_ok()
+        })
+    }
+
+    #[inline(always)]
+    fn check_changed_cells(&mut self, old: &Frame, current: &Frame) -> Result<(), Cell> {
+        for reg in regs_in(old.read.regs) {
+            let (ours, theirs) = (old.reg(reg), current.reg(reg));
+            if ours != theirs && !self.covers(ours, theirs, old.precise.regs >> reg.index() & 1 != 0) {
+                return Err(Cell::Reg(reg));
+            }
+        }
+        for slot in slots_in(old.read.slots) {
+            if old.slot(slot) != current.slot(slot) && !self.covers_slot(old, current, slot) {
+                return Err(Cell::Slot(slot));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn is_kept_id_renamed(&mut self, old: &State, current: &State) -> bool {
+        let mut is_renamed_in = |old: &Frame, current: &Frame| {
+            regs_in(old.read.regs).any(|reg| {
+                let ours = old.reg(reg);
+                ours.has_id()
+                    && ours == current.reg(reg)
+                    && !self.covers(ours, ours, old.precise.regs & bit(reg) != 0)
+            }) || slots_in(old.read.slots).any(|slot| {
+                old.slot(slot).value.has_id()
+                    && old.slot(slot) == current.slot(slot)
+                    && !self.covers_slot(old, current, slot)
+            })
+        };
+        old.frames().zip(current.frames()).any(|(ours, theirs)| is_renamed_in(ours, theirs))
+    }
+
     /// Whether one cell alone shows that `old` does not cover `current`. It had failed a check before.
-    #[inline]
+    #[inline(always)]
     pub fn is_ruled_out_by(&mut self, cell: Cell, old: &Frame, current: &Frame) -> bool {
-        self.ids.reset(self.last_id);
+        self.ids.reset();
         !match cell {
             Cell::Reg(reg) => self.covers(old.reg(reg), current.reg(reg), old.precise.regs & bit(reg) != 0),
             Cell::Slot(slot) => self.covers_slot(old, current, slot),
@@ -76,32 +123,27 @@ impl Comparison<'_> {
     }
 
     #[inline(always)]
-    fn check_frame(&mut self, old: &Frame, current: &Frame, at: InsnIdx) -> Result<(), Cell> {
-        if self.strictness != Strictness::Marked {
-            return self.check_whole_frame(old, current, at);
+    pub fn check_whole(&mut self, old: &State, current: &State, scope: Scope<'_>) -> Result<(), Mismatch> {
+        if !old.same_callsites(current) {
+            return Err(Mismatch::Elsewhere);
         }
-        let mut regs = old.read.regs;
-        while regs != 0 {
-            let index = regs.trailing_zeros() as usize;
-            regs &= regs - 1;
-            let (ours, theirs) = (old.regs[index], current.regs[index]);
-            if ours != theirs.without_id_mark()
-                && !self.covers(ours, theirs, old.precise.regs >> index & 1 != 0)
-            {
-                return Err(Cell::Reg(bpfv_isa::Reg::ALL[index]));
-            }
-        }
-        match slots_in(old.read.slots).find(|&slot| !self.covers_slot(old, current, slot)) {
-            Some(slot) => Err(Cell::Slot(slot)),
-            None => Ok(()),
-        }
+        self.ids.reset();
+        self.check_whole_frame(&old.top, &current.top, scope).map_err(Mismatch::Top)?;
+        let mut callers = old.frame_indices().zip(old.callers.iter().zip(&current.callers));
+        let agrees = callers.all(|(index, (ours, theirs))| {
+            let scope = Scope { at: old.position_of(index, scope.at), ..scope };
+            ours.callback_depth <= theirs.callback_depth
+                && self.check_whole_frame(ours, theirs, scope).is_ok()
+        }) && old.top.callback_depth <= current.top.callback_depth
+            && self.resources_agree(&old.resources, &current.resources);
+        if agrees { Ok(()) } else { Err(Mismatch::Elsewhere) }
     }
 
     #[inline(never)]
-    fn check_whole_frame(&mut self, old: &Frame, current: &Frame, at: InsnIdx) -> Result<(), Cell> {
+    fn check_whole_frame(&mut self, old: &Frame, current: &Frame, scope: Scope<'_>) -> Result<(), Cell> {
         let kept =
-            if self.is_cleaned { old.read | CellSet::of_regs(bit(bpfv_isa::Reg::FP)) } else { CellSet::ALL };
-        for reg in regs_in(self.flow.map_or(CellSet::ALL.regs, |flow| flow.live_before(at))) {
+            if scope.is_cleaned { old.read | CellSet::of_regs(bit(bpfv_isa::Reg::FP)) } else { CellSet::ALL };
+        for reg in regs_in(scope.flow.map_or(CellSet::ALL.regs, |flow| flow.live_before(scope.at))) {
             let ours = if kept.regs & bit(reg) != 0 { old.reg(reg) } else { ValueId::NOT_INIT };
             if !self.covers(ours, current.reg(reg), true) {
                 return Err(Cell::Reg(reg));
@@ -127,10 +169,8 @@ impl Comparison<'_> {
     #[inline(always)]
     fn covers_slot(&mut self, old: &Frame, current: &Frame, index: SlotIdx) -> bool {
         let (ours, theirs) = (old.slot(index), current.slot(index));
-        if ours == theirs.without_id_mark() {
-            return true;
-        } else if ours.bytes == theirs.bytes && ours.bytes.is_spill() {
-            return self.covers(ours.value, theirs.value, old.precise.slots & index.bit() != 0);
+        if ours.bytes == theirs.bytes && ours.bytes.is_spill() {
+            return self.covers(ours.value, theirs.value, old.precise.slots >> index.index() & 1 != 0);
         }
         ours.bytes.informative().is_empty() || self.covers_unlike_slot(old, current, index)
     }
@@ -262,8 +302,13 @@ impl Comparison<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn resources_agree(&mut self, old: &Resources, current: &Resources) -> bool {
+        old.is_empty() && current.is_empty() || self.held_resources_agree(old, current)
+    }
+
+    #[inline(never)]
+    fn held_resources_agree(&mut self, old: &Resources, current: &Resources) -> bool {
         if old.held.len() != current.held.len() || old.held_by_callers.len() != current.held_by_callers.len()
         {
             return false;

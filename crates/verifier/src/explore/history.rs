@@ -2,6 +2,7 @@
 
 use bpfv_isa::{InsnIdx, Reg};
 
+use crate::growth;
 use crate::machine::Machine;
 use crate::state::{Cell, CellSet, FrameIdx, Place, SlotIdx, Trail};
 use crate::target::limits::LINKED_SCALARS;
@@ -84,6 +85,7 @@ impl History {
     /// Makes the entry of the instruction that is processed as number `count`.
     #[inline(always)]
     fn add(&mut self, at: InsnIdx, previous: InsnIdx, note: Note, only_slot: u64, count: u32) {
+        growth::make_room(&mut self.entries);
         self.entries.push(Entry { at, previous, note, walked: CellSet::EMPTY, only_slot });
         self.last_made = count;
     }

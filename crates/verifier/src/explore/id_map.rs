@@ -5,23 +5,25 @@ use crate::target::limits::{FRAMES, STACK_SLOTS};
 
 /// A pair for each register and slot of each frame.
 const CAPACITY: usize = (11 + STACK_SLOTS) * FRAMES;
+/// An instruction makes a handful of ids at most, and no more than a million are processed.
+const ABOVE_REAL_IDS: Id = Id(1 << 30);
 
 pub(super) struct IdMap {
     pairs: Vec<(Id, Id)>,
-    /// Stands in for a scalar that has no id. It is above every real id.
+    /// Stands in for a scalar that has no id.
     last_temporary: Id,
     reset_by_length: bool,
 }
 
 impl IdMap {
     pub fn new(reset_by_length: bool) -> IdMap {
-        IdMap { pairs: Vec::new(), last_temporary: Id::NONE, reset_by_length }
+        IdMap { pairs: Vec::new(), last_temporary: ABOVE_REAL_IDS, reset_by_length }
     }
 
     #[inline]
-    pub fn reset(&mut self, last_id: Id) {
+    pub fn reset(&mut self) {
         self.pairs.clear();
-        self.last_temporary = last_id;
+        self.last_temporary = ABOVE_REAL_IDS;
         if !self.reset_by_length {
             self.clear_every_pair();
         }
@@ -47,6 +49,12 @@ impl IdMap {
     /// Whether `old` always stands for `current`. Several old ids may stand for the same one.
     pub fn maps_to(&mut self, old: Id, current: Id) -> bool {
         self.record(old, current, |pair| pair.0 == old)
+    }
+
+    /// Whether any id stands for another than itself.
+    #[inline]
+    pub fn renames(&self) -> bool {
+        self.pairs.iter().any(|pair| pair.0 != pair.1)
     }
 
     /// The id itself, or a new one that nothing shares.

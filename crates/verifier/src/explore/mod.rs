@@ -11,6 +11,7 @@ mod id_map;
 mod liveness;
 mod loops;
 mod obstacles;
+mod patience;
 mod precision;
 mod prune;
 mod run;

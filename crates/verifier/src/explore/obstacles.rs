@@ -30,15 +30,8 @@ impl Obstacles {
             });
         let Some(id) = visits.min_by_key(|&id| checkpoints[id].open_paths > 0) else { return };
         let old = checkpoints.state(id);
-        let mut comparison = Comparison {
-            values: &machine.values,
-            ids: &mut self.0,
-            last_id: machine.last_id(),
-            rules: &machine.rules,
-            flow: machine.analysis.flow.as_ref(),
-            strictness: Strictness::Marked,
-            is_cleaned: checkpoints[id].is_cleaned,
-        };
+        let mut comparison =
+            Comparison::new(&machine.values, &mut self.0, &machine.rules, Strictness::Marked);
         for frame in old.frame_indices() {
             let (ours, theirs) = (old.frame(frame), current.frame(frame));
             for cell in (ours.read | ours.precise).iter() {

@@ -1,15 +1,15 @@
 //! What happens at a prune point: compare with earlier visits, then stop, or perhaps leave a checkpoint.
 
 use bpfv_abi::{Program, ProgramFlags};
-use bpfv_isa::InsnIdx;
 
-use super::checkpoints::Checkpoints;
-use super::cover::{Comparison, Mismatch, Strictness};
+use super::checkpoints::Bucket;
+use super::cover::{Comparison, Mismatch, Scope, Strictness};
+use super::patience::Patience;
 use super::suspect::Suspect;
 use crate::fault::Result;
 use crate::machine::Machine;
 use crate::program::InsnFlags;
-use crate::state::{CheckpointId, Frame, Pool, Target, ValueId};
+use crate::state::{CellSet, CheckpointId, Target, ValueId};
 use crate::target::PathRules;
 
 /// A checkpoint is worth its cost once this many jumps and instructions have passed since the last.
@@ -18,10 +18,6 @@ const SPACING: (u32, u32) = (2, 8);
 const SPACING_IN_LOOP: (u32, u32) = (20, 100);
 /// A history longer than this forces a checkpoint, which keeps backtracking short.
 const LONGEST_HISTORY: u32 = 40;
-/// A checkpoint is evicted after this many misses, and as many more for each hit.
-const PATIENCE: u32 = 3;
-/// The same for an open checkpoint of a loop, which has to survive until the loop converges.
-const PATIENCE_IN_LOOP: u32 = 64;
 
 /// A path that need not be followed further.
 pub(super) struct Pruned {
@@ -37,50 +33,6 @@ pub(super) enum Verdict {
     CoveredInLoop(CheckpointId),
 }
 
-/// How far a path has got through the bucket of its prune point.
-struct Visit {
-    bucket: usize,
-    next: Option<CheckpointId>,
-    /// The last checkpoint that was passed and stays in the bucket.
-    newer: Option<CheckpointId>,
-    seen: u32,
-    /// Whether the path leaves a checkpoint if none covers it. Only then does a miss count.
-    saves: bool,
-}
-
-impl Checkpoints {
-    /// Passes the checkpoints that their headers alone rule out, up to one that needs more thought.
-    #[inline(always)]
-    fn pass_plain_misses(
-        &mut self,
-        visit: &mut Visit,
-        at: InsnIdx,
-        frame: &Frame,
-        values: &Pool,
-    ) -> Option<CheckpointId> {
-        let (mut next, mut newer, mut seen, saves) =
-            (visit.next, visit.newer, visit.seen, u32::from(visit.saves));
-        let found = loop {
-            let Some(id) = next else { break None };
-            let checkpoint = &mut self[id];
-            (next, seen) = (checkpoint.next, seen + 1);
-            if checkpoint.at == at {
-                let (1.., Suspect::Gist(gist)) = (checkpoint.plain_misses, &checkpoint.suspect) else {
-                    break Some(id);
-                };
-                if gist.admits(frame, values) {
-                    break Some(id);
-                }
-                checkpoint.plain_misses -= saves;
-                checkpoint.misses += saves;
-            }
-            newer = Some(id);
-        };
-        (visit.next, visit.newer, visit.seen) = (next, newer, seen);
-        found
-    }
-}
-
 /// The length of history from which each prune point makes a checkpoint.
 pub(super) fn forcing_history(program: &Program, rules: &PathRules) -> u32 {
     match (program.flags.contains(ProgramFlags::TEST_STATE_FREQ), rules.forces_checkpoints) {
@@ -91,25 +43,44 @@ pub(super) fn forcing_history(program: &Program, rules: &PathRules) -> u32 {
 }
 
 impl Machine<'_> {
+    /// Looks for a checkpoint that covers the state, and evicts those that keep missing.
     #[inline(always)]
     pub(super) fn try_to_prune(&mut self, flags: InsnFlags) -> Result<Option<Pruned>> {
         let bucket = self.search.checkpoints.bucket_of(self.at, &self.state);
         let (jumps, insns) = self.search.since_last_checkpoint();
-        let saves = jumps >= SPACING.0 && insns >= SPACING.1 || self.is_checkpoint_forced(flags);
-        let mut visit = Visit {
-            bucket,
-            next: self.search.checkpoints.buckets[bucket].newest,
-            newer: None,
-            seen: 0,
-            saves,
-        };
-        if visit.next.is_some()
-            && let Some(pruned) = self.search_bucket(&mut visit, flags)?
-        {
-            return Ok(Some(pruned));
+        let mut saves = jumps >= SPACING.0 && insns >= SPACING.1 || self.is_checkpoint_forced(flags);
+        let Bucket { newest: mut next, to_clean, len } = self.search.checkpoints.buckets[bucket];
+        if next.is_some() {
+            // Looking up a loop entry shortens its chain, and the kernel's later answers depend on when that happens.
+            if to_clean > 0 || self.search.checkpoints.has_loops {
+                self.clean_bucket(bucket);
+            }
+            while let Some(id) = next {
+                let checkpoint = &self.search.checkpoints[id];
+                let is_open = checkpoint.open_paths > 0;
+                next = checkpoint.next;
+                if checkpoint.at != self.at {
+                    continue;
+                }
+                if !checkpoint.suspect.rules_out(&self.state.top, &self.values) {
+                    match if is_open { self.meet_open(id, flags)? } else { self.meet_finished(id) } {
+                        Verdict::Miss => {}
+                        Verdict::Covered => return self.prune(id, None, flags).map(Some),
+                        Verdict::CoveredInLoop(head) => return self.prune(id, Some(head), flags).map(Some),
+                    }
+                }
+                if saves && is_open {
+                    saves = self.saves_in_loop(flags);
+                }
+                if self.search.checkpoints[id].patience.miss(saves) {
+                    self.search.evict(id, &self.rules);
+                }
+            }
+            let counts = &mut self.search.checkpoints.counts;
+            counts.longest_bucket = counts.longest_bucket.max(len);
         }
-        if visit.saves {
-            self.save_checkpoint(bucket);
+        if saves {
+            self.save_checkpoint(bucket, flags);
         }
         Ok(None)
     }
@@ -120,96 +91,52 @@ impl Machine<'_> {
         flags.contains(InsnFlags::FORCE_CHECKPOINT) || history >= self.search.forcing_history
     }
 
-    /// Looks for a checkpoint that covers the state, and evicts those that keep missing.
     #[inline(always)]
-    fn search_bucket(&mut self, visit: &mut Visit, flags: InsnFlags) -> Result<Option<Pruned>> {
-        self.clean_finished(visit.bucket);
-        while let Some(id) =
-            self.search.checkpoints.pass_plain_misses(visit, self.at, &self.state.top, &self.values)
-        {
-            if let Some(pruned) = self.meet(id, visit, flags)? {
-                return Ok(Some(pruned));
-            }
-        }
-        let counts = &mut self.search.checkpoints.counts;
-        counts.longest_bucket = counts.longest_bucket.max(visit.seen);
-        Ok(None)
-    }
-
-    #[inline(never)]
-    fn meet(&mut self, id: CheckpointId, visit: &mut Visit, flags: InsnFlags) -> Result<Option<Pruned>> {
-        let is_open = self.search.checkpoints[id].open_paths > 0;
-        match if is_open { self.meet_open(id, flags)? } else { self.meet_finished(id) } {
-            Verdict::Miss => {}
-            Verdict::Covered => return self.prune(id, None, flags).map(Some),
-            Verdict::CoveredInLoop(head) => return self.prune(id, Some(head), flags).map(Some),
-        }
-        if is_open && visit.saves {
-            let (jumps, insns) = self.search.since_last_checkpoint();
-            let is_forced = self.rules.forces_checkpoints && self.is_checkpoint_forced(flags);
-            visit.saves = is_forced || jumps >= SPACING_IN_LOOP.0 || insns >= SPACING_IN_LOOP.1;
-        }
-        let patience =
-            if is_open && flags.contains(InsnFlags::FORCE_CHECKPOINT) { PATIENCE_IN_LOOP } else { PATIENCE };
-        let checkpoint = &mut self.search.checkpoints[id];
-        checkpoint.misses += u32::from(visit.saves);
-        let Some(misses_left) = ((checkpoint.hits + 1) * patience).checked_sub(checkpoint.misses) else {
-            self.search.evict(id, visit.newer, &self.rules);
-            return Ok(None);
-        };
-        let is_gist_enough = match &checkpoint.suspect {
-            Suspect::Gist(_) if is_open => {
-                patience == PATIENCE_IN_LOOP
-                    && flags.intersects(InsnFlags::ITER_NEXT | InsnFlags::CALLS_CALLBACK)
-            }
-            Suspect::Gist(gist) => gist.is_marked && checkpoint.loop_entry.is_none(),
-            _ => false,
-        };
-        checkpoint.plain_misses = if is_gist_enough { misses_left } else { 0 };
-        visit.newer = Some(id);
-        Ok(None)
+    fn saves_in_loop(&self, flags: InsnFlags) -> bool {
+        let (jumps, insns) = self.search.since_last_checkpoint();
+        jumps >= SPACING_IN_LOOP.0
+            || insns >= SPACING_IN_LOOP.1
+            || self.is_checkpoint_forced(flags) && self.rules.forces_checkpoints
     }
 
     #[inline(always)]
     fn meet_finished(&mut self, id: CheckpointId) -> Verdict {
         match self.open_loop_around(id) {
-            None if self.is_covered_by(id, Strictness::Marked) => Verdict::Covered,
-            Some(head) if self.is_covered_by(id, Strictness::Within) => Verdict::CoveredInLoop(head),
+            None if self.is_covered_where_marked(id) => Verdict::Covered,
+            Some(head) if self.is_covered_throughout(id, Strictness::Within) => Verdict::CoveredInLoop(head),
             _ => Verdict::Miss,
         }
     }
 
-    #[inline(always)]
-    pub(super) fn is_covered_by(&mut self, id: CheckpointId, strictness: Strictness) -> bool {
-        !self.search.checkpoints[id].suspect.rules_out(&self.state.top, &self.values, strictness)
-            && self.compare_with(id, strictness)
-    }
-
     #[inline(never)]
-    fn compare_with(&mut self, id: CheckpointId, strictness: Strictness) -> bool {
-        let (last_id, checkpoints) = (self.last_id(), &mut self.search.checkpoints);
-        let (checkpoint, old, current) = (&checkpoints[id], checkpoints.state(id), &self.state);
-        let mut comparison = Comparison {
-            values: &self.values,
-            ids: &mut self.search.ids,
-            last_id,
-            rules: &self.rules,
-            flow: self.analysis.flow.as_ref(),
-            strictness,
-            is_cleaned: checkpoint.is_cleaned,
-        };
-        if let (Suspect::Cell(cell), Strictness::Marked) = (checkpoint.suspect, strictness)
+    pub(super) fn is_covered_where_marked(&mut self, id: CheckpointId) -> bool {
+        let ((checkpoint, old), current) = (self.search.checkpoints.split(id), &self.state);
+        let mut comparison =
+            Comparison::new(&self.values, &mut self.search.ids, &self.rules, Strictness::Marked);
+        if let Suspect::Cell(cell) = checkpoint.suspect
             && comparison.is_ruled_out_by(cell, &old.top, &current.top)
         {
             return false;
         }
-        let result = comparison.check(old, current, self.at);
-        // What cleaning has erased from a state is still there to be read, but is no ground for suspicion.
+        let result = comparison.check_marked(old, current);
+        if let Err(Mismatch::Top(cell)) = result {
+            checkpoint.suspect = Suspect::after_mismatch(cell, &old.top, &current.top, &self.values);
+        }
+        result.is_ok()
+    }
+
+    #[inline(never)]
+    pub(super) fn is_covered_throughout(&mut self, id: CheckpointId, strictness: Strictness) -> bool {
+        let ((checkpoint, old), current) = (self.search.checkpoints.split(id), &self.state);
+        let scope =
+            Scope { at: self.at, flow: self.analysis.flow.as_ref(), is_cleaned: checkpoint.is_cleaned };
+        let result = Comparison::new(&self.values, &mut self.search.ids, &self.rules, strictness)
+            .check_whole(old, current, scope);
+        // A cleaned checkpoint is compared by its marks again as soon as the loop around it is finished.
         if let Err(Mismatch::Top(cell)) = result
-            && (!checkpoint.is_cleaned || old.top.read.has(cell))
+            && !checkpoint.is_cleaned
         {
-            let suspect = Suspect::after_mismatch(cell, &old.top, &current.top, &self.values, strictness);
-            (checkpoints[id].suspect, checkpoints[id].plain_misses) = (suspect, 0);
+            checkpoint.suspect = Suspect::after_difference(cell, &old.top, &current.top, &self.values);
         }
         result.is_ok()
     }
@@ -222,7 +149,7 @@ impl Machine<'_> {
         loop_head: Option<CheckpointId>,
         flags: InsnFlags,
     ) -> Result<Pruned> {
-        self.search.checkpoints[covering].hits += 1;
+        self.search.checkpoints[covering].patience.hit();
         self.inherit_reads(covering);
         if flags.contains(InsnFlags::JUMP_POINT) {
             self.record_arrival();
@@ -240,7 +167,7 @@ impl Machine<'_> {
     }
 
     #[inline(never)]
-    fn save_checkpoint(&mut self, bucket: usize) {
+    fn save_checkpoint(&mut self, bucket: usize, flags: InsnFlags) {
         self.compact_if_due();
         self.report_reads();
         if std::mem::take(&mut self.state.trail.has_born_precise) {
@@ -251,7 +178,8 @@ impl Machine<'_> {
         }
         let search = &mut self.search;
         self.state.trail.history_end = search.history.end();
-        let id = search.checkpoints.add(&self.state, self.at, self.previous, bucket);
+        let patience = Patience::new(flags.contains(InsnFlags::FORCE_CHECKPOINT));
+        let id = search.checkpoints.add(&self.state, self.at, self.previous, bucket, patience);
         search.checkpoints.counts.hold(&self.rules);
         search.at_last_checkpoint = (search.jumps, search.insns);
         if self.rules.converges_by_component {
@@ -261,6 +189,7 @@ impl Machine<'_> {
         let trail = &mut self.state.trail;
         (trail.parent, trail.first, trail.history_start, trail.settled) =
             (Some(id), self.at, trail.history_end, 0);
+        trail.disturbed = CellSet::EMPTY;
     }
 }
 

@@ -1,82 +1,124 @@
 //! A cheap filter before a comparison: the cell that told a checkpoint from one path mostly tells
 //! it from the next, and the gist of that cell fits in the checkpoint's header.
+//!
+//! A suspect must hold for whatever comparison its checkpoint calls for, so it is dropped when that
+//! changes: when the checkpoint is finished, and when it is cleaned.
 
-use super::cover::Strictness;
-use crate::state::{Bytes, Cell, Frame, Pool, SlotIdx, Type, ValueId};
+use crate::state::{Bytes, Cell, Frame, Pool, SlotIdx, Type, Value, ValueId};
 
+/// What a cell of the running frame has to satisfy to be covered.
 #[derive(Clone, Copy, Debug)]
+#[repr(u8)]
 pub(super) enum Suspect {
     None,
-    Gist(Gist),
+    Scalar {
+        probe: Probe,
+        range: Range,
+    },
+    /// `proved` is the least that must be readable of a packet.
+    Pointer {
+        probe: Probe,
+        ty: Type,
+        off: i32,
+        proved: i32,
+        range: Range,
+    },
     /// A live slot, and what its bytes are.
     Bytes(SlotIdx, Bytes),
-    /// A live cell of the running frame that has to be compared in full.
+    /// A live cell that has no gist, and is compared before the others.
     Cell(Cell),
 }
 
-/// What any value that a cell of the running frame covers has to satisfy.
+/// A cell as one number: a register's own, or a slot's with a high bit.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Gist {
-    cell: Cell,
-    /// Whether this follows from the marks, and so holds in every kind of comparison.
-    pub is_marked: bool,
-    ty: Type,
-    /// A pointer's fixed offset, and the least that must be proved of a packet.
-    pointer: Option<(i32, i32)>,
-    min: u64,
-    max: u64,
+pub(super) struct Probe(u8);
+
+impl Probe {
+    #[inline(always)]
+    fn of(cell: Cell) -> Probe {
+        match cell {
+            Cell::Reg(reg) => Probe(reg.number()),
+            Cell::Slot(slot) => Probe(slot.0 | 0x80),
+        }
+    }
+
+    #[inline(always)]
+    fn read(self, frame: &Frame) -> ValueId {
+        frame.regs.get(usize::from(self.0)).copied().unwrap_or_else(|| frame.slot(SlotIdx(self.0)).value)
+    }
+}
+
+/// The unsigned bounds of a scalar, or of a pointer's variable offset.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Range(u64, u64);
+
+impl Range {
+    #[inline(always)]
+    fn of(value: &Value) -> Range {
+        Range(value.bounds.umin(), value.bounds.umax())
+    }
+
+    #[inline(always)]
+    fn excludes(&self, value: &Value) -> bool {
+        value.bounds.umin() < self.0 || value.bounds.umax() > self.1
+    }
 }
 
 impl Suspect {
-    /// What to try first from now on, given that `old` and `current` differ in `cell`.
-    pub fn after_mismatch(
-        cell: Cell,
-        old: &Frame,
-        current: &Frame,
-        values: &Pool,
-        strictness: Strictness,
-    ) -> Suspect {
-        let (handle, is_marked) = (old.get(cell), strictness == Strictness::Marked);
-        if let Cell::Slot(slot) = cell
-            && is_marked
-            && cannot_cover(old.slot(slot).bytes, current.slot(slot).bytes)
-        {
-            return Suspect::Bytes(slot, old.slot(slot).bytes);
-        }
-        let is_register = !matches!(cell, Cell::Slot(slot) if !old.slot(slot).bytes.is_spill());
-        let is_any_scalar = is_marked && handle.is_scalar() && !old.precise.has(cell);
-        let value = &values[if is_any_scalar { ValueId::UNKNOWN } else { handle }];
-        let pointer = handle.is_pointer().then_some((value.off, value.packet_range()));
-        let (min, max) = (value.bounds.umin(), value.bounds.umax());
-        let gist = Suspect::Gist(Gist { cell, is_marked, ty: value.ty, pointer, min, max });
-        if is_register && handle != ValueId::NOT_INIT && gist.rules_out(current, values, strictness) {
-            gist
-        } else if is_marked {
-            Suspect::Cell(cell)
+    /// What to try first from now on, given that a comparison by the marks failed in `cell`.
+    #[inline(always)]
+    pub fn after_mismatch(cell: Cell, old: &Frame, current: &Frame, values: &Pool) -> Suspect {
+        let (handle, is_precise) = match cell {
+            Cell::Reg(reg) => (old.reg(reg), old.precise.has(cell)),
+            Cell::Slot(slot) => match old.slot(slot).bytes {
+                bytes if cannot_cover(bytes, current.slot(slot).bytes) => return Suspect::Bytes(slot, bytes),
+                bytes if bytes.is_spill() => (old.slot(slot).value, old.precise.has(cell)),
+                _ => return Suspect::Cell(cell),
+            },
+        };
+        let handle = if handle.is_scalar() && !is_precise { ValueId::UNKNOWN } else { handle };
+        Suspect::gist(cell, handle, current, values).unwrap_or(Suspect::Cell(cell))
+    }
+
+    /// The same after a comparison that took every cell to be live and precise.
+    pub fn after_difference(cell: Cell, old: &Frame, current: &Frame, values: &Pool) -> Suspect {
+        let holds_value = !matches!(cell, Cell::Slot(slot) if !old.slot(slot).bytes.is_spill());
+        Suspect::gist(cell, old.get(cell), current, values).filter(|_| holds_value).unwrap_or(Suspect::None)
+    }
+
+    /// The gist of the value `old`, if that is enough to rule `current` out.
+    #[inline(always)]
+    fn gist(cell: Cell, old: ValueId, current: &Frame, values: &Pool) -> Option<Suspect> {
+        let (probe, value) = (Probe::of(cell), &values[old]);
+        let (ty, off, range) = (value.ty, value.off, Range::of(value));
+        let if_enough = |gist: Suspect| gist.rules_out(current, values).then_some(gist);
+        if old.is_scalar() {
+            if_enough(Suspect::Scalar { probe, range })
+        } else if old.is_pointer() {
+            if_enough(Suspect::Pointer { probe, ty, off, proved: value.packet_range(), range })
         } else {
-            Suspect::None
+            None
         }
     }
 
     #[inline(always)]
-    pub fn rules_out(&self, current: &Frame, values: &Pool, strictness: Strictness) -> bool {
-        if let Suspect::Gist(gist) = self {
-            !gist.admits(current, values) && (gist.is_marked || strictness != Strictness::Marked)
-        } else {
-            matches!(*self, Suspect::Bytes(slot, bytes) if cannot_cover(bytes, current.slot(slot).bytes))
+    pub fn rules_out(&self, current: &Frame, values: &Pool) -> bool {
+        match self {
+            // A slot without a value may be compared as an unknown scalar, and has the bounds of one.
+            Suspect::Scalar { probe, range } => {
+                let handle = probe.read(current);
+                range.excludes(&values[handle]) || handle.is_pointer()
+            }
+            Suspect::Pointer { probe, ty, off, proved, range } => {
+                let value = &values[probe.read(current)];
+                value.off != *off
+                    || value.ty != *ty
+                    || range.excludes(value)
+                    || value.packet_range() < *proved
+            }
+            Suspect::Bytes(slot, bytes) => cannot_cover(*bytes, current.slot(*slot).bytes),
+            Suspect::None | Suspect::Cell(_) => false,
         }
-    }
-}
-
-impl Gist {
-    #[inline(always)]
-    pub fn admits(&self, frame: &Frame, values: &Pool) -> bool {
-        // A slot without a value may be compared as an unknown scalar.
-        let value = &values[frame.get(self.cell).or_unknown()];
-        value.bounds.umin() >= self.min
-            && value.bounds.umax() <= self.max
-            && value.ty == self.ty
-            && self.pointer.is_none_or(|(off, range)| value.off == off && value.packet_range() >= range)
     }
 }
 

@@ -27,24 +27,20 @@ impl Worklist {
 
     #[inline(always)]
     pub fn push(&mut self, state: &State, at: InsnIdx, previous: InsnIdx, log_len: usize) {
-        if self.len == self.paths.len() {
-            self.grow();
+        if let Some(path) = self.paths.get_mut(self.len) {
+            (path.at, path.previous, path.log_len) = (at, previous, log_len);
+            self.len += 1;
+            path.state.copy_from(state);
+        } else {
+            self.push_to_new_place(state, at, previous, log_len);
         }
-        let path = &mut self.paths[self.len];
-        path.state.copy_from(state);
-        (path.at, path.previous, path.log_len) = (at, previous, log_len);
-        self.len += 1;
     }
 
     #[inline(never)]
-    fn grow(&mut self) {
+    fn push_to_new_place(&mut self, state: &State, at: InsnIdx, previous: InsnIdx, log_len: usize) {
         growth::make_room(&mut self.paths);
-        self.paths.resize_with(self.len + 1, || Path {
-            state: State::blank(),
-            at: InsnIdx(0),
-            previous: InsnIdx(0),
-            log_len: 0,
-        });
+        self.paths.push(Path { state: state.clone(), at, previous, log_len });
+        self.len += 1;
     }
 
     #[inline]

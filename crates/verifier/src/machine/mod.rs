@@ -27,6 +27,8 @@ pub(crate) struct Machine<'a> {
     pub analysis: &'a Analysis<'a>,
     /// Whether backtracking from a settled register is skipped. The log at level 2 shows every walk.
     pub skips_settled: bool,
+    /// Walks over single cells add up to one over them all, except where a walk knows just one frame.
+    pub splits_walks: bool,
     pub rules: PathRules,
     pub scalar_rules: ScalarRules,
     pub code: Code,
@@ -61,19 +63,21 @@ impl<'a> Machine<'a> {
     ) -> Self {
         let rules = *kernel.path_rules();
         let scalar_rules = ScalarRules::of(kernel.release()).switching(kernel.switched());
+        let skips_settled =
+            options.skip_settled_backtracking && options.log_level != Some(LogLevel::Everything);
         Machine {
             program,
             kernel,
             analysis,
-            skips_settled: options.skip_settled_backtracking
-                && options.log_level != Some(LogLevel::Everything),
+            skips_settled,
+            splits_walks: skips_settled && rules.backtracks_across_frames,
             rules,
             scalar_rules,
             code: Code::new(program.insns.len()),
             at: InsnIdx(0),
             previous: None,
             state: State::blank(),
-            values: Pool::new(program.insns.len(), &scalar_rules),
+            values: Pool::new(&scalar_rules),
             last_id: Id::NONE,
             search: Search::new(program, &rules, options),
             facts: vec![InsnFacts::default(); program.insns.len()],
@@ -98,7 +102,7 @@ impl<'a> Machine<'a> {
         self.last_id
     }
 
-    /// No value has an id above this one.
+    /// The id that was last given out.
     pub fn last_id(&self) -> Id {
         self.last_id
     }

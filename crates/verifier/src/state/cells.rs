@@ -94,7 +94,7 @@ impl CellSet {
 #[inline]
 pub(crate) fn regs_in(mut mask: u16) -> impl Iterator<Item = Reg> {
     std::iter::from_fn(move || {
-        let reg = Reg::new(mask.trailing_zeros() as u8)?;
+        let reg = Reg::new(u32::from(mask).trailing_zeros() as u8)?;
         mask &= mask - 1;
         Some(reg)
     })

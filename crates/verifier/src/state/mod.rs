@@ -53,6 +53,8 @@ pub(crate) struct Trail {
     pub callbacks_entered: u32,
     /// Registers from which backtracking would mark nothing new.
     pub settled: u16,
+    /// With the registers that were written, all the cells that backtracking to `parent` cannot just pass.
+    pub disturbed: CellSet,
     /// Whether some value may be [`Target::Precise`].
     pub has_born_precise: bool,
 }
@@ -61,13 +63,15 @@ impl Trail {
     /// Takes note that `written` was computed from `sources`: it is settled if they all are.
     #[inline]
     pub fn settle(&mut self, written: u16, sources: u16) {
-        let gained = if sources & !self.settled == 0 { written } else { 0 };
-        self.settled = self.settled & !written | gained;
+        match self.settled & sources == sources {
+            true => self.settled |= written,
+            false => self.settled &= !written,
+        }
     }
 }
 
 /// Everything that is known at one point of one path.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct State {
     /// The running function. It is kept apart so that its registers are at a fixed address.
     pub top: Frame,
@@ -115,6 +119,12 @@ impl State {
     #[inline]
     pub fn top_index(&self) -> FrameIdx {
         FrameIdx(self.callers.len() as u8)
+    }
+
+    /// The cells of the running frame that backtracking to the last checkpoint cannot just pass.
+    #[inline(always)]
+    pub fn disturbed(&self) -> CellSet {
+        self.trail.disturbed | CellSet::of_regs(self.top.written.regs)
     }
 
     /// A frame by its index. One that has returned gives the running frame.
@@ -175,13 +185,17 @@ impl State {
         mut change: impl FnMut(&mut Pool, ValueId) -> Option<ValueId>,
     ) {
         for index in self.frame_indices() {
-            let frame = self.frame_mut(index);
+            let (frame, trail) =
+                (self.callers.get_mut(index.index()).unwrap_or(&mut self.top), &mut self.trail);
             let mut offer = |frame: &mut Frame, cell| {
                 let old = frame.get(cell);
                 if filter(old)
                     && let Some(new) = change(values, old)
                 {
                     frame.set(cell, new);
+                    if old.is_pointer() && new.is_scalar() {
+                        trail.disturbed = CellSet::ALL;
+                    }
                 }
             };
             for reg in bpfv_isa::Reg::ALL {

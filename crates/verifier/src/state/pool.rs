@@ -78,10 +78,6 @@ impl ValueId {
         ValueId(self.0 & !HAS_ID)
     }
 
-    pub fn or_unknown(self) -> ValueId {
-        if self == ValueId::NOT_INIT { ValueId::UNKNOWN } else { self }
-    }
-
     pub fn to_bits(self) -> u32 {
         self.0
     }
@@ -117,9 +113,9 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub fn new(capacity: usize, rules: &ScalarRules) -> Pool {
+    pub fn new(rules: &ScalarRules) -> Pool {
         let mut pool = Pool {
-            entries: Vec::with_capacity(capacity),
+            entries: Vec::new(),
             recent: vec![ValueId::NOT_INIT; FEWEST_RECENT],
             interned: 0,
             constants: [(0, ValueId::ZERO); RECENT_CONSTANTS],
@@ -206,6 +202,7 @@ impl Pool {
     pub fn with_id(&mut self, bare: ValueId, id: Id) -> ValueId {
         let (index, handle) =
             (self.entries.len(), ValueId((self.entries.len() as u32) << TAG_BITS | SCALAR | HAS_ID));
+        growth::make_room(&mut self.entries);
         self.entries.push(self.entries[bare.index()]);
         self.entries[index].value.id = id;
         handle

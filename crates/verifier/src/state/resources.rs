@@ -35,7 +35,7 @@ pub(crate) struct Resource {
 }
 
 /// Everything that a path holds. Pruning compares all of it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Resources {
     /// In the kernel's order. Only kernels that allow several locks list locks here.
     pub held: Vec<Resource>,
@@ -58,6 +58,11 @@ pub(crate) struct Sections {
 }
 
 impl Resources {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.held.len() | self.held_by_callers.len() == 0 && self.sections == Sections::default()
+    }
+
     #[inline]
     pub fn copy_lists_from(&mut self, other: &Resources) {
         if !(self.held.is_empty() && other.held.is_empty()) {

@@ -151,12 +151,6 @@ impl PartialEq for Slot {
 impl Slot {
     pub const INVALID: Slot = Slot::filled(Byte::Invalid, ValueId::NOT_INIT);
 
-    /// Equals a slot only if that is this one and has no id, as every handle with an id is marked so.
-    #[inline(always)]
-    pub fn without_id_mark(self) -> Slot {
-        Slot { value: self.value.without_id_mark(), ..self }
-    }
-
     pub const fn filled(byte: Byte, value: ValueId) -> Slot {
         Slot { bytes: Bytes::all(byte), value }
     }

@@ -19,7 +19,7 @@ pub(crate) use decode::Form;
 
 use crate::fault::Result;
 use crate::machine::Machine;
-use crate::state::{CALLER_SAVED, ValueId, bit};
+use crate::state::{CALLER_SAVED, CellSet, ValueId, bit};
 
 /// Where a path goes after an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +109,7 @@ impl Machine<'_> {
 
     #[inline(never)]
     fn step_rare(&mut self) -> Result<Flow> {
+        self.state.trail.disturbed = CellSet::ALL;
         if self.insn() == Insn::new(opcode::JMP | opcode::EXIT, 0, 0, 0, 0) {
             self.search.jumps += 1;
             return self.exit();
@@ -162,7 +163,10 @@ impl Machine<'_> {
     #[inline(never)]
     fn step_call(&mut self, callee: Callee) -> Result<Flow> {
         self.search.jumps += 1;
-        let frame = self.state.top_index();
+        let (frame, is_plain) = (self.state.top_index(), self.code.undos[self.at.index()].is_plain_call());
+        if !is_plain {
+            self.state.trail.disturbed = CellSet::ALL;
+        }
         let flow = self.call(callee)?;
         if self.rules.static_liveness {
             match self.state.top_index() == frame {
@@ -170,8 +174,7 @@ impl Machine<'_> {
                 false => self.search.live_stack.discard_writes(),
             }
         }
-        self.state.trail.settled &=
-            if self.code.undos[self.at.index()].is_plain_call() { !CALLER_SAVED } else { 0 };
+        self.state.trail.settled &= if is_plain { !CALLER_SAVED } else { 0 };
         self.touched.regs |= bit(Reg::R0);
         Ok(flow)
     }

@@ -58,6 +58,7 @@ impl Machine<'_> {
     #[inline]
     pub(in crate::explore) fn descend_from_new_checkpoint(&mut self) {
         if self.rules.static_liveness {
+            self.state.top.written = CellSet::EMPTY;
             return;
         }
         let grandparent = self.state.trail.parent;

@@ -14,17 +14,8 @@ use crate::state::{CellSet, CheckpointId};
 
 impl Machine<'_> {
     /// Fixes what is live in those of this point's checkpoints whose marks have become final.
-    #[inline]
-    pub(super) fn clean_finished(&mut self, bucket: usize) {
-        let checkpoints = &self.search.checkpoints;
-        // Looking up a loop entry shortens its chain, and the kernel's later answers depend on when that happens.
-        if checkpoints.buckets[bucket].to_clean > 0 || checkpoints.has_loops {
-            self.clean_bucket(bucket);
-        }
-    }
-
     #[inline(never)]
-    fn clean_bucket(&mut self, bucket: usize) {
+    pub(super) fn clean_bucket(&mut self, bucket: usize) {
         let mut next = self.search.checkpoints.buckets[bucket].newest;
         while let Some(id) = next {
             next = self.search.checkpoints[id].next;

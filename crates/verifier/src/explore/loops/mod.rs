@@ -14,10 +14,11 @@ use bpfv_isa::Reg;
 
 use super::cover::Strictness;
 use super::prune::Verdict;
+use super::suspect::Suspect;
 use crate::fault::{PathFault, Rejection, Result};
 use crate::machine::Machine;
 use crate::program::InsnFlags;
-use crate::state::{Byte, CheckpointId, FrameIdx, Role, SlotIdx, State, Target, ValueId};
+use crate::state::{Byte, Cell, CheckpointId, FrameIdx, Role, SlotIdx, State, Target, ValueId};
 
 impl Machine<'_> {
     /// The head of the loop that keeps a finished checkpoint's marks incomplete, if there is one.
@@ -31,7 +32,7 @@ impl Machine<'_> {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn meet_open(&mut self, id: CheckpointId, flags: InsnFlags) -> Result<Verdict> {
         if flags.contains(InsnFlags::FORCE_CHECKPOINT)
             && let Some(verdict) = self.try_to_converge(id, flags)
@@ -39,7 +40,14 @@ impl Machine<'_> {
             self.may_miss_paths |= !matches!(verdict, Verdict::Miss);
             return Ok(verdict);
         }
-        if self.has_same_registers(id) && self.is_stuck_since(id) {
+        if let Some(reg) = self.changed_register(id) {
+            // Where a loop can converge, the register may be one that convergence does not depend on.
+            if !flags.contains(InsnFlags::FORCE_CHECKPOINT) {
+                let (checkpoint, old) = self.search.checkpoints.split(id);
+                checkpoint.suspect =
+                    Suspect::after_difference(Cell::Reg(reg), &old.top, &self.state.top, &self.values);
+            }
+        } else if self.is_stuck_since(id) {
             return Err(self.infinite_loop(id));
         }
         Ok(Verdict::Miss)
@@ -52,16 +60,16 @@ impl Machine<'_> {
         if self.is_another_async_entry(id) {
             Some(Verdict::Miss)
         } else if flags.contains(InsnFlags::ITER_NEXT) {
-            Some(in_loop(self.is_covered_by(id, Strictness::Within) && self.iterator_goes_on(id)))
+            Some(in_loop(self.is_covered_throughout(id, Strictness::Within) && self.iterator_goes_on(id)))
         } else if flags.contains(InsnFlags::CALLS_CALLBACK) && self.rules.callbacks_are_loops {
-            (self.is_covered_by(id, Strictness::Within) && self.is_earlier_round(id)).then(|| in_loop(true))
+            (self.is_covered_throughout(id, Strictness::Within) && self.is_earlier_round(id)).then(|| in_loop(true))
         } else if flags.contains(InsnFlags::CALLS_CALLBACK) {
             // Two kernel quirks: the loop does not count as open, and `id` may be of an earlier call.
-            Some(if self.is_covered_by(id, Strictness::Within) { Verdict::Covered } else { Verdict::Miss })
+            Some(if self.is_covered_throughout(id, Strictness::Within) { Verdict::Covered } else { Verdict::Miss })
         } else {
             let went_round =
                 self.search.checkpoints.state(id).trail.may_goto_depth != self.state.trail.may_goto_depth;
-            (self.insn().is_may_goto() && went_round && self.is_covered_by(id, Strictness::Within))
+            (self.insn().is_may_goto() && went_round && self.is_covered_throughout(id, Strictness::Within))
                 .then(|| in_loop(true))
         }
     }
@@ -93,9 +101,9 @@ impl Machine<'_> {
             && (old.ref_id == current.ref_id || !self.rules.compares_iterator_identity)
     }
 
-    /// The quick test that nearly every round of a bounded loop fails: ids too must be the same.
+    /// The quick test that shows nearly every round of a bounded loop to make progress. A new id counts.
     #[inline]
-    fn has_same_registers(&mut self, id: CheckpointId) -> bool {
+    fn changed_register(&mut self, id: CheckpointId) -> Option<Reg> {
         let (old, current) = (&self.search.checkpoints.state(id).top, &self.state.top);
         let differ = |reg: Reg| {
             old.reg(reg) != current.reg(reg) && {
@@ -106,19 +114,14 @@ impl Machine<'_> {
             }
         };
         if differ(self.search.last_progress) {
-            return false;
+            return Some(self.search.last_progress);
         }
-        Reg::ALL
-            .into_iter()
-            .find(|&reg| differ(reg))
-            .inspect(|&reg| self.search.last_progress = reg)
-            .is_none()
+        Reg::ALL.into_iter().find(|&reg| differ(reg)).inspect(|&reg| self.search.last_progress = reg)
     }
 
     #[inline(never)]
     fn is_stuck_since(&mut self, id: CheckpointId) -> bool {
         let (old, current) = (&self.search.checkpoints.state(id).trail, &self.state.trail);
-        let strictness = if self.rules.forces_checkpoints { Strictness::Exact } else { Strictness::Marked };
         if self.rules.forces_checkpoints
             && (old.may_goto_depth, old.callbacks_entered)
                 != (current.may_goto_depth, current.callbacks_entered)
@@ -127,7 +130,10 @@ impl Machine<'_> {
         }
         self.report_reads();
         !self.is_another_async_entry(id)
-            && self.is_covered_by(id, strictness)
+            && match self.rules.forces_checkpoints {
+                true => self.is_covered_throughout(id, Strictness::Exact),
+                false => self.is_covered_where_marked(id),
+            }
             && !self.an_iterator_advanced_since(id)
     }
 

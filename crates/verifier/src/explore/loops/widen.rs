@@ -22,7 +22,7 @@ impl Machine<'_> {
 
     /// Makes unknown each scalar that differs from an imprecise one in the last round.
     pub fn widen_against(&mut self, last_round: CheckpointId) {
-        self.search.ids.reset(self.last_id());
+        self.search.ids.reset();
         let old = self.search.checkpoints.state(last_round);
         for index in old.frame_indices().rev() {
             let (old, current) = (old.frame(index), self.state.frame_mut(index));

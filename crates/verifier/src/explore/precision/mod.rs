@@ -3,8 +3,9 @@
 //! Only those are precise, and an imprecise scalar covers any other. The marks go on checkpoints
 //! alone, never on the current state, and a walk stops for a cell that is marked already.
 //!
-//! Most walks would mark nothing new, and two shortcuts skip them: a path knows the registers that
-//! are *settled*, and each entry of the history knows the cells that have been walked past it.
+//! Most walks would mark nothing new, and three shortcuts skip them: a path knows the registers that
+//! are *settled*, each stretch of it knows the cells that it has *disturbed*, and each entry of the
+//! history knows the cells that have been walked past it.
 
 mod calls;
 mod undo;
@@ -110,10 +111,11 @@ impl Machine<'_> {
         from: Option<CheckpointId>,
         wanted: &mut Wanted,
     ) -> Result<bool> {
-        let (trail, last, end) = match from.map(|id| (&self.search.checkpoints.state(id).trail, id)) {
-            Some((trail, id)) => (trail, self.search.checkpoints[id].at, trail.history_end),
-            None => (&self.state.trail, self.at, self.search.history.end()),
+        let (state, last, end) = match from.map(|id| (self.search.checkpoints.state(id), id)) {
+            Some((state, id)) => (state, self.search.checkpoints[id].at, state.trail.history_end),
+            None => (&self.state, self.at, self.search.history.end()),
         };
+        let (trail, mut disturbed) = (&state.trail, state.disturbed());
         let entries = trail.history_start as usize..end as usize;
         let (mut stretch, mut above) =
             (Stretch { first: trail.first, last, following: None, entries }, trail.parent);
@@ -122,7 +124,7 @@ impl Machine<'_> {
             if LOGGED {
                 self.log_stretch(wanted, Some(stretch.last), stretch.first, stretch.following);
             }
-            let parent = match (self.walk_stretch::<LOGGED>(&stretch, wanted)?, above) {
+            let parent = match (self.pass_stretch::<LOGGED>(&stretch, disturbed, wanted)?, above) {
                 (Undone::Resolved, _) => return Ok(changed),
                 (Undone::Pending, Some(parent)) => parent,
                 (Undone::Pending, None) if !across_frames => return Ok(changed),
@@ -143,7 +145,9 @@ impl Machine<'_> {
             if !is_new {
                 return Ok(changed);
             }
-            let (following, trail) = (Some(stretch.first), &self.search.checkpoints.state(parent).trail);
+            let (following, state) = (Some(stretch.first), self.search.checkpoints.state(parent));
+            let trail = &state.trail;
+            disturbed = state.disturbed();
             let (first, entries) = (trail.first, trail.history_start as usize..trail.history_end as usize);
             (above, walking, changed) = (trail.parent, Some(parent), true);
             let Some(last) = self.search.checkpoints[parent].previous else {
@@ -154,15 +158,32 @@ impl Machine<'_> {
         }
     }
 
+    /// Walks through a stretch with only those wanted cells that something in it has to do with.
     #[inline(always)]
+    fn pass_stretch<const LOGGED: bool>(
+        &mut self,
+        stretch: &Stretch,
+        disturbed: CellSet,
+        wanted: &mut Wanted,
+    ) -> Result<Undone> {
+        let passing = if self.splits_walks { wanted.running & !disturbed } else { CellSet::EMPTY };
+        if passing == wanted.running && !wanted.involves_callers() && self.splits_walks {
+            return Ok(Undone::Pending);
+        }
+        wanted.running &= !passing;
+        let outcome = self.walk_stretch::<LOGGED>(stretch, wanted)?;
+        wanted.running |= passing;
+        Ok(if outcome == Undone::Resolved && !passing.is_empty() { Undone::Pending } else { outcome })
+    }
+
+    #[inline(never)]
     fn walk_stretch<const LOGGED: bool>(&mut self, stretch: &Stretch, wanted: &mut Wanted) -> Result<Undone> {
         let walker = Walker {
             program: self.program,
             analysis: self.analysis,
             code: &self.code,
             rules: &self.rules,
-            // Walks over single cells add up to one over them all, except where a walk knows just one frame.
-            joins_earlier_walks: self.skips_settled && self.rules.backtracks_across_frames,
+            joins_earlier_walks: self.splits_walks,
         };
         let (entries, mut trace) = (&mut self.search.history.entries[stretch.entries.clone()], Trace::new());
         let outcome = walker.walk::<LOGGED>(stretch, entries, wanted, &mut trace);

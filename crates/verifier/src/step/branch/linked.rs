@@ -32,7 +32,9 @@ impl Machine<'_> {
         }
         if linked.places().len() > 1 {
             self.add_to_history(Note::Linked(linked));
-            self.state.trail.settled = 0;
+            let trail = &mut self.state.trail;
+            trail.settled = 0;
+            linked.places().iter().for_each(|place| trail.disturbed |= place.cell.into());
         }
         linked
     }

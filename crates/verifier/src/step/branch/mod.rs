@@ -276,6 +276,7 @@ impl Machine<'_> {
 
     #[inline]
     fn unsettle_together(&mut self, regs: u16) {
+        self.state.trail.disturbed.regs |= regs;
         let settled = &mut self.state.trail.settled;
         if *settled & regs != regs {
             *settled &= !regs;

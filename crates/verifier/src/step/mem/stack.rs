@@ -60,6 +60,7 @@ impl Machine<'_> {
             value = self.link(source);
         }
         self.state.top.set_slot(index, Slot::filled(Byte::Spill, value));
+        self.state.trail.disturbed.slots |= index.bit();
         self.touch_slots(index.bit());
         self.mark_slots_written(self.state.top_index(), index.bit());
         self.record_stack_access(self.state.top_index(), index);
@@ -151,6 +152,7 @@ impl Machine<'_> {
             if self.rules.spills_every_scalar { old.with(old.special(), Byte::Misc) } else { old.scrubbed() };
         let bytes = rest.with(ByteSet::at(off, size.bytes()), Byte::Spill);
         self.state.frame_mut(frame).set_slot(index, Slot { bytes, value });
+        self.state.trail.disturbed.slots |= index.bit();
         self.record_stack_access(frame, index);
         Ok(())
     }
