@@ -12,7 +12,7 @@ use crate::growth;
 use crate::state::{CheckpointId, State};
 use crate::target::PathRules;
 
-/// All that is known about a checkpoint but its state. It outlives the state, which is large.
+/// All that is known about a checkpoint but its state, which is large and seldom needed.
 #[derive(Debug)]
 pub(crate) struct Checkpoint {
     pub at: InsnIdx,
@@ -38,7 +38,26 @@ pub(crate) struct Checkpoint {
     /// The next older one in its bucket.
     pub next: Option<CheckpointId>,
     bucket: u32,
-    state: u32,
+}
+
+impl Checkpoint {
+    const OPEN: Checkpoint = Checkpoint {
+        at: InsnIdx(0),
+        previous: None,
+        parent: None,
+        depth: 0,
+        open_paths: 1,
+        patience: Patience::new(false),
+        loop_entry: None,
+        is_loop_entry: false,
+        visit: None,
+        is_cleaned: false,
+        is_evicted: false,
+        is_all_precise: false,
+        suspect: Suspect::None,
+        next: None,
+        bucket: 0,
+    };
 }
 
 /// The kernel's counts of states.
@@ -74,11 +93,11 @@ pub(super) struct Bucket {
 }
 
 pub(crate) struct Checkpoints {
-    pub(super) headers: Vec<Checkpoint>,
+    headers: Vec<Checkpoint>,
     pub(super) buckets: Vec<Bucket>,
     states: Vec<State>,
-    /// Places in `states` that no checkpoint needs any more.
-    spare: Vec<u32>,
+    /// Checkpoints that nothing refers to any more, whose places can be used again.
+    spare: Vec<CheckpointId>,
     /// Whether any checkpoint has a loop entry.
     pub(super) has_loops: bool,
     pub(super) counts: Counts,
@@ -98,11 +117,11 @@ impl Checkpoints {
 
     /// Starts afresh for another function. The counts go on.
     pub fn forget_all(&mut self) {
-        for header in self.headers.drain(..) {
+        for header in &self.headers {
             self.buckets[header.bucket as usize] = Bucket::default();
         }
         self.spare.clear();
-        self.spare.extend(0..self.states.len() as u32);
+        self.spare.extend((0..self.states.len()).map(CheckpointId::new));
         self.has_loops = false;
     }
 
@@ -120,12 +139,12 @@ impl Checkpoints {
 
     #[inline]
     pub fn state(&self, id: CheckpointId) -> &State {
-        &self.states[self[id].state as usize]
+        &self.states[id.index()]
     }
 
     #[inline]
     pub fn state_mut(&mut self, id: CheckpointId) -> &mut State {
-        &mut self.states[self.headers[id.index()].state as usize]
+        &mut self.states[id.index()]
     }
 
     /// The depth that a checkpoint of this state would have.
@@ -143,77 +162,57 @@ impl Checkpoints {
         bucket: usize,
         patience: Patience,
     ) -> CheckpointId {
-        let (id, list) = (CheckpointId::new(self.headers.len()), &mut self.buckets[bucket]);
-        let next = list.newest.replace(id);
+        let id = self.add_unlisted(state, at, previous);
+        let (header, list) = (&mut self.headers[id.index()], &mut self.buckets[bucket]);
+        (header.next, header.bucket, header.patience) = (list.newest.replace(id), bucket as u32, patience);
         list.len += 1;
         self.counts.total += 1;
-        let header = Checkpoint { next, bucket: bucket as u32, patience, ..self.store(state, at, previous) };
-        growth::make_room(&mut self.headers);
-        self.headers.push(header);
         id
     }
 
     /// Saves a state that no path will be compared with.
-    pub fn add_unlisted(&mut self, state: &State, at: InsnIdx, previous: Option<InsnIdx>) -> CheckpointId {
-        let header = self.store(state, at, previous);
-        growth::make_room(&mut self.headers);
-        self.headers.push(header);
-        CheckpointId::new(self.headers.len() - 1)
-    }
-
     #[inline(always)]
-    fn store(&mut self, state: &State, at: InsnIdx, previous: Option<InsnIdx>) -> Checkpoint {
-        let place = match self.spare.pop() {
-            Some(place) => {
-                self.states[place as usize].copy_from(state);
-                place
+    pub fn add_unlisted(&mut self, state: &State, at: InsnIdx, previous: Option<InsnIdx>) -> CheckpointId {
+        let id = match self.spare.pop() {
+            Some(id) => {
+                self.state_mut(id).copy_from(state);
+                id
             }
-            None => self.store_in_new_place(state),
+            None => self.add_place(state),
         };
-        Checkpoint {
-            at,
-            previous,
-            parent: state.trail.parent,
-            depth: self.depth_below(state.trail.parent),
-            open_paths: 1,
-            patience: Patience::new(false),
-            loop_entry: None,
-            is_loop_entry: false,
-            visit: None,
-            is_cleaned: false,
-            is_evicted: false,
-            is_all_precise: false,
-            suspect: Suspect::None,
-            next: None,
-            bucket: 0,
-            state: place,
-        }
+        let (parent, depth) = (state.trail.parent, self.depth_below(state.trail.parent));
+        self[id] = Checkpoint { at, previous, parent, depth, ..Checkpoint::OPEN };
+        id
     }
 
     #[inline(never)]
-    fn store_in_new_place(&mut self, state: &State) -> u32 {
+    fn add_place(&mut self, state: &State) -> CheckpointId {
+        growth::make_room(&mut self.headers);
+        self.headers.push(Checkpoint::OPEN);
         growth::make_room(&mut self.states);
-        self.states.extend_from_slice(std::slice::from_ref(state));
-        self.states.len() as u32 - 1
+        self.states.push(state.without_lists());
+        let id = CheckpointId::new(self.states.len() - 1);
+        self.state_mut(id).copy_lists_from(state);
+        id
     }
 
     /// A checkpoint's header, to change, beside its state.
     #[inline(always)]
     pub fn split(&mut self, id: CheckpointId) -> (&mut Checkpoint, &State) {
-        let header = &mut self.headers[id.index()];
-        let state = &self.states[header.state as usize];
-        (header, state)
+        (&mut self.headers[id.index()], &self.states[id.index()])
     }
 
-    /// Lets another checkpoint have this one's state. Its header stays.
+    /// Lets another checkpoint have this one's place, unless some other's loop entry may lead here.
     pub fn recycle(&mut self, id: CheckpointId) {
-        self.spare.push(self[id].state);
+        if !self[id].is_loop_entry {
+            self.spare.push(id);
+        }
     }
 
     /// The states that some checkpoint still needs.
     pub fn states_mut(&mut self) -> impl Iterator<Item = &mut State> {
         let mut is_needed = vec![true; self.states.len()];
-        self.spare.iter().for_each(|&place| is_needed[place as usize] = false);
+        self.spare.iter().for_each(|id| is_needed[id.index()] = false);
         self.states.iter_mut().zip(is_needed).filter_map(|(state, is_needed)| is_needed.then_some(state))
     }
 

@@ -44,6 +44,8 @@ pub(crate) struct Search {
     ids: IdMap,
     pub insns: u32,
     insn_limit: u32,
+    /// The count of instructions from which each is looked at before it runs.
+    careful_from: u32,
     pub jumps: u32,
     /// The two counts above when the last checkpoint was made.
     at_last_checkpoint: (u32, u32),
@@ -69,6 +71,7 @@ impl Search {
             ids: IdMap::new(options.reset_id_map_by_length),
             insns: 0,
             insn_limit: options.insn_limit.min(Stats::INSN_LIMIT),
+            careful_from: 0,
             jumps: 0,
             at_last_checkpoint: (0, 0),
             forcing_history: prune::forcing_history(program, rules),

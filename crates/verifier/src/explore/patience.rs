@@ -15,7 +15,7 @@ pub(super) struct Patience {
 
 impl Patience {
     #[inline]
-    pub fn new(heads_loop: bool) -> Patience {
+    pub const fn new(heads_loop: bool) -> Patience {
         let left = if heads_loop { MISSES_IN_LOOP } else { MISSES };
         Patience { left, on_loan: left - MISSES }
     }

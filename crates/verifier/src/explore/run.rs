@@ -14,6 +14,9 @@ impl Machine<'_> {
     /// Explores the main function, and each global function on its own.
     pub fn explore_program(&mut self) -> Result {
         self.log_preamble();
+        // A path arrives somewhere in every round of a loop, and till then can at most run through the program.
+        let longest_run = if self.is_watched() { u32::MAX } else { self.code.steps.len() as u32 };
+        self.search.careful_from = self.search.insn_limit.saturating_sub(longest_run);
         let functions = &self.analysis.subprogs;
         let is_global =
             |&function: &SubprogIdx| function != SubprogIdx::MAIN && functions[function].is_global;
@@ -75,40 +78,37 @@ impl Machine<'_> {
     /// Runs until the path exits or is pruned. If it ends by closing a loop, gives the loop's head.
     #[inline(never)]
     fn follow_path(&mut self) -> Result<Option<CheckpointId>> {
-        // Whoever watches sees each instruction in full, and a run of repeats must not pass the limit.
-        let longest_run = if self.is_watched() { u32::MAX } else { self.code.steps.len() as u32 };
-        let repeats_until = self.search.insn_limit.saturating_sub(longest_run);
         let mut at = self.at;
         loop {
             self.search.insns += 1;
-            let is_near_limit = self.search.insns > repeats_until;
-            if is_near_limit && self.search.insns > self.search.insn_limit {
-                return Err(PathFault::TooManyInstructions(self.search.insns).into());
-            }
-            if !self.code.steps[at.index()].is_plain
-                && let Some(pruned) = self.arrive(at)?
-            {
+            if let Some(pruned) = self.arrive(at)? {
                 return Ok(pruned.loop_head);
             }
-            let (last, next) = if self.can_repeat(at) && !is_near_limit {
-                let last = self.repeat_steps(at);
-                self.search.insns += last.0 - at.0;
-                (last, last.next())
-            } else {
+            loop {
                 let Some(next) = self.step(at)? else { return Ok(None) };
-                (at, next)
-            };
-            (self.previous, self.at, at) = (Some(last), next, next);
+                let last = std::mem::replace(&mut at, next);
+                if !self.code.steps[at.index()].is_plain {
+                    (self.previous, self.at) = (Some(last), at);
+                    break;
+                }
+                self.search.insns += 1;
+            }
         }
     }
 
     /// Does what has to happen before the current instruction runs, unless the path is pruned here.
     #[inline(always)]
     fn arrive(&mut self, at: InsnIdx) -> Result<Option<Pruned>> {
-        if matches!(self.code.steps[at.index()].form, Form::Undecoded) {
-            self.decode();
+        if self.search.insns > self.search.careful_from {
+            return self.arrive_carefully();
         }
-        let flags = self.code.steps[at.index()].flags;
+        let step = &self.code.steps[at.index()];
+        let flags = if matches!(step.form, Form::Undecoded) { self.decode() } else { step.flags };
+        self.pass_marked_point(flags)
+    }
+
+    #[inline(always)]
+    fn pass_marked_point(&mut self, flags: InsnFlags) -> Result<Option<Pruned>> {
         if flags.contains(InsnFlags::PRUNE_POINT)
             && let Some(pruned) = self.try_to_prune(flags)?
         {
@@ -117,10 +117,27 @@ impl Machine<'_> {
         if flags.contains(InsnFlags::JUMP_POINT) {
             self.record_arrival();
         }
-        if self.is_watched() {
-            self.watch_step();
-        }
         Ok(None)
+    }
+
+    /// The same where every instruction counts: somebody is watching, or the limit is near.
+    #[cold]
+    #[inline(never)]
+    fn arrive_carefully(&mut self) -> Result<Option<Pruned>> {
+        if self.search.insns > self.search.insn_limit {
+            return Err(PathFault::TooManyInstructions(self.search.insns).into());
+        }
+        self.code.stop_at_every_step();
+        let step = &self.code.steps[self.at.index()];
+        let flags = if matches!(step.form, Form::Undecoded) { self.decode() } else { step.flags };
+        let pruned = self.pass_marked_point(flags)?;
+        if pruned.is_none() && self.is_watched() {
+            self.watch_step();
+            let step = &mut self.code.steps[self.at.index()];
+            step.forget_operands();
+            self.touched.regs |= step.reads | step.writes;
+        }
+        Ok(pruned)
     }
 
     /// Closes every checkpoint that this was the last open path below.

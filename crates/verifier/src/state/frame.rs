@@ -8,6 +8,16 @@ use super::{Cell, CellSet, CheckpointId, FrameIdx, Slot, SlotIdx, ValueId, bit, 
 use crate::program::SubprogIdx;
 use crate::target::limits::STACK_SLOTS;
 
+/// The mask of so many slots, for every number that a depth can hold.
+static FIRST_SLOTS: [u64; 256] = {
+    let (mut masks, mut count) = ([u64::MAX; 256], 0);
+    while count < STACK_SLOTS {
+        masks[count] = (1 << count) - 1;
+        count += 1;
+    }
+    masks
+};
+
 /// Why a frame's function is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -207,7 +217,7 @@ impl Frame {
 
     /// The slots that have been touched, as a mask.
     pub fn used_slots(&self) -> u64 {
-        u64::MAX.checked_shr(u64::BITS - u32::from(self.depth)).unwrap_or(0)
+        FIRST_SLOTS[usize::from(self.depth)]
     }
 
     pub fn spills(&self) -> u64 {

@@ -71,7 +71,7 @@ impl Trail {
 }
 
 /// Everything that is known at one point of one path.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct State {
     /// The running function. It is kept apart so that its registers are at a fixed address.
     pub top: Frame,
@@ -86,7 +86,7 @@ impl State {
         State { top, callers: Vec::new(), resources: Resources::default(), trail: Trail::default() }
     }
 
-    /// A state to copy another into.
+    /// A state that no function has been entered in.
     pub fn blank() -> State {
         State::new(Frame::new(FrameHead::new(SubprogIdx::MAIN, FrameIdx(0), None)))
     }
@@ -97,15 +97,27 @@ impl State {
         self.top.copy_from(&other.top);
         self.trail = other.trail;
         self.resources.sections = other.resources.sections;
+        self.copy_lists_from(other);
+    }
+
+    /// The start of a copy that can be made in its final place. [`State::copy_lists_from`] completes it.
+    #[inline(always)]
+    pub fn without_lists(&self) -> State {
+        let resources = Resources { sections: self.resources.sections, ..Resources::default() };
+        State { top: self.top.clone(), callers: Vec::new(), resources, trail: self.trail }
+    }
+
+    #[inline(always)]
+    pub fn copy_lists_from(&mut self, other: &State) {
         if self.callers.len() | other.callers.len() | self.resources.held.len() | other.resources.held.len()
             != 0
         {
-            self.copy_lists_from(other);
+            self.replace_lists(other);
         }
     }
 
     #[inline(never)]
-    fn copy_lists_from(&mut self, other: &State) {
+    fn replace_lists(&mut self, other: &State) {
         self.callers.truncate(other.callers.len());
         let (common, extra) = other.callers.split_at(self.callers.len());
         self.callers.iter_mut().zip(common).for_each(|(ours, theirs)| ours.copy_from(theirs));

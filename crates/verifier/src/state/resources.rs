@@ -35,7 +35,7 @@ pub(crate) struct Resource {
 }
 
 /// Everything that a path holds. Pruning compares all of it.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Resources {
     /// In the kernel's order. Only kernels that allow several locks list locks here.
     pub held: Vec<Resource>,

@@ -9,7 +9,7 @@ use super::decode::Form;
 use super::results::{Operation, Results};
 use crate::explore::Undo;
 use crate::program::InsnFlags;
-use crate::state::{Frame, ValueId};
+use crate::state::{Frame, State, ValueId};
 
 /// In [`Step::settled_by`], a register that is never settled.
 const NEVER: u16 = 1 << 15;
@@ -27,6 +27,7 @@ pub(crate) struct Step {
     /// Where it has fewer than two sources, one is repeated, or the frame pointer stands in.
     pub sources: [Reg; 2],
     pub dst: Reg,
+    /// The registers that it reads and writes, if it is one that can be repeated.
     pub reads: u16,
     pub writes: u16,
     /// If `sources` hold these, all that the instruction does is to write `result` to `dst`.
@@ -57,8 +58,22 @@ impl Step {
     };
 
     #[inline(always)]
-    pub fn repeats_in(&self, frame: &Frame) -> bool {
-        frame.reg(self.sources[0]) == self.operands[0] && frame.reg(self.sources[1]) == self.operands[1]
+    pub fn operands_in(&self, frame: &Frame) -> [ValueId; 2] {
+        [frame.reg(self.sources[0]), frame.reg(self.sources[1])]
+    }
+
+    /// Writes `result` to the destination, with every mark that the instruction leaves.
+    #[inline(always)]
+    pub fn write(&self, state: &mut State, result: ValueId, settled_by: u16) {
+        let frame = &mut state.top;
+        frame.regs[self.dst.index()] = result;
+        frame.read.regs |= self.reads & !frame.written.regs;
+        frame.written.regs |= self.writes;
+        state.trail.settle(self.writes, settled_by);
+    }
+
+    pub fn forget_operands(&mut self) {
+        self.operands = NO_OPERANDS;
     }
 }
 
@@ -67,11 +82,24 @@ pub(crate) struct Code {
     /// Apart from the steps, because backtracking runs through them and needs nothing else.
     pub undos: Vec<Undo>,
     results: Results,
+    /// Whether any step may be plain.
+    pub runs_freely: bool,
 }
 
 impl Code {
     pub fn new(len: usize) -> Code {
-        Code { steps: vec![Step::UNDECODED; len], undos: vec![Undo::NOTHING; len], results: Results::new() }
+        Code {
+            steps: vec![Step::UNDECODED; len],
+            undos: vec![Undo::NOTHING; len],
+            results: Results::new(),
+            runs_freely: true,
+        }
+    }
+
+    pub fn stop_at_every_step(&mut self) {
+        if std::mem::take(&mut self.runs_freely) {
+            self.steps.iter_mut().for_each(|step| step.is_plain = false);
+        }
     }
 
     /// What any instruction like the one at `at` has made of these operands.

@@ -38,9 +38,9 @@ pub(crate) enum Form {
 }
 
 impl Machine<'_> {
-    /// Decodes the current instruction, which a path has reached for the first time.
+    /// Decodes the current instruction, which a path has reached for the first time. Gives its flags.
     #[inline(never)]
-    pub(crate) fn decode(&mut self) {
+    pub(crate) fn decode(&mut self) -> InsnFlags {
         let at = self.at.index();
         let (insn, flags) = (self.program.insns[at], self.analysis.flags[at]);
         let common = Reg::new(insn.dst)
@@ -54,9 +54,8 @@ impl Machine<'_> {
             Form::Alu(..) => {
                 ([dst, src], bit(dst) | bit(src), Undo::assignment(dst, bit(dst) | bit(src), rules))
             }
-            Form::AluImmediate(..) | Form::Swap | Form::BranchOnImmediate(..) | Form::Jump => {
-                ([dst; 2], bit(dst), Undo::NOTHING)
-            }
+            Form::AluImmediate(..) | Form::Swap => ([dst; 2], bit(dst), Undo::NOTHING),
+            Form::BranchOnImmediate(..) | Form::Jump => ([dst; 2], 0, Undo::NOTHING),
             Form::Branch(..) => ([dst, src], 0, Undo::comparison(bit(dst) | bit(src))),
             Form::Load(_) => ([src; 2], bit(src), Undo::load(dst, src, off, rules)),
             Form::Store(_) => ([dst, src], 0, Undo::store(bit(src), dst, off, rules)),
@@ -65,8 +64,10 @@ impl Machine<'_> {
             _ => ([dst; 2], 0, self.rare_op().map_or(Undo::NOTHING, |op| Undo::of_rare(op, flags, rules))),
         };
         let is_plain =
-            !flags.intersects(InsnFlags::PRUNE_POINT | InsnFlags::JUMP_POINT) && !self.is_watched();
-        let (operation, imm, writes) = (Operation::of(insn), insn.imm, bit(dst));
+            !flags.intersects(InsnFlags::PRUNE_POINT | InsnFlags::JUMP_POINT) && self.code.runs_freely;
+        let writes =
+            if reads != 0 || matches!(form, Form::MovImmediate(_) | Form::WideLoad) { bit(dst) } else { 0 };
+        let (operation, imm) = (Operation::of(insn), insn.imm);
         self.code.steps[at] = Step {
             form,
             flags,
@@ -82,6 +83,7 @@ impl Machine<'_> {
         };
         self.code.undos[at] = undo;
         self.facts[at].reached = true;
+        flags
     }
 
     /// The current instruction, unless this kernel refuses it whatever the state.

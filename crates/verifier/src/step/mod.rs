@@ -12,7 +12,7 @@ mod result;
 mod results;
 mod wide_load;
 
-use bpfv_isa::{Callee, Insn, InsnIdx, Op, Operand, Reg, opcode};
+use bpfv_isa::{Callee, Insn, InsnIdx, Op, Reg, opcode};
 
 pub(crate) use code::Code;
 pub(crate) use decode::Form;
@@ -32,39 +32,22 @@ pub(crate) enum Flow {
 }
 
 impl Machine<'_> {
-    /// Whether the instruction at `at` has met its operands before, and need only repeat its result.
-    #[inline(always)]
-    pub(crate) fn can_repeat(&self, at: InsnIdx) -> bool {
-        self.code.steps[at.index()].repeats_in(&self.state.top)
-    }
-
-    /// Repeats the instruction at `at`, and those after it for as long as they can. Gives the last.
-    #[inline(always)]
-    pub(crate) fn repeat_steps(&mut self, at: InsnIdx) -> InsnIdx {
-        let (frame, steps) = (&mut self.state.top, self.code.steps.as_slice());
-        let (mut last, mut step) = (at, &steps[at.index()]);
-        loop {
-            frame.regs[step.dst.index()] = step.result;
-            frame.read.regs |= step.reads & !frame.written.regs;
-            frame.written.regs |= step.writes;
-            self.state.trail.settle(step.writes, step.settled_by);
-            match steps.get(last.index() + 1) {
-                Some(next) if next.repeats_in(frame) && next.is_plain => (last, step) = (last.next(), next),
-                _ => return last,
-            }
-        }
-    }
-
-    /// Checks the current instruction, which is at `at`. Gives the next one, unless the path ends.
+    /// Checks the instruction at `at`. Gives the next one, unless the path ends.
     #[inline(always)]
     pub(crate) fn step(&mut self, at: InsnIdx) -> Result<Option<InsnIdx>> {
         let step = &self.code.steps[at.index()];
+        let [left, right] = step.operands_in(&self.state.top);
+        if left == step.operands[0] && right == step.operands[1] {
+            step.write(&mut self.state, step.result, step.settled_by);
+            return Ok(Some(at.next()));
+        }
+        self.at = at;
         match step.form {
             Form::MovImmediate(width) => self.mov_immediate(width, step.dst, step.imm),
-            Form::Mov => self.mov(step.dst, step.sources[1])?,
-            Form::MovLowHalf => self.mov_low_half(step.dst, step.sources[1])?,
-            Form::AluImmediate(width, op) => self.alu_immediate(width, op, step.dst, step.imm)?,
-            Form::Alu(width, op) => self.alu(width, op, step.dst, step.sources[1])?,
+            Form::Mov => self.mov(at, left)?,
+            Form::MovLowHalf => self.mov_low_half(at, left)?,
+            Form::AluImmediate(width, op) => self.alu_immediate(at, width, op, left)?,
+            Form::Alu(width, op) => self.alu(at, width, op, [left, right])?,
             Form::Swap => self.swap_bytes(step.dst)?,
             Form::Load(size) => self.load(step.dst, step.sources[1], step.off, size, false)?,
             Form::StoreImmediate(size) => self.store(step.dst, step.off, size, None)?,
@@ -95,6 +78,14 @@ impl Machine<'_> {
         Ok(Some(at.next()))
     }
 
+    /// Ends an instruction that computes `result` from `operands` alone, and lets it repeat that.
+    #[inline(always)]
+    fn conclude_with(&mut self, at: InsnIdx, operands: [ValueId; 2], result: ValueId) {
+        let step = &mut self.code.steps[at.index()];
+        (step.operands, step.result, step.settled_by) = (operands, result, step.reads);
+        step.write(&mut self.state, result, step.reads);
+    }
+
     #[inline(always)]
     fn follow(&mut self, flow: Flow) -> Option<InsnIdx> {
         if let (Flow::Return(_), Some(log)) = (flow, &mut self.log) {
@@ -116,10 +107,7 @@ impl Machine<'_> {
         }
         match self.rare_op() {
             Some(Op::Call(callee)) => return self.step_call(callee),
-            Some(Op::Alu { width, op, dst, src: Operand::Imm(imm) }) => {
-                self.alu_immediate(width, op, dst, imm)?
-            }
-            Some(Op::Alu { width, op, dst, src: Operand::Reg(src) }) => self.alu(width, op, dst, src)?,
+            Some(Op::Alu { width, op, dst, src }) => self.alu_in_full(width, op, dst, src)?,
             Some(Op::Load { size, signed, dst, base, off }) => self.load(dst, base, off, size, signed)?,
             Some(Op::MovSx { width, from, dst, src }) => self.mov_extending_sign(width, from, dst, src)?,
             Some(Op::Neg { width, dst }) => self.negate(width, dst)?,

@@ -3,37 +3,39 @@
 //! The kernel walks the chain at every read. Here a path collects its reads in a mask, and they
 //! walk together when somebody could look.
 
+use crate::explore::Search;
 use crate::explore::checkpoints::Checkpoints;
 use crate::machine::Machine;
 use crate::state::{
     Ancestor, CALLER_SAVED, CellSet, CheckpointId, Frame, FrameIdx, Lineage, ValueId, WRITABLE, bit, regs_in,
 };
+use crate::target::PathRules;
 
 impl Machine<'_> {
     /// Reports the path's reads to its checkpoints.
     #[inline(always)]
     pub fn report_reads(&mut self) {
         if !self.state.top.read.is_empty() {
-            self.report_reads_of(self.state.top_index());
+            let search = &mut self.search;
+            let (parent, index) = (self.state.trail.parent, self.state.top_index());
+            search.report(parent, index, &mut self.state.top, &self.rules);
         }
-        for index in (0..self.state.callers.len() as u8).map(FrameIdx) {
-            if !self.state.callers[index.index()].read.is_empty() {
-                self.report_reads_of(index);
-            }
+        if !self.state.callers.is_empty() {
+            self.report_callers_reads();
         }
     }
 
     #[inline(never)]
-    fn report_reads_of(&mut self, index: FrameIdx) {
-        let (parent, frame) = (self.state.trail.parent, self.state.frame_mut(index));
-        let read = std::mem::take(&mut frame.read);
-        if !self.rules.static_liveness {
-            let walk = report(&mut self.search.checkpoints, parent, index, &frame.lineage, read);
-            self.search.longest_read_walk = self.search.longest_read_walk.max(walk);
+    fn report_callers_reads(&mut self) {
+        for (index, caller) in self.state.callers.iter_mut().enumerate() {
+            if !caller.read.is_empty() {
+                self.search.report(self.state.trail.parent, FrameIdx(index as u8), caller, &self.rules);
+            }
         }
     }
 
     /// Counts what was read after a covering checkpoint as read by this path.
+    #[inline(always)]
     pub(in crate::explore) fn inherit_reads(&mut self, covering: CheckpointId) {
         if self.rules.static_liveness {
             return;
@@ -42,12 +44,14 @@ impl Machine<'_> {
         if self.search.checkpoints[covering].open_paths > 0 {
             self.report_reads();
         }
-        let (old, top) = (self.search.checkpoints.state(covering), self.state.top_index());
-        for index in self.state.frame_indices() {
-            let frame = self.state.frame_mut(index);
-            let regs = if index == top { WRITABLE } else { WRITABLE & !CALLER_SAVED };
-            let read = old.frame(index).read & CellSet { regs, slots: frame.used_slots() } & !frame.written;
+        let old = self.search.checkpoints.state(covering);
+        let inherit = |frame: &mut Frame, old: &Frame, regs: u16| {
+            let read = old.read & CellSet { regs, slots: frame.used_slots() } & !frame.written;
             frame.read |= read;
+        };
+        inherit(&mut self.state.top, &old.top, WRITABLE);
+        for (caller, old) in self.state.callers.iter_mut().zip(&old.callers) {
+            inherit(caller, old, WRITABLE & !CALLER_SAVED);
         }
         if self.log.is_some() {
             self.report_reads();
@@ -85,22 +89,74 @@ fn bypass_for_scratch_registers(caller: &mut Frame, frame: FrameIdx, parent: Opt
     }
 }
 
-/// Marks cells that a child read in its ancestors, and gives the length of the walk.
-#[inline]
-fn report(
-    checkpoints: &mut Checkpoints,
-    parent: Option<CheckpointId>,
-    frame: FrameIdx,
-    lineage: &Lineage,
-    read: CellSet,
-) -> u32 {
-    let detour =
-        if read.regs & lineage.moved != 0 { report_moved(checkpoints, *lineage, read.regs) } else { 0 };
-    detour.max(mark(checkpoints, parent, frame, read & lineage.inherited))
+impl Search {
+    /// Marks the cells that a frame of a path has read in the checkpoints from `parent` up.
+    #[inline(always)]
+    fn report(
+        &mut self,
+        parent: Option<CheckpointId>,
+        index: FrameIdx,
+        frame: &mut Frame,
+        rules: &PathRules,
+    ) {
+        let read = std::mem::take(&mut frame.read);
+        if !rules.static_liveness {
+            let walk = mark(&mut self.checkpoints, parent, index, &frame.lineage, read);
+            self.longest_read_walk = self.longest_read_walk.max(walk);
+        }
+    }
 }
 
+/// Marks what a child with this lineage has read, and gives the length of the walk.
 #[inline(never)]
-fn report_moved(checkpoints: &mut Checkpoints, lineage: Lineage, read: u16) -> u32 {
+fn mark(
+    checkpoints: &mut Checkpoints,
+    mut next: Option<CheckpointId>,
+    index: FrameIdx,
+    lineage: &Lineage,
+    mut cells: CellSet,
+) -> u32 {
+    if cells.regs & lineage.moved != 0 {
+        return mark_with_detour(checkpoints, next, index, lineage, cells, 0);
+    }
+    cells &= lineage.inherited;
+    let mut walked = 0;
+    while let Some(id) = next {
+        let state = checkpoints.state_mut(id);
+        next = state.trail.parent;
+        let frame = state.frame_mut(index);
+        cells &= !frame.read;
+        if cells.is_empty() {
+            break;
+        }
+        walked += 1;
+        frame.read |= cells;
+        cells &= !frame.written;
+        if cells.regs & frame.lineage.moved != 0 {
+            let lineage = frame.lineage;
+            return mark_with_detour(checkpoints, next, index, &lineage, cells, walked);
+        }
+        cells &= frame.lineage.inherited;
+    }
+    walked
+}
+
+/// The same where a register came from another frame. Each time, one register fewer goes on.
+#[cold]
+#[inline(never)]
+fn mark_with_detour(
+    checkpoints: &mut Checkpoints,
+    next: Option<CheckpointId>,
+    index: FrameIdx,
+    lineage: &Lineage,
+    cells: CellSet,
+    walked: u32,
+) -> u32 {
+    let detour = report_moved(checkpoints, lineage, cells.regs);
+    walked + detour.max(mark(checkpoints, next, index, lineage, cells & !CellSet::of_regs(lineage.moved)))
+}
+
+fn report_moved(checkpoints: &mut Checkpoints, lineage: &Lineage, read: u16) -> u32 {
     let mut longest = 0;
     // A register can be handed from call to return without end, so this keeps a list and does not recurse.
     let mut pending = smallvec::SmallVec::<[(Ancestor, u32); 8]>::new();
@@ -118,33 +174,4 @@ fn report_moved(checkpoints: &mut Checkpoints, lineage: Lineage, read: u16) -> u
         }
     }
     longest
-}
-
-#[inline]
-fn mark(
-    checkpoints: &mut Checkpoints,
-    mut next: Option<CheckpointId>,
-    index: FrameIdx,
-    mut cells: CellSet,
-) -> u32 {
-    let (mut walked, mut longest) = (0, 0);
-    while let Some(id) = next.filter(|_| !cells.is_empty()) {
-        let state = checkpoints.state_mut(id);
-        next = state.trail.parent;
-        let frame = state.frame_mut(index);
-        cells &= !frame.read;
-        if cells.is_empty() {
-            break;
-        }
-        walked += 1;
-        frame.read |= cells;
-        cells &= !frame.written;
-        let unwritten = cells.regs;
-        cells &= frame.lineage.inherited;
-        if unwritten & frame.lineage.moved != 0 {
-            let lineage = frame.lineage;
-            longest = longest.max(walked + report_moved(checkpoints, lineage, unwritten));
-        }
-    }
-    longest.max(walked)
 }

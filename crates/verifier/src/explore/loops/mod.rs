@@ -62,10 +62,15 @@ impl Machine<'_> {
         } else if flags.contains(InsnFlags::ITER_NEXT) {
             Some(in_loop(self.is_covered_throughout(id, Strictness::Within) && self.iterator_goes_on(id)))
         } else if flags.contains(InsnFlags::CALLS_CALLBACK) && self.rules.callbacks_are_loops {
-            (self.is_covered_throughout(id, Strictness::Within) && self.is_earlier_round(id)).then(|| in_loop(true))
+            (self.is_covered_throughout(id, Strictness::Within) && self.is_earlier_round(id))
+                .then(|| in_loop(true))
         } else if flags.contains(InsnFlags::CALLS_CALLBACK) {
             // Two kernel quirks: the loop does not count as open, and `id` may be of an earlier call.
-            Some(if self.is_covered_throughout(id, Strictness::Within) { Verdict::Covered } else { Verdict::Miss })
+            Some(if self.is_covered_throughout(id, Strictness::Within) {
+                Verdict::Covered
+            } else {
+                Verdict::Miss
+            })
         } else {
             let went_round =
                 self.search.checkpoints.state(id).trail.may_goto_depth != self.state.trail.may_goto_depth;

@@ -22,7 +22,7 @@ use self::walk::{Stretch, Trace, Walker, bug};
 use crate::fault::Result;
 use crate::machine::Machine;
 use crate::state::{
-    ARGUMENTS, Cell, CellSet, CheckpointId, FrameIdx, Place, State, ValueId, bit, regs_in, slots_in,
+    ARGUMENTS, Cell, CellSet, CheckpointId, Frame, FrameIdx, Place, ValueId, bit, regs_in, slots_in,
 };
 
 impl Machine<'_> {
@@ -50,12 +50,20 @@ impl Machine<'_> {
     }
 
     /// What the rest of a covering path depended on, the pruned path would have too.
+    #[inline(always)]
     pub(super) fn inherit_precision(&mut self, covering: CheckpointId) -> Result {
-        if self.rules.backtracks_across_frames {
-            return self.carry_precision(covering, None).map(drop);
+        let old = self.search.checkpoints.state(covering);
+        match self.rules.backtracks_across_frames {
+            _ if old.callers.is_empty() && old.top.precise.is_empty() && self.log.is_none() => Ok(()),
+            true => self.carry_precision(covering, None).map(drop),
+            false => self.carry_precision_by_cell(covering),
         }
+    }
+
+    #[inline(never)]
+    fn carry_precision_by_cell(&mut self, covering: CheckpointId) -> Result {
         for frame in self.state.frame_indices().rev() {
-            for cell in self.needed_precise(self.search.checkpoints.state(covering), frame).iter() {
+            for cell in self.needed_precise(self.search.checkpoints.state(covering).frame(frame)).iter() {
                 self.log_propagation(frame, cell.into());
                 let is_spill = |slot| self.slot(frame, slot).bytes.is_spill();
                 let holds_value = if let Cell::Slot(slot) = cell { is_spill(slot) } else { true };
@@ -75,9 +83,9 @@ impl Machine<'_> {
     ) -> Result<bool> {
         let old = self.search.checkpoints.state(covering);
         let mut wanted = Wanted::new(old.top_index());
-        wanted.running = self.needed_precise(old, old.top_index());
+        wanted.running = self.needed_precise(&old.top);
         for frame in (0..old.top_index().0).map(FrameIdx) {
-            let cells = self.needed_precise(old, frame);
+            let cells = self.needed_precise(old.frame(frame));
             if !cells.is_empty() {
                 *wanted.of(frame) = cells;
             }
@@ -91,8 +99,7 @@ impl Machine<'_> {
     }
 
     #[inline]
-    fn needed_precise(&self, state: &State, frame: FrameIdx) -> CellSet {
-        let frame = state.frame(frame);
+    fn needed_precise(&self, frame: &Frame) -> CellSet {
         if self.rules.static_liveness { frame.precise } else { frame.precise & frame.read }
     }
 
@@ -201,38 +208,51 @@ impl Machine<'_> {
         id: CheckpointId,
         wanted: &mut Wanted,
     ) -> Result<Option<bool>> {
-        let (across_frames, mut index, mut is_new) =
-            (self.rules.backtracks_across_frames, wanted.frame, false);
+        if LOGGED || wanted.involves_callers() || !self.rules.backtracks_across_frames {
+            return self.mark_every_frame(id, wanted);
+        }
+        let frame = self.search.checkpoints.state_mut(id).frame_mut(wanted.frame);
+        let cells = wanted.running & !frame.precise;
+        if cells.is_empty() {
+            return Ok(Some(false));
+        } else if cells.slots & !frame.spills() != 0 {
+            return self.mark_every_frame(id, wanted);
+        }
+        wanted.running = scalars_among(frame, cells);
+        frame.precise |= wanted.running;
+        Ok(Some(!wanted.running.is_empty()))
+    }
+
+    #[inline(never)]
+    fn mark_every_frame(&mut self, id: CheckpointId, wanted: &mut Wanted) -> Result<Option<bool>> {
+        let (across_frames, is_logged) = (self.rules.backtracks_across_frames, self.logs_details());
+        let (mut index, mut is_new) = (wanted.frame, false);
         loop {
             let (frame, cells) = (self.search.checkpoints.state_mut(id).frame_mut(index), wanted.get(index));
-            let is_beyond_stack = cells.slots != 0 && cells.slots & !frame.used_slots() != 0;
-            if is_beyond_stack && across_frames {
-                let (slot, depth) = ((cells.slots & !frame.used_slots()).trailing_zeros(), frame.depth);
+            let beyond_stack = cells.slots & !frame.used_slots();
+            if beyond_stack != 0 && across_frames {
+                let (slot, depth) = (beyond_stack.trailing_zeros(), frame.depth);
                 return Err(bug(
                     &self.rules,
                     format_args!("backtracking (stack slot {slot}, total slots {depth})"),
                 ));
             }
-            let mut scalars = if across_frames { cells & !frame.precise } else { cells };
-            scalars.slots &= frame.spills();
-            for reg in regs_in(scalars.regs).filter(|&reg| !frame.reg(reg).is_scalar()) {
-                scalars.regs &= !bit(reg);
-            }
-            for slot in slots_in(scalars.slots).filter(|&slot| !frame.slot(slot).value.is_scalar()) {
-                scalars.slots &= !slot.bit();
-            }
+            let unmarked = if across_frames { cells & !frame.precise } else { cells };
+            let scalars =
+                scalars_among(frame, CellSet { slots: unmarked.slots & frame.spills(), ..unmarked });
             is_new |= !(scalars & !frame.precise).is_empty();
             frame.precise |= scalars;
-            if is_beyond_stack {
+            if beyond_stack != 0 {
                 return Ok(None);
             }
             if scalars != cells {
                 *wanted.of(index) = scalars;
             }
-            if LOGGED {
+            if is_logged {
                 self.log_parent_marks(id, index, scalars, is_new);
             }
-            if index.0 == 0 || !across_frames || !(LOGGED || wanted.involves_callers()) {
+            if index.0 == 0 || !across_frames || !(is_logged || wanted.involves_callers()) {
+                wanted.recount_callers();
                 return Ok(Some(is_new));
             }
             index.0 -= 1;
@@ -272,4 +292,16 @@ impl Machine<'_> {
             }
         }
     }
+}
+
+/// Those of a few registers and spills that hold scalars.
+#[inline(always)]
+fn scalars_among(frame: &Frame, mut cells: CellSet) -> CellSet {
+    for reg in regs_in(cells.regs).filter(|&reg| !frame.reg(reg).is_scalar()) {
+        cells.regs &= !bit(reg);
+    }
+    for slot in slots_in(cells.slots).filter(|&slot| !frame.slot(slot).value.is_scalar()) {
+        cells.slots &= !slot.bit();
+    }
+    cells
 }

@@ -45,6 +45,11 @@ impl Wanted {
         self.involves_callers
     }
 
+    /// Takes note if nothing is wanted of the callers any more.
+    pub fn recount_callers(&mut self) {
+        self.involves_callers = self.involves_callers && self.wants_from_callers();
+    }
+
     /// Makes another frame the running one.
     pub fn move_to(&mut self, frame: FrameIdx) {
         self.callers[self.frame.index() % FRAMES] = self.running;

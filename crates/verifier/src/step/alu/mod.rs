@@ -4,56 +4,80 @@ mod mov;
 mod pointer;
 
 use bpfv_abi::ProgramFlags;
-use bpfv_isa::{AluOp, Operand, Reg, Width};
+use bpfv_isa::{AluOp, InsnIdx, Operand, Reg, Width};
 
+use super::code::Step;
 use crate::domain::Bounds;
 use crate::fault::{PathFault, Result};
 use crate::machine::Machine;
 use crate::state::{Id, Target, Value, ValueId, bit};
 
 impl Machine<'_> {
-    #[inline(never)]
-    pub(super) fn alu_immediate(&mut self, width: Width, op: AluOp, dst: Reg, imm: i32) -> Result {
-        let (left, right) = (self.read(dst)?, i64::from(imm).cast_unsigned());
-        let folded =
-            left.is_constant().then(|| Bounds::fold(self.values.number(left), op, width, right)).flatten();
-        let result = match folded.map(|number| self.values.constant(number)) {
-            Some(result) => self.code.remember(self.at, [left; 2], result),
-            None if left.is_scalar() => self.scalar_alu(width, op, dst, Operand::Imm(imm))?,
-            None => self.pointer_alu(width, op, dst, Operand::Imm(imm))?,
+    #[inline(always)]
+    pub(super) fn alu_immediate(&mut self, at: InsnIdx, width: Width, op: AluOp, left: ValueId) -> Result {
+        let Step { dst, imm, .. } = self.code.steps[at.index()];
+        let known = if left.is_constant() {
+            let folded = Bounds::fold(self.values.number(left), op, width, i64::from(imm).cast_unsigned());
+            folded.map(|number| self.values.constant(number))
+        } else {
+            self.code.recall(at, self.key_of(width, op, left, None)).map(|[result, ..]| result)
         };
-        self.write_result(dst, result, bit(dst));
+        let Some(result) = known else { return self.alu_in_full(width, op, dst, Operand::Imm(imm)) };
+        self.conclude_with(at, [left; 2], result);
         Ok(())
     }
 
+    #[inline(always)]
+    pub(super) fn alu(
+        &mut self,
+        at: InsnIdx,
+        width: Width,
+        op: AluOp,
+        [left, right]: [ValueId; 2],
+    ) -> Result {
+        let known = if left.is_constant() && right.is_constant() {
+            let folded = Bounds::fold(self.values.number(left), op, width, self.values.number(right));
+            folded.map(|number| self.values.constant(number))
+        } else if left.is_scalar() && right.is_scalar() {
+            self.code.recall(at, self.key_of(width, op, left, Some(right))).map(|[result, ..]| result)
+        } else {
+            None
+        };
+        let Step { sources: [dst, src], .. } = self.code.steps[at.index()];
+        let Some(result) = known else { return self.alu_in_full(width, op, dst, Operand::Reg(src)) };
+        self.conclude_with(at, [left, right], result);
+        Ok(())
+    }
+
+    /// The handles that a result is remembered by. Only a sum can keep an id, and only if it adds a constant.
+    #[inline(always)]
+    fn key_of(&self, width: Width, op: AluOp, left: ValueId, right: Option<ValueId>) -> [ValueId; 2] {
+        let may_keep_id = || {
+            (op, width) == (AluOp::Add, Width::W64)
+                && right.is_none_or(|right| self.values[right].bounds.bits.is_const())
+        };
+        let left = if left.has_id() && !may_keep_id() { self.values.bare(left) } else { left };
+        [left, right.map_or(left, |right| self.values.bare(right))]
+    }
+
     #[inline(never)]
-    pub(super) fn alu(&mut self, width: Width, op: AluOp, dst: Reg, src: Reg) -> Result {
-        let (right, left) = (self.read(src)?, self.read(dst)?);
-        let fold = || Bounds::fold(self.values.number(left), op, width, self.values.number(right));
-        let result = match (left.is_constant() && right.is_constant()).then(fold).flatten() {
-            Some(number) => self.code.remember(self.at, [left, right], self.values.constant(number)),
-            None if left.is_scalar() && right.is_scalar() => {
-                self.scalar_alu(width, op, dst, Operand::Reg(src))?
+    pub(super) fn alu_in_full(&mut self, width: Width, op: AluOp, dst: Reg, src: Operand) -> Result {
+        let (right, sources) = match src {
+            Operand::Reg(src) => (Some(self.read(src)?), bit(dst) | bit(src)),
+            Operand::Imm(_) => (None, bit(dst)),
+        };
+        let left = self.read(dst)?;
+        let result = if left.is_scalar() && right.is_none_or(ValueId::is_scalar) {
+            let key = self.key_of(width, op, left, right);
+            match self.code.recall(self.at, key) {
+                Some([result, ..]) => self.code.remember(self.at, [left, right.unwrap_or(left)], result),
+                None => self.compute_scalar(width, op, dst, src, key)?,
             }
-            None => self.pointer_alu(width, op, dst, Operand::Reg(src))?,
+        } else {
+            self.pointer_alu(width, op, dst, src)?
         };
-        self.write_result(dst, result, bit(dst) | bit(src));
+        self.write_result(dst, result, sources);
         Ok(())
-    }
-
-    #[inline]
-    fn scalar_alu(&mut self, width: Width, op: AluOp, dst: Reg, src: Operand) -> Result<ValueId> {
-        let (left, right) =
-            (self.handle(dst), if let Operand::Reg(src) = src { self.handle(src) } else { self.handle(dst) });
-        // Only a sum can keep an id, and only if it adds a constant.
-        let may_keep_id = (op, width) == (AluOp::Add, Width::W64)
-            && (!matches!(src, Operand::Reg(_)) || self.values[right].bounds.bits.is_const());
-        let operands =
-            if may_keep_id { [left, right] } else { [self.values.bare(left), self.values.bare(right)] };
-        match self.code.recall(self.at, operands) {
-            Some([result, ..]) => Ok(self.code.remember(self.at, [left, right], result)),
-            None => self.compute_scalar(width, op, dst, src, operands),
-        }
     }
 
     #[inline(never)]

@@ -1,10 +1,11 @@
 //! Moves, and the ids that link a scalar to its copies.
 
-use bpfv_isa::{Reg, Size, Width};
+use bpfv_isa::{InsnIdx, Reg, Size, Width};
 
 use crate::fault::Result;
 use crate::machine::Machine;
 use crate::state::{Id, Kind, Value, ValueId, bit};
+use crate::step::code::Step;
 
 impl Machine<'_> {
     #[inline(never)]
@@ -16,10 +17,20 @@ impl Machine<'_> {
         self.write_result(dst, constant, 0);
     }
 
+    #[inline(always)]
+    pub(in crate::step) fn mov(&mut self, at: InsnIdx, source: ValueId) -> Result {
+        let Step { dst, sources: [src, _], .. } = self.code.steps[at.index()];
+        if !(source.is_pointer() || source.is_constant() && self.rules.links_narrow_copies) {
+            return self.mov_with_link(dst, src);
+        }
+        self.conclude_with(at, [source; 2], source);
+        Ok(())
+    }
+
     #[inline(never)]
-    pub(in crate::step) fn mov(&mut self, dst: Reg, src: Reg) -> Result {
+    fn mov_with_link(&mut self, dst: Reg, src: Reg) -> Result {
         let source = self.read(src)?;
-        let value = if source.is_scalar() { self.link(src) } else { source };
+        let value = self.link(src);
         if value == source {
             self.code.remember(self.at, [source; 2], source);
         }
@@ -53,31 +64,24 @@ impl Machine<'_> {
     }
 
     #[inline(never)]
-    pub(in crate::step) fn mov_low_half(&mut self, dst: Reg, src: Reg) -> Result {
-        let source = self.read(src)?;
-        let value = if source.is_constant() {
-            let constant = self.values.constant(u64::from(self.values.number(source) as u32));
-            self.code.remember(self.at, [source; 2], constant)
+    pub(in crate::step) fn mov_low_half(&mut self, at: InsnIdx, source: ValueId) -> Result {
+        let src = self.code.steps[at.index()].sources[0];
+        let (value, is_repeatable) = if source.is_constant() {
+            (self.values.constant(u64::from(self.values.number(source) as u32)), true)
         } else if !source.is_scalar() {
-            ValueId::unknown(Size::W)
-        } else if self.rules.links_narrow_copies && self.values[source].bounds.fits_in(4) {
-            let linked = self.link(src);
-            let extended = self.zero_extended(linked, true)?;
-            if extended == source { self.code.remember(self.at, [source; 2], source) } else { extended }
+            (self.read(src).map(|_| ValueId::unknown(Size::W))?, true)
         } else {
-            self.zero_extended(source, false)?
+            let keeps_link = self.rules.links_narrow_copies && self.values[source].bounds.fits_in(4);
+            let linked = if keeps_link { self.link(src) } else { source };
+            let operands = [self.values.bare(linked); 2];
+            match self.code.recall(at, operands) {
+                Some(_) if keeps_link => (linked, linked == source),
+                Some([result, ..]) => (result, true),
+                None => (self.compute_zero_extended(linked, keeps_link, operands)?, false),
+            }
         };
-        self.write_result(dst, value, bit(src));
+        self.conclude_with(at, if is_repeatable { [source; 2] } else { [ValueId::NONE; 2] }, value);
         Ok(())
-    }
-
-    #[inline]
-    fn zero_extended(&mut self, source: ValueId, keeps_link: bool) -> Result<ValueId> {
-        let operands = [self.values.bare(source); 2];
-        match self.code.recall(self.at, operands) {
-            Some([result, ..]) => Ok(if keeps_link { source } else { result }),
-            None => self.compute_zero_extended(source, keeps_link, operands),
-        }
     }
 
     #[inline(never)]

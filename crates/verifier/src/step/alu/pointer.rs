@@ -9,7 +9,7 @@ use crate::state::{Flags, Kind, Target, Type, Value, ValueId};
 use crate::target::limits::POINTER_OFFSET;
 
 impl Machine<'_> {
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn pointer_alu(&mut self, width: Width, op: AluOp, dst: Reg, src: Operand) -> Result<ValueId> {
         let left = self.handle(dst);
         // An arena's pointers are plain 32-bit offsets, and any of them is safe.
@@ -19,10 +19,7 @@ impl Machine<'_> {
         let src = match src {
             Operand::Reg(src) => src,
             Operand::Imm(imm) => {
-                let result = match self.code.recall(self.at, [left; 2]) {
-                    Some([result, ..]) => result,
-                    None => self.move_by_constant(width, op, dst, imm)?,
-                };
+                let result = self.move_by_constant(width, op, dst, imm)?;
                 return Ok(self.code.remember(self.at, [left; 2], result));
             }
         };
