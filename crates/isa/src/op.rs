@@ -36,7 +36,21 @@ impl Reg {
     /// The register with this number, if there is one.
     #[inline]
     pub const fn new(number: u8) -> Option<Self> {
-        if number <= 10 { Some(Self::ALL[number as usize]) } else { None }
+        // Unlike a look-up in `ALL`, this compiles to one comparison.
+        Some(match number {
+            0 => Self::R0,
+            1 => Self::R1,
+            2 => Self::R2,
+            3 => Self::R3,
+            4 => Self::R4,
+            5 => Self::R5,
+            6 => Self::R6,
+            7 => Self::R7,
+            8 => Self::R8,
+            9 => Self::R9,
+            10 => Self::R10,
+            _ => return None,
+        })
     }
 
     /// The register's number.

@@ -190,7 +190,7 @@ impl Checkpoints {
         growth::make_room(&mut self.headers);
         self.headers.push(Checkpoint::OPEN);
         growth::make_room(&mut self.states);
-        self.states.push(state.without_lists());
+        self.states.extend(std::iter::once(state).map(State::without_lists));
         let id = CheckpointId::new(self.states.len() - 1);
         self.state_mut(id).copy_lists_from(state);
         id
@@ -214,6 +214,10 @@ impl Checkpoints {
         let mut is_needed = vec![true; self.states.len()];
         self.spare.iter().for_each(|id| is_needed[id.index()] = false);
         self.states.iter_mut().zip(is_needed).filter_map(|(state, is_needed)| is_needed.then_some(state))
+    }
+
+    pub fn forget_suspects(&mut self) {
+        self.headers.iter_mut().for_each(|header| header.suspect = Suspect::None);
     }
 
     pub fn saved_states(&self) -> usize {
@@ -252,20 +256,16 @@ impl Search {
         }
     }
 
-    /// Takes a checkpoint that keeps missing out of its bucket.
+    /// Takes a checkpoint that keeps missing out of its bucket, where it follows `newer`.
     #[inline(never)]
-    pub(super) fn evict(&mut self, id: CheckpointId, rules: &PathRules) {
+    pub(super) fn evict(&mut self, id: CheckpointId, newer: Option<CheckpointId>, rules: &PathRules) {
         let checkpoints = &mut self.checkpoints;
         checkpoints[id].is_evicted = true;
         let &Checkpoint { next, bucket, open_paths, is_cleaned, is_loop_entry, .. } = &checkpoints[id];
         let list = &mut checkpoints.buckets[bucket as usize];
         list.len -= 1;
         list.to_clean -= u32::from(open_paths == 0 && !is_cleaned);
-        let mut link = &mut list.newest;
-        while let Some(newer) = link.filter(|&newer| newer != id) {
-            link = &mut checkpoints.headers[newer.index()].next;
-        }
-        *link = next;
+        *newer.map_or(&mut list.newest, |newer| &mut checkpoints.headers[newer.index()].next) = next;
         if !rules.tracks_true_peak && is_cleaned && !is_loop_entry {
             checkpoints.counts.release(1, rules);
         }

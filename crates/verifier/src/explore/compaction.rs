@@ -25,6 +25,7 @@ impl Machine<'_> {
             return;
         }
         self.code.forget();
+        self.search.checkpoints.forget_suspects();
         let mut frames: Vec<_> =
             (self.search.checkpoints.states_mut().chain(self.search.worklist.states_mut()))
                 .chain([&mut self.state])

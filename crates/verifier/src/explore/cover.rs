@@ -96,20 +96,36 @@ impl<'a> Comparison<'a> {
     }
 
     #[inline(never)]
-    fn is_kept_id_renamed(&mut self, old: &State, current: &State) -> bool {
-        let mut is_renamed_in = |old: &Frame, current: &Frame| {
-            regs_in(old.read.regs).any(|reg| {
-                let ours = old.reg(reg);
-                ours.has_id()
-                    && ours == current.reg(reg)
-                    && !self.covers(ours, ours, old.precise.regs & bit(reg) != 0)
-            }) || slots_in(old.read.slots).any(|slot| {
-                old.slot(slot).value.has_id()
-                    && old.slot(slot) == current.slot(slot)
-                    && !self.covers_slot(old, current, slot)
-            })
+    fn is_kept_id_renamed(&self, old: &State, current: &State) -> bool {
+        self.is_kept_id_renamed_in(&old.top, &current.top)
+            || old
+                .callers
+                .iter()
+                .zip(&current.callers)
+                .any(|(ours, theirs)| self.is_kept_id_renamed_in(ours, theirs))
+    }
+
+    #[inline(never)]
+    fn is_kept_id_renamed_in(&self, old: &Frame, current: &Frame) -> bool {
+        let is_renamed = |ours: ValueId, theirs: ValueId, cell: Cell| {
+            ours.has_id() && ours == theirs && {
+                let Value { id, ref_id, .. } = self.values[ours];
+                match cell {
+                    Cell::Slot(slot) if !old.slot(slot).bytes.is_spill() => {
+                        old.slot(slot).bytes.is_special() && self.ids.is_renamed(ref_id)
+                    }
+                    _ if ours.is_pointer() => self.ids.is_renamed(id) || self.ids.is_renamed(ref_id),
+                    _ => {
+                        let has_base = id.is_shifted() && self.rules.unlinked_scalar_covers_linked;
+                        old.precise.has(cell)
+                            && (self.ids.is_renamed(id) || has_base && self.ids.is_renamed(id.unshifted()))
+                    }
+                }
+            }
         };
-        old.frames().zip(current.frames()).any(|(ours, theirs)| is_renamed_in(ours, theirs))
+        regs_in(old.read.regs).any(|reg| is_renamed(old.reg(reg), current.reg(reg), Cell::Reg(reg)))
+            || slots_in(old.read.slots)
+                .any(|slot| is_renamed(old.slot(slot).value, current.slot(slot).value, Cell::Slot(slot)))
     }
 
     /// Whether one cell alone shows that `old` does not cover `current`. It had failed a check before.

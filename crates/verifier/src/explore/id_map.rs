@@ -57,6 +57,12 @@ impl IdMap {
         self.pairs.iter().any(|pair| pair.0 != pair.1)
     }
 
+    /// Whether this id is in a pair with another.
+    #[inline]
+    pub fn is_renamed(&self, id: Id) -> bool {
+        id.is_some() && self.pairs.iter().any(|pair| (pair.0 == id) != (pair.1 == id))
+    }
+
     /// The id itself, or a new one that nothing shares.
     #[inline]
     pub fn or_temporary(&mut self, id: Id) -> Id {

@@ -46,9 +46,10 @@ pub(crate) struct Search {
     insn_limit: u32,
     /// The count of instructions from which each is looked at before it runs.
     careful_from: u32,
+    /// The jumps that were processed since any path last left a checkpoint.
     pub jumps: u32,
-    /// The two counts above when the last checkpoint was made.
-    at_last_checkpoint: (u32, u32),
+    /// The count of instructions then.
+    insns_at_checkpoint: u32,
     /// See [`prune::forcing_history`].
     forcing_history: u32,
     /// The register that last showed a loop to be making progress.
@@ -73,7 +74,7 @@ impl Search {
             insn_limit: options.insn_limit.min(Stats::INSN_LIMIT),
             careful_from: 0,
             jumps: 0,
-            at_last_checkpoint: (0, 0),
+            insns_at_checkpoint: 0,
             forcing_history: prune::forcing_history(program, rules),
             last_progress: Reg::R0,
             longest_read_walk: 0,

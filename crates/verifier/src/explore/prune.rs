@@ -9,7 +9,7 @@ use super::suspect::Suspect;
 use crate::fault::Result;
 use crate::machine::Machine;
 use crate::program::InsnFlags;
-use crate::state::{CellSet, CheckpointId, Target, ValueId};
+use crate::state::{CellSet, CheckpointId, Target, Trail, ValueId};
 use crate::target::PathRules;
 
 /// A checkpoint is worth its cost once this many jumps and instructions have passed since the last.
@@ -43,38 +43,21 @@ pub(super) fn forcing_history(program: &Program, rules: &PathRules) -> u32 {
 }
 
 impl Machine<'_> {
-    /// Looks for a checkpoint that covers the state, and evicts those that keep missing.
+    /// Ends the path if a checkpoint covers it, and otherwise may leave one.
     #[inline(always)]
     pub(super) fn try_to_prune(&mut self, flags: InsnFlags) -> Result<Option<Pruned>> {
-        let bucket = self.search.checkpoints.bucket_of(self.at, &self.state);
-        let (jumps, insns) = self.search.since_last_checkpoint();
-        let mut saves = jumps >= SPACING.0 && insns >= SPACING.1 || self.is_checkpoint_forced(flags);
-        let Bucket { newest: mut next, to_clean, len } = self.search.checkpoints.buckets[bucket];
-        if next.is_some() {
+        let search = &self.search;
+        let bucket = search.checkpoints.bucket_of(self.at, &self.state);
+        let mut saves = search.jumps >= SPACING.0 && search.insns_since_checkpoint() >= SPACING.1
+            || search.is_checkpoint_forced(&self.state.trail, flags);
+        let Bucket { newest, to_clean, len } = search.checkpoints.buckets[bucket];
+        if newest.is_some() {
             // Looking up a loop entry shortens its chain, and the kernel's later answers depend on when that happens.
-            if to_clean > 0 || self.search.checkpoints.has_loops {
+            if to_clean > 0 || search.checkpoints.has_loops {
                 self.clean_bucket(bucket);
             }
-            while let Some(id) = next {
-                let checkpoint = &self.search.checkpoints[id];
-                let is_open = checkpoint.open_paths > 0;
-                next = checkpoint.next;
-                if checkpoint.at != self.at {
-                    continue;
-                }
-                if !checkpoint.suspect.rules_out(&self.state.top, &self.values) {
-                    match if is_open { self.meet_open(id, flags)? } else { self.meet_finished(id) } {
-                        Verdict::Miss => {}
-                        Verdict::Covered => return self.prune(id, None, flags).map(Some),
-                        Verdict::CoveredInLoop(head) => return self.prune(id, Some(head), flags).map(Some),
-                    }
-                }
-                if saves && is_open {
-                    saves = self.saves_in_loop(flags);
-                }
-                if self.search.checkpoints[id].patience.miss(saves) {
-                    self.search.evict(id, &self.rules);
-                }
+            if let Some(pruned) = self.search_bucket(newest, flags, &mut saves)? {
+                return Ok(Some(pruned));
             }
             let counts = &mut self.search.checkpoints.counts;
             counts.longest_bucket = counts.longest_bucket.max(len);
@@ -85,18 +68,50 @@ impl Machine<'_> {
         Ok(None)
     }
 
+    /// Looks for a checkpoint that covers the state, and evicts those that keep missing.
     #[inline(always)]
-    fn is_checkpoint_forced(&self, flags: InsnFlags) -> bool {
-        let history = self.search.history.end() - self.state.trail.history_start;
-        flags.contains(InsnFlags::FORCE_CHECKPOINT) || history >= self.search.forcing_history
+    fn search_bucket(
+        &mut self,
+        mut next: Option<CheckpointId>,
+        flags: InsnFlags,
+        saves: &mut bool,
+    ) -> Result<Option<Pruned>> {
+        let mut newer = None;
+        while let Some(id) = next {
+            let mut checkpoint = &mut self.search.checkpoints[id];
+            if checkpoint.at != self.at {
+                (newer, next) = (next, checkpoint.next);
+                continue;
+            }
+            if !checkpoint.suspect.rules_out(&self.state.top, &self.values) {
+                match if checkpoint.open_paths > 0 {
+                    self.meet_open(id, flags)?
+                } else {
+                    self.meet_finished(id)
+                } {
+                    Verdict::Miss => checkpoint = &mut self.search.checkpoints[id],
+                    Verdict::Covered => return self.prune(id, None, flags).map(Some),
+                    Verdict::CoveredInLoop(head) => return self.prune(id, Some(head), flags).map(Some),
+                }
+            }
+            next = checkpoint.next;
+            if *saves && checkpoint.open_paths > 0 {
+                *saves = self.saves_in_loop(flags);
+                checkpoint = &mut self.search.checkpoints[id];
+            }
+            match checkpoint.patience.miss(*saves) {
+                true => self.search.evict(id, newer, &self.rules),
+                false => newer = Some(id),
+            }
+        }
+        Ok(None)
     }
 
     #[inline(always)]
     fn saves_in_loop(&self, flags: InsnFlags) -> bool {
-        let (jumps, insns) = self.search.since_last_checkpoint();
-        jumps >= SPACING_IN_LOOP.0
-            || insns >= SPACING_IN_LOOP.1
-            || self.is_checkpoint_forced(flags) && self.rules.forces_checkpoints
+        self.search.jumps >= SPACING_IN_LOOP.0
+            || self.search.insns_since_checkpoint() >= SPACING_IN_LOOP.1
+            || self.search.is_checkpoint_forced(&self.state.trail, flags) && self.rules.forces_checkpoints
     }
 
     #[inline(always)]
@@ -181,7 +196,7 @@ impl Machine<'_> {
         let patience = Patience::new(flags.contains(InsnFlags::FORCE_CHECKPOINT));
         let id = search.checkpoints.add(&self.state, self.at, self.previous, bucket, patience);
         search.checkpoints.counts.hold(&self.rules);
-        search.at_last_checkpoint = (search.jumps, search.insns);
+        (search.jumps, search.insns_at_checkpoint) = (0, search.insns);
         if self.rules.converges_by_component {
             self.enter_component(id);
         }
@@ -194,8 +209,15 @@ impl Machine<'_> {
 }
 
 impl super::Search {
-    /// The jumps and the instructions that were processed since any path last left a checkpoint.
-    fn since_last_checkpoint(&self) -> (u32, u32) {
-        (self.jumps - self.at_last_checkpoint.0, self.insns - self.at_last_checkpoint.1)
+    /// The instructions that were processed since any path last left a checkpoint.
+    #[inline(always)]
+    fn insns_since_checkpoint(&self) -> u32 {
+        self.insns - self.insns_at_checkpoint
+    }
+
+    #[inline(always)]
+    fn is_checkpoint_forced(&self, trail: &Trail, flags: InsnFlags) -> bool {
+        self.history.end() - trail.history_start >= self.forcing_history
+            || flags.contains(InsnFlags::FORCE_CHECKPOINT)
     }
 }

@@ -1,7 +1,5 @@
 //! The main loop.
 
-use bpfv_isa::InsnIdx;
-
 use crate::fault::{PathFault, Result};
 use crate::machine::Machine;
 use crate::program::{InsnFlags, SubprogIdx};
@@ -78,37 +76,26 @@ impl Machine<'_> {
     /// Runs until the path exits or is pruned. If it ends by closing a loop, gives the loop's head.
     #[inline(never)]
     fn follow_path(&mut self) -> Result<Option<CheckpointId>> {
-        let mut at = self.at;
         loop {
             self.search.insns += 1;
-            if let Some(pruned) = self.arrive(at)? {
+            if self.search.insns > self.search.careful_from {
+                if let Some(pruned) = self.arrive_carefully()? {
+                    return Ok(pruned.loop_head);
+                }
+            } else if let Some(pruned) = self.arrive()? {
                 return Ok(pruned.loop_head);
             }
-            loop {
-                let Some(next) = self.step(at)? else { return Ok(None) };
-                let last = std::mem::replace(&mut at, next);
-                if !self.code.steps[at.index()].is_plain {
-                    (self.previous, self.at) = (Some(last), at);
-                    break;
-                }
-                self.search.insns += 1;
+            if !self.run_plain_steps()? {
+                return Ok(None);
             }
         }
     }
 
     /// Does what has to happen before the current instruction runs, unless the path is pruned here.
     #[inline(always)]
-    fn arrive(&mut self, at: InsnIdx) -> Result<Option<Pruned>> {
-        if self.search.insns > self.search.careful_from {
-            return self.arrive_carefully();
-        }
-        let step = &self.code.steps[at.index()];
+    fn arrive(&mut self) -> Result<Option<Pruned>> {
+        let step = &self.code.steps[self.at.index()];
         let flags = if matches!(step.form, Form::Undecoded) { self.decode() } else { step.flags };
-        self.pass_marked_point(flags)
-    }
-
-    #[inline(always)]
-    fn pass_marked_point(&mut self, flags: InsnFlags) -> Result<Option<Pruned>> {
         if flags.contains(InsnFlags::PRUNE_POINT)
             && let Some(pruned) = self.try_to_prune(flags)?
         {
@@ -128,9 +115,7 @@ impl Machine<'_> {
             return Err(PathFault::TooManyInstructions(self.search.insns).into());
         }
         self.code.stop_at_every_step();
-        let step = &self.code.steps[self.at.index()];
-        let flags = if matches!(step.form, Form::Undecoded) { self.decode() } else { step.flags };
-        let pruned = self.pass_marked_point(flags)?;
+        let pruned = self.arrive()?;
         if pruned.is_none() && self.is_watched() {
             self.watch_step();
             let step = &mut self.code.steps[self.at.index()];

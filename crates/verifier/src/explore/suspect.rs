@@ -2,7 +2,9 @@
 //! it from the next, and the gist of that cell fits in the checkpoint's header.
 //!
 //! A suspect must hold for whatever comparison its checkpoint calls for, so it is dropped when that
-//! changes: when the checkpoint is finished, and when it is cleaned.
+//! changes: when the checkpoint is finished, and when it is cleaned. Compacting the pool drops it too.
+
+use bpfv_isa::Reg;
 
 use crate::state::{Bytes, Cell, Frame, Pool, SlotIdx, Type, Value, ValueId};
 
@@ -11,40 +13,41 @@ use crate::state::{Bytes, Cell, Frame, Pool, SlotIdx, Type, Value, ValueId};
 #[repr(u8)]
 pub(super) enum Suspect {
     None,
-    Scalar {
-        probe: Probe,
-        range: Range,
-    },
-    /// `proved` is the least that must be readable of a packet.
-    Pointer {
-        probe: Probe,
-        ty: Type,
-        off: i32,
-        proved: i32,
-        range: Range,
-    },
+    /// A scalar's unsigned bounds.
+    ScalarInReg(Reg, Range),
+    ScalarInSlot(SlotIdx, Range),
+    PointerInReg(Reg, Pointer),
+    PointerInSlot(SlotIdx, Pointer),
+    /// A value that differs in a way that its gist does not show. It is kept by its handle.
+    Value(Cell, ValueId),
     /// A live slot, and what its bytes are.
     Bytes(SlotIdx, Bytes),
     /// A live cell that has no gist, and is compared before the others.
     Cell(Cell),
 }
 
-/// A cell as one number: a register's own, or a slot's with a high bit.
+/// The gist of a pointer.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Probe(u8);
+pub(super) struct Pointer {
+    ty: Type,
+    off: i32,
+    /// The least that must be readable of a packet.
+    proved: i32,
+    range: Range,
+}
 
-impl Probe {
+impl Pointer {
     #[inline(always)]
-    fn of(cell: Cell) -> Probe {
-        match cell {
-            Cell::Reg(reg) => Probe(reg.number()),
-            Cell::Slot(slot) => Probe(slot.0 | 0x80),
-        }
+    fn of(value: &Value) -> Pointer {
+        Pointer { ty: value.ty, off: value.off, proved: value.packet_range(), range: Range::of(value) }
     }
 
     #[inline(always)]
-    fn read(self, frame: &Frame) -> ValueId {
-        frame.regs.get(usize::from(self.0)).copied().unwrap_or_else(|| frame.slot(SlotIdx(self.0)).value)
+    fn excludes(&self, value: &Value) -> bool {
+        value.off != self.off
+            || value.ty != self.ty
+            || self.range.excludes(value)
+            || value.packet_range() < self.proved
     }
 }
 
@@ -61,6 +64,12 @@ impl Range {
     #[inline(always)]
     fn excludes(&self, value: &Value) -> bool {
         value.bounds.umin() < self.0 || value.bounds.umax() > self.1
+    }
+
+    /// A slot without a value may be compared as an unknown scalar, and has the bounds of one.
+    #[inline(always)]
+    fn excludes_scalar(&self, handle: ValueId, values: &Pool) -> bool {
+        self.excludes(&values[handle]) || handle.is_pointer()
     }
 }
 
@@ -89,37 +98,41 @@ impl Suspect {
     /// The gist of the value `old`, if that is enough to rule `current` out.
     #[inline(always)]
     fn gist(cell: Cell, old: ValueId, current: &Frame, values: &Pool) -> Option<Suspect> {
-        let (probe, value) = (Probe::of(cell), &values[old]);
-        let (ty, off, range) = (value.ty, value.off, Range::of(value));
-        let if_enough = |gist: Suspect| gist.rules_out(current, values).then_some(gist);
-        if old.is_scalar() {
-            if_enough(Suspect::Scalar { probe, range })
-        } else if old.is_pointer() {
-            if_enough(Suspect::Pointer { probe, ty, off, proved: value.packet_range(), range })
+        let (handle, value) = (current.get(cell), &values[old]);
+        if old.is_scalar() && Range::of(value).excludes_scalar(handle, values) {
+            Some(match cell {
+                Cell::Reg(reg) => Suspect::ScalarInReg(reg, Range::of(value)),
+                Cell::Slot(slot) => Suspect::ScalarInSlot(slot, Range::of(value)),
+            })
+        } else if old.is_pointer() && Pointer::of(value).excludes(&values[handle]) {
+            Some(match cell {
+                Cell::Reg(reg) => Suspect::PointerInReg(reg, Pointer::of(value)),
+                Cell::Slot(slot) => Suspect::PointerInSlot(slot, Pointer::of(value)),
+            })
         } else {
-            None
+            (old != ValueId::NOT_INIT && differs(value, &values[handle])).then_some(Suspect::Value(cell, old))
         }
     }
 
     #[inline(always)]
     pub fn rules_out(&self, current: &Frame, values: &Pool) -> bool {
         match self {
-            // A slot without a value may be compared as an unknown scalar, and has the bounds of one.
-            Suspect::Scalar { probe, range } => {
-                let handle = probe.read(current);
-                range.excludes(&values[handle]) || handle.is_pointer()
-            }
-            Suspect::Pointer { probe, ty, off, proved, range } => {
-                let value = &values[probe.read(current)];
-                value.off != *off
-                    || value.ty != *ty
-                    || range.excludes(value)
-                    || value.packet_range() < *proved
-            }
+            Suspect::ScalarInReg(reg, range) => range.excludes_scalar(current.reg(*reg), values),
+            Suspect::ScalarInSlot(slot, range) => range.excludes_scalar(current.slot(*slot).value, values),
+            Suspect::PointerInReg(reg, gist) => gist.excludes(&values[current.reg(*reg)]),
+            Suspect::PointerInSlot(slot, gist) => gist.excludes(&values[current.slot(*slot).value]),
+            Suspect::Value(cell, old) => differs(&values[*old], &values[current.get(*cell)]),
             Suspect::Bytes(slot, bytes) => cannot_cover(*bytes, current.slot(*slot).bytes),
             Suspect::None | Suspect::Cell(_) => false,
         }
     }
+}
+
+/// Whether `old` cannot cover `current`, whatever their ids are.
+#[inline(always)]
+fn differs(old: &Value, current: &Value) -> bool {
+    let has_fixed_target = !(old.is_scalar() || old.ty.is_packet());
+    has_fixed_target && !old.target.same_bytes(current.target) || !old.bounds.contains(&current.bounds)
 }
 
 /// Whether two slots differ whatever their values are. A spill may cover bytes of which nothing is known.

@@ -39,7 +39,12 @@ impl Worklist {
     #[inline(never)]
     fn push_to_new_place(&mut self, state: &State, at: InsnIdx, previous: InsnIdx, log_len: usize) {
         growth::make_room(&mut self.paths);
-        self.paths.push(Path { state: state.without_lists(), at, previous, log_len });
+        self.paths.extend(std::iter::once_with(|| Path {
+            state: state.without_lists(),
+            at,
+            previous,
+            log_len,
+        }));
         self.len += 1;
         self.newest().copy_lists_from(state);
     }

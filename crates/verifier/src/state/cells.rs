@@ -1,5 +1,6 @@
 //! Names for the registers and stack slots of a frame, and sets of them as bit masks.
 
+use std::num::NonZeroU32;
 use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Not};
 
 use bpfv_isa::Reg;
@@ -92,9 +93,10 @@ impl CellSet {
 }
 
 #[inline]
-pub(crate) fn regs_in(mut mask: u16) -> impl Iterator<Item = Reg> {
+pub(crate) fn regs_in(mask: u16) -> impl Iterator<Item = Reg> {
+    let mut mask = u32::from(mask & CellSet::ALL.regs);
     std::iter::from_fn(move || {
-        let reg = Reg::new(u32::from(mask).trailing_zeros() as u8)?;
+        let reg = Reg::new(NonZeroU32::new(mask)?.trailing_zeros() as u8)?;
         mask &= mask - 1;
         Some(reg)
     })

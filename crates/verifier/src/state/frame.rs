@@ -4,8 +4,9 @@ use std::ops::{Deref, DerefMut};
 
 use bpfv_isa::{InsnIdx, Reg};
 
-use super::{Cell, CellSet, CheckpointId, FrameIdx, Slot, SlotIdx, ValueId, bit, slots_in};
+use super::{Byte, ByteSet, Cell, CellSet, CheckpointId, FrameIdx, Slot, SlotIdx, ValueId, bit, slots_in};
 use crate::program::SubprogIdx;
+use crate::target::PathRules;
 use crate::target::limits::STACK_SLOTS;
 
 /// The mask of so many slots, for every number that a depth can hold.
@@ -198,6 +199,14 @@ impl Frame {
         self.spills = self.spills & !index.bit() | u64::from(slot.bytes.is_spill()) << index.index();
     }
 
+    /// Gives some bytes of a slot a plain tag. Whatever the slot held is gone.
+    #[inline]
+    pub fn overwrite(&mut self, index: SlotIdx, set: ByteSet, tag: Byte, rules: &PathRules) {
+        let Slot { bytes: old, value } = self.slot(index);
+        let rest = if old.is_special() { old.scrubbed() } else { old };
+        self.set_slot(index, Slot { bytes: rest.with(set, tag), value: value.left_in_slot(rules) });
+    }
+
     #[inline]
     pub fn get(&self, cell: Cell) -> ValueId {
         match cell {
@@ -231,6 +240,17 @@ impl Frame {
             Reg::ALL.iter().fold(0, |regs, &reg| regs | if test(self.reg(reg)) { bit(reg) } else { 0 });
         let passing = slots_in(cells.slots & self.spills).filter(|&slot| test(self.slot(slot).value));
         CellSet { regs: regs & cells.regs, slots: passing.fold(0, |slots, slot| slots | slot.bit()) }
+    }
+
+    /// Visits each register and then each spilled register, if it passes a test.
+    #[inline(always)]
+    pub fn for_each_value(&self, test: impl Fn(ValueId) -> bool, mut visit: impl FnMut(Cell, ValueId)) {
+        for (reg, &value) in Reg::ALL.into_iter().zip(&self.regs).filter(|(_, value)| test(**value)) {
+            visit(Cell::Reg(reg), value);
+        }
+        for slot in slots_in(self.spills).filter(|&slot| test(self.slot(slot).value)) {
+            visit(Cell::Slot(slot), self.slot(slot).value);
+        }
     }
 
     #[inline]

@@ -60,7 +60,11 @@ pub(crate) struct Sections {
 impl Resources {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.held.len() | self.held_by_callers.len() == 0 && self.sections == Sections::default()
+        let Sections { lock, irq, preempt_depth, rcu, sleepable } = self.sections;
+        self.held.len() | self.held_by_callers.len() == 0
+            && lock.is_none()
+            && irq.0 | preempt_depth == 0
+            && !(rcu | sleepable)
     }
 
     #[inline]

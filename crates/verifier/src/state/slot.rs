@@ -1,6 +1,7 @@
 //! One eight-byte stack slot: a tag for each byte, and the value that was spilled there.
 
 use super::ValueId;
+use crate::target::PathRules;
 
 /// What one byte of the stack holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,8 +151,18 @@ impl PartialEq for Slot {
 
 impl Slot {
     pub const INVALID: Slot = Slot::filled(Byte::Invalid, ValueId::NOT_INIT);
+    /// Eight bytes of which nothing is known but that they were written.
+    pub const NUMBER: Slot = Slot::filled(Byte::Misc, ValueId::NOT_INIT);
 
     pub const fn filled(byte: Byte, value: ValueId) -> Slot {
         Slot { bytes: Bytes::all(byte), value }
+    }
+}
+
+impl ValueId {
+    /// Quirk: where writes do not destroy a dynptr, they leave any id in the slot, for the next dynptr to find.
+    #[inline]
+    pub fn left_in_slot(self, rules: &PathRules) -> ValueId {
+        if self.has_id() && !rules.writes_destroy_dynptrs { self } else { ValueId::NOT_INIT }
     }
 }

@@ -17,6 +17,7 @@ use bpfv_isa::{Callee, Insn, InsnIdx, Op, Reg, opcode};
 pub(crate) use code::Code;
 pub(crate) use decode::Form;
 
+use self::code::Step;
 use crate::fault::Result;
 use crate::machine::Machine;
 use crate::state::{CALLER_SAVED, CellSet, ValueId, bit};
@@ -31,51 +32,66 @@ pub(crate) enum Flow {
     End,
 }
 
+/// Where a path goes when it ends. No other target is outside the program.
+const NOWHERE: InsnIdx = InsnIdx(u32::MAX);
+
 impl Machine<'_> {
-    /// Checks the instruction at `at`. Gives the next one, unless the path ends.
+    /// Checks the current instruction and the plain ones that follow it, up to one that is not plain.
+    /// Says whether the path goes on.
     #[inline(always)]
-    pub(crate) fn step(&mut self, at: InsnIdx) -> Result<Option<InsnIdx>> {
-        let step = &self.code.steps[at.index()];
-        let [left, right] = step.operands_in(&self.state.top);
-        if left == step.operands[0] && right == step.operands[1] {
-            step.write(&mut self.state, step.result, step.settled_by);
-            return Ok(Some(at.next()));
-        }
-        self.at = at;
-        match step.form {
-            Form::MovImmediate(width) => self.mov_immediate(width, step.dst, step.imm),
-            Form::Mov => self.mov(at, left)?,
-            Form::MovLowHalf => self.mov_low_half(at, left)?,
-            Form::AluImmediate(width, op) => self.alu_immediate(at, width, op, left)?,
-            Form::Alu(width, op) => self.alu(at, width, op, [left, right])?,
-            Form::Swap => self.swap_bytes(step.dst)?,
-            Form::Load(size) => self.load(step.dst, step.sources[1], step.off, size, false)?,
-            Form::StoreImmediate(size) => self.store(step.dst, step.off, size, None)?,
-            Form::Store(size) => self.store(step.dst, step.off, size, Some(step.sources[1]))?,
-            Form::Fill(size) => self.load_from_frame(step.dst, step.off.into(), size)?,
-            Form::Spill(size) => self.store_to_frame(step.off.into(), size, step.sources[1])?,
-            Form::BranchOnImmediate(width, cond) => {
-                let target = at.target(step.off.into());
-                return Ok(Some(if self.branch_on_immediate(width, cond, step.dst, step.imm)? {
-                    target
-                } else {
-                    at.next()
-                }));
+    pub(crate) fn run_plain_steps(&mut self) -> Result<bool> {
+        let mut at = self.at;
+        let mut step = &self.code.steps[at.index()];
+        loop {
+            let [left, right] = step.operands_in(&self.state.top);
+            let next = if left == step.operands[0] && right == step.operands[1] {
+                step.write(&mut self.state, step.result, step.settled_by);
+                at.next()
+            } else {
+                self.at = at;
+                let Step { dst, sources: [_, src], off, imm, .. } = step;
+                let mut next = at.next();
+                match step.form {
+                    Form::MovImmediate(width) => self.mov_immediate(width, *dst, *imm),
+                    Form::Mov => self.mov(at, left)?,
+                    Form::MovLowHalf => self.mov_low_half(at, left)?,
+                    Form::AluImmediate(width, op) => self.alu_immediate(at, width, op, left)?,
+                    Form::Alu(width, op) => self.alu(at, width, op, [left, right])?,
+                    Form::Swap => self.swap_bytes(*dst)?,
+                    Form::Load(size) => self.load(*dst, *src, *off, size, false)?,
+                    Form::StoreImmediate(size) => self.store(*dst, *off, size, None)?,
+                    Form::Store(size) => self.store(*dst, *off, size, Some(*src))?,
+                    Form::Fill(size) => self.load_from_frame(*dst, (*off).into(), size)?,
+                    Form::Spill(size) => self.store_to_frame((*off).into(), size, *src)?,
+                    Form::BranchOnImmediate(width, cond) => {
+                        let target = at.target((*off).into());
+                        if self.branch_on_immediate(width, cond, *dst, *imm)? {
+                            next = target;
+                        }
+                    }
+                    Form::Branch(width, cond) => {
+                        let target = at.target((*off).into());
+                        if self.branch(width, cond, *dst, *src)? {
+                            next = target;
+                        }
+                    }
+                    Form::Jump => next = self.jump((*off).into()),
+                    Form::WideLoad => next = self.step_wide_load(*dst).map(|()| at.target(1))?,
+                    Form::Helper => next = self.step_helper(*imm)?,
+                    Form::Rare | Form::Undecoded => next = self.step_rare().map(|flow| self.follow(flow))?,
+                }
+                next
+            };
+            match self.code.steps.get(next.index()) {
+                Some(plain) if plain.is_plain => (at, step) = (next, plain),
+                Some(_) => {
+                    (self.previous, self.at) = (Some(at), next);
+                    return Ok(true);
+                }
+                None => return Ok(false),
             }
-            Form::Branch(width, cond) => {
-                let target = at.target(step.off.into());
-                return Ok(Some(if self.branch(width, cond, step.dst, step.sources[1])? {
-                    target
-                } else {
-                    at.next()
-                }));
-            }
-            Form::Jump => return Ok(Some(self.jump(step.off.into()))),
-            Form::WideLoad => return self.step_wide_load(step.dst).map(|()| Some(at.target(1))),
-            Form::Helper => return self.step_call(Callee::Helper(step.imm)).map(|flow| self.follow(flow)),
-            Form::Rare | Form::Undecoded => return self.step_rare().map(|flow| self.follow(flow)),
+            self.search.insns += 1;
         }
-        Ok(Some(at.next()))
     }
 
     /// Ends an instruction that computes `result` from `operands` alone, and lets it repeat that.
@@ -87,14 +103,14 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
-    fn follow(&mut self, flow: Flow) -> Option<InsnIdx> {
+    fn follow(&mut self, flow: Flow) -> InsnIdx {
         if let (Flow::Return(_), Some(log)) = (flow, &mut self.log) {
             log.announce_arrival();
         }
         match flow {
-            Flow::Next => Some(self.at.next()),
-            Flow::Jump(target) | Flow::Return(target) => Some(target),
-            Flow::End => None,
+            Flow::Next => self.at.next(),
+            Flow::Jump(target) | Flow::Return(target) => target,
+            Flow::End => NOWHERE,
         }
     }
 
@@ -149,6 +165,11 @@ impl Machine<'_> {
     }
 
     #[inline(never)]
+    fn step_helper(&mut self, id: i32) -> Result<InsnIdx> {
+        self.step_call(Callee::Helper(id)).map(|flow| self.follow(flow))
+    }
+
+    #[inline(always)]
     fn step_call(&mut self, callee: Callee) -> Result<Flow> {
         self.search.jumps += 1;
         let (frame, is_plain) = (self.state.top_index(), self.code.undos[self.at.index()].is_plain_call());

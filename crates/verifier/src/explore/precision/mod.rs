@@ -183,7 +183,7 @@ impl Machine<'_> {
         Ok(if outcome == Undone::Resolved && !passing.is_empty() { Undone::Pending } else { outcome })
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn walk_stretch<const LOGGED: bool>(&mut self, stretch: &Stretch, wanted: &mut Wanted) -> Result<Undone> {
         let walker = Walker {
             program: self.program,

@@ -6,7 +6,7 @@ use super::Comparison;
 use crate::domain::{Bounds, ScalarRules};
 use crate::explore::{Linked, Note};
 use crate::machine::Machine;
-use crate::state::{Cell, CellSet, Place, Pool, State, Value, ValueId};
+use crate::state::{Cell, CellSet, FrameIdx, Place, Pool, State, Value, ValueId};
 
 impl Machine<'_> {
     /// Lists the operands' copies, innermost frame first, for refining now and for backtracking later.
@@ -19,14 +19,15 @@ impl Machine<'_> {
                 continue;
             }
             for frame in self.state.frame_indices().rev() {
-                let candidates = self.state.frame(frame).select(CellSet::ALL, ValueId::is_linked_scalar);
-                for place in candidates.iter().map(|cell| Place { frame, cell }) {
-                    let handle = self.state.get(place);
-                    if self.values[handle].id.unshifted() == id && !linked.push(place) {
-                        let mut value = self.values[handle];
-                        self.unlink(&mut value);
-                        self.state.set(place, self.values.add(value));
+                let mut surplus = CellSet::EMPTY;
+                let is_copy = |it: ValueId| it.is_linked_scalar() && self.values[it].id.unshifted() == id;
+                self.state.frame(frame).for_each_value(is_copy, |cell, _| {
+                    if !linked.push(Place { frame, cell }) {
+                        surplus |= cell.into();
                     }
+                });
+                if !surplus.is_empty() {
+                    self.unlink_cells(frame, surplus);
                 }
             }
         }
@@ -37,6 +38,15 @@ impl Machine<'_> {
             linked.places().iter().for_each(|place| trail.disturbed |= place.cell.into());
         }
         linked
+    }
+
+    #[cold]
+    fn unlink_cells(&mut self, frame: FrameIdx, cells: CellSet) {
+        for place in cells.iter().map(|cell| Place { frame, cell }) {
+            let mut value = self.values[self.state.get(place)];
+            self.unlink(&mut value);
+            self.state.set(place, self.values.add(value));
+        }
     }
 
     /// Carries the operands' new bounds to their copies, on both sides of the branch.

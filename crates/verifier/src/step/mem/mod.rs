@@ -208,11 +208,12 @@ impl Machine<'_> {
     }
 
     /// The kernel rewrites accesses through some kinds of pointer, so all paths must agree on those.
-    #[inline]
+    #[inline(always)]
     fn record_pointer(&mut self, ty: Type, is_load: bool) -> Result {
         if self.facts[self.at.index()].pointer == Some(ty) { Ok(()) } else { self.merge_pointer(ty, is_load) }
     }
 
+    #[inline(never)]
     fn merge_pointer(&mut self, ty: Type, is_load: bool) -> Result {
         let facts = &mut self.facts[self.at.index()];
         facts.add_pointer(ty);

@@ -226,23 +226,13 @@ impl Machine<'_> {
             self.mark_precise(source)?;
         }
         let tag = if is_zero { Byte::Zero } else { Byte::Misc };
-        self.overwrite(frame, SlotIdx::at(off), ByteSet::at(off, size.bytes()), tag);
+        self.state.frame_mut(frame).overwrite(
+            SlotIdx::at(off),
+            ByteSet::at(off, size.bytes()),
+            tag,
+            &self.rules,
+        );
         Ok(())
-    }
-
-    /// Gives some bytes of a slot a plain tag. Whatever the slot held is gone.
-    #[inline]
-    pub(super) fn overwrite(&mut self, frame: FrameIdx, index: SlotIdx, set: ByteSet, tag: Byte) {
-        let Slot { bytes: old, value } = self.slot(frame, index);
-        let rest = if old.is_special() { old.scrubbed() } else { old };
-        let slot = Slot { bytes: rest.with(set, tag), value: self.remains_of(value) };
-        self.state.frame_mut(frame).set_slot(index, slot);
-    }
-
-    /// Quirk: where writes do not destroy a dynptr, they leave any id in the slot, for the next dynptr to find.
-    #[inline]
-    pub(super) fn remains_of(&self, value: ValueId) -> ValueId {
-        if value.has_id() && !self.rules.writes_destroy_dynptrs { value } else { ValueId::NOT_INIT }
     }
 
     /// The value that a load gives, before it is cut to size.

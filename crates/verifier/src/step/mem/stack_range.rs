@@ -27,15 +27,20 @@ pub(super) struct Span {
 
 impl Span {
     /// Each slot with the bytes of it that are inside, from the lowest address up.
-    #[inline]
-    fn slots(&self) -> impl Iterator<Item = (SlotIdx, ByteSet)> + use<> {
-        let (mut off, end) = (self.start, self.end);
-        std::iter::from_fn(move || {
-            let part =
-                (off < end).then(|| (SlotIdx::at(off), ByteSet::at(off, (end - off).cast_unsigned())))?;
-            off = (off | 7) + 1;
-            Some(part)
-        })
+    fn slots(&self) -> impl Iterator<Item = (SlotIdx, ByteSet)> {
+        self.slot_indices().map(|index| (index, self.part_of(index)))
+    }
+
+    #[inline(always)]
+    fn slot_indices(&self) -> impl Iterator<Item = SlotIdx> + use<> {
+        let count = if self.start < self.end { SlotIdx::at(self.start).0 + 1 } else { 0 };
+        (SlotIdx::at(self.end - 1).0..count).rev().map(SlotIdx)
+    }
+
+    #[inline(always)]
+    fn part_of(&self, slot: SlotIdx) -> ByteSet {
+        let start = self.start.max(slot.offset());
+        ByteSet::at(start, (self.end - start).cast_unsigned())
     }
 
     fn mask(&self) -> u64 {
@@ -48,7 +53,7 @@ impl Span {
 
 impl Machine<'_> {
     /// Checks that an access stays within the stack, and counts it towards the function's depth.
-    #[inline]
+    #[inline(always)]
     pub(super) fn claim_stack(&mut self, reg: Reg, off: i32, size: i32, usage: StackUse) -> Result<Span> {
         let pointer = self.reg(reg);
         let (min, max) = match pointer.bounds.as_const() {
@@ -107,9 +112,11 @@ impl Machine<'_> {
             return self.read_span(reg, &span, size, usage, clobbers).map(|()| false);
         }
         if self.rules.writes_destroy_dynptrs {
-            for (index, set) in span.slots() {
-                if let Some(byte) =
-                    self.slot(span.frame, index).bytes.matching(Byte::Dynptr).and(set).lowest()
+            let frame = self.state.frame(span.frame);
+            for index in span.slot_indices() {
+                let dynptr = frame.slot(index).bytes.matching(Byte::Dynptr);
+                if !dynptr.is_empty()
+                    && let Some(byte) = dynptr.and(span.part_of(index)).lowest()
                 {
                     return Err(MemoryFault::WriteOverDynptr(index.offset() + byte).into());
                 }
@@ -125,8 +132,11 @@ impl Machine<'_> {
             let span = self.claim_stack(reg, self.reg(reg).off, size, StackUse::Write)?;
             self.check_fastcall_contract(span.frame, span.start);
             self.touch_slots(span.mask());
-            for (index, set) in span.slots() {
-                self.overwrite(span.frame, index, set, Byte::Misc);
+            let frame = self.state.frame_mut(span.frame);
+            for index in span.slot_indices() {
+                if frame.slot(index) != Slot::NUMBER {
+                    frame.overwrite(index, span.part_of(index), Byte::Misc, &self.rules);
+                }
             }
         }
         Ok(())
@@ -134,8 +144,12 @@ impl Machine<'_> {
 
     /// Reads every byte of a span. If the reader `clobbers`, it may also have changed them.
     fn read_span(&mut self, reg: Reg, span: &Span, size: i32, usage: StackUse, clobbers: bool) -> Result {
-        for (index, set) in span.slots() {
-            let Slot { mut bytes, mut value } = self.slot(span.frame, index);
+        let frame = self.state.frame_mut(span.frame);
+        for index in span.slot_indices() {
+            if frame.slot(index) == Slot::NUMBER {
+                continue;
+            }
+            let (Slot { mut bytes, mut value }, set) = (frame.slot(index), span.part_of(index));
             let special = bytes.special().and(set);
             if !special.is_empty() {
                 let may_read_spill = bytes.is_spill() || !self.rules.helper_reads_keep_stack;
@@ -147,9 +161,7 @@ impl Machine<'_> {
                 (bytes, value) = (bytes.scrubbed(), ValueId::NOT_INIT);
             }
             if clobbers {
-                self.state
-                    .frame_mut(span.frame)
-                    .set_slot(index, Slot { bytes: bytes.with(set, Byte::Misc), value });
+                frame.set_slot(index, Slot { bytes: bytes.with(set, Byte::Misc), value });
             }
         }
         self.mark_slots_read(span.frame, span.mask());
@@ -215,7 +227,7 @@ impl Machine<'_> {
             let stays_zero = writes_zero && bytes.matching(Byte::Zero).contains(byte);
             kept_a_zero |= stays_zero;
             let bytes = bytes.with(byte, if stays_zero { Byte::Zero } else { Byte::Misc });
-            let value = self.remains_of(value);
+            let value = value.left_in_slot(&self.rules);
             self.state.frame_mut(span.frame).set_slot(index, Slot { bytes, value });
         }
         source.filter(|_| kept_a_zero).map_or(Ok(()), |source| self.mark_precise(source))
