@@ -23,6 +23,18 @@ pub enum DecodeError {
 
 type Decoded = Result<Op, DecodeError>;
 
+impl Callee {
+    /// What `insn` calls, if it is a well-formed call.
+    #[inline]
+    pub fn of(insn: Insn) -> Callee {
+        match insn.src {
+            PSEUDO_CALL => Callee::Subprog(insn.imm),
+            PSEUDO_KFUNC_CALL => Callee::Kfunc { btf_id: insn.imm as u32, module: insn.off },
+            _ => Callee::Helper(insn.imm),
+        }
+    }
+}
+
 impl Op {
     /// Decodes the instruction at the start of `insns`.
     ///
@@ -128,11 +140,7 @@ fn jump(insn: Insn, width: Width) -> Decoded {
         (JA, K, Width::W32) => Ok(Op::JumpLong { off: imm }),
         (JCOND, K, Width::W64) => Ok(Op::MayGoto { off }),
         (EXIT, K, Width::W64) => Ok(Op::Exit),
-        (CALL, K, Width::W64) => Ok(Op::Call(match insn.src {
-            PSEUDO_CALL => Callee::Subprog(imm),
-            PSEUDO_KFUNC_CALL => Callee::Kfunc { btf_id: imm as u32, module: off },
-            _ => Callee::Helper(imm),
-        })),
+        (CALL, K, Width::W64) => Ok(Op::Call(Callee::of(insn))),
         (code, ..) => {
             let cond = Cond::from_code(code).ok_or(unknown(insn))?;
             Ok(Op::Branch { width, cond, dst: reg(insn.dst)?, src: operand(insn)?, off })

@@ -107,25 +107,34 @@ impl<'a> Comparison<'a> {
 
     #[inline(never)]
     fn is_kept_id_renamed_in(&self, old: &Frame, current: &Frame) -> bool {
-        let is_renamed = |ours: ValueId, theirs: ValueId, cell: Cell| {
-            ours.has_id() && ours == theirs && {
-                let Value { id, ref_id, .. } = self.values[ours];
-                match cell {
-                    Cell::Slot(slot) if !old.slot(slot).bytes.is_spill() => {
-                        old.slot(slot).bytes.is_special() && self.ids.is_renamed(ref_id)
-                    }
-                    _ if ours.is_pointer() => self.ids.is_renamed(id) || self.ids.is_renamed(ref_id),
-                    _ => {
-                        let has_base = id.is_shifted() && self.rules.unlinked_scalar_covers_linked;
-                        old.precise.has(cell)
-                            && (self.ids.is_renamed(id) || has_base && self.ids.is_renamed(id.unshifted()))
-                    }
-                }
+        let is_kept = |ours: ValueId, theirs: ValueId| ours.has_id() && ours == theirs;
+        for reg in regs_in(old.read.regs) {
+            if is_kept(old.reg(reg), current.reg(reg)) && self.is_renamed(old, Cell::Reg(reg)) {
+                return true;
             }
-        };
-        regs_in(old.read.regs).any(|reg| is_renamed(old.reg(reg), current.reg(reg), Cell::Reg(reg)))
-            || slots_in(old.read.slots)
-                .any(|slot| is_renamed(old.slot(slot).value, current.slot(slot).value, Cell::Slot(slot)))
+        }
+        slots_in(old.read.slots).any(|slot| {
+            is_kept(old.slot(slot).value, current.slot(slot).value) && self.is_renamed(old, Cell::Slot(slot))
+        })
+    }
+
+    /// Whether some id that comparing this cell with itself would match stands for another.
+    #[inline(always)]
+    fn is_renamed(&self, old: &Frame, cell: Cell) -> bool {
+        let (handle, ids) = (old.get(cell), &*self.ids);
+        let value = || &self.values[handle];
+        match cell {
+            Cell::Slot(slot) if !old.slot(slot).bytes.is_spill() => {
+                old.slot(slot).bytes.is_special() && ids.is_renamed(value().ref_id)
+            }
+            _ if handle.is_pointer() => ids.is_renamed(value().id) || ids.is_renamed(value().ref_id),
+            _ if !old.precise.has(cell) => false,
+            _ => {
+                let id = value().id;
+                let has_base = id.is_shifted() && self.rules.unlinked_scalar_covers_linked;
+                ids.is_renamed(id) || has_base && ids.is_renamed(id.unshifted())
+            }
+        }
     }
 
     /// Whether one cell alone shows that `old` does not cover `current`. It had failed a check before.

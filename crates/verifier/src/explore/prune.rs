@@ -76,10 +76,10 @@ impl Machine<'_> {
         flags: InsnFlags,
         saves: &mut bool,
     ) -> Result<Option<Pruned>> {
-        let mut newer = None;
+        let (at, mut newer) = (self.at, None);
         while let Some(id) = next {
             let mut checkpoint = &mut self.search.checkpoints[id];
-            if checkpoint.at != self.at {
+            if checkpoint.at != at {
                 (newer, next) = (next, checkpoint.next);
                 continue;
             }
@@ -91,7 +91,7 @@ impl Machine<'_> {
                 } {
                     Verdict::Miss => checkpoint = &mut self.search.checkpoints[id],
                     Verdict::Covered => return self.prune(id, None, flags).map(Some),
-                    Verdict::CoveredInLoop(head) => return self.prune(id, Some(head), flags).map(Some),
+                    Verdict::CoveredInLoop(head) => return self.prune_in_loop(id, head, flags).map(Some),
                 }
             }
             next = checkpoint.next;
@@ -157,7 +157,7 @@ impl Machine<'_> {
     }
 
     /// Ends the path. Whatever the rest of the covering path read or depended on, this one would have too.
-    #[inline(never)]
+    #[inline(always)]
     fn prune(
         &mut self,
         covering: CheckpointId,
@@ -179,6 +179,16 @@ impl Machine<'_> {
             self.log_pruned();
         }
         Ok(Pruned { loop_head })
+    }
+
+    #[inline(never)]
+    fn prune_in_loop(
+        &mut self,
+        covering: CheckpointId,
+        head: CheckpointId,
+        flags: InsnFlags,
+    ) -> Result<Pruned> {
+        self.prune(covering, Some(head), flags)
     }
 
     #[inline(never)]

@@ -242,17 +242,6 @@ impl Frame {
         CellSet { regs: regs & cells.regs, slots: passing.fold(0, |slots, slot| slots | slot.bit()) }
     }
 
-    /// Visits each register and then each spilled register, if it passes a test.
-    #[inline(always)]
-    pub fn for_each_value(&self, test: impl Fn(ValueId) -> bool, mut visit: impl FnMut(Cell, ValueId)) {
-        for (reg, &value) in Reg::ALL.into_iter().zip(&self.regs).filter(|(_, value)| test(**value)) {
-            visit(Cell::Reg(reg), value);
-        }
-        for slot in slots_in(self.spills).filter(|&slot| test(self.slot(slot).value)) {
-            visit(Cell::Slot(slot), self.slot(slot).value);
-        }
-    }
-
     #[inline]
     pub fn for_each_handle(&mut self, mut visit: impl FnMut(&mut ValueId)) {
         self.regs.iter_mut().for_each(&mut visit);

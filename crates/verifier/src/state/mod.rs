@@ -180,7 +180,13 @@ impl State {
     pub fn same_callsites(&self, other: &State) -> bool {
         self.top.callsite == other.top.callsite
             && self.callers.len() == other.callers.len()
-            && self.callers.iter().zip(&other.callers).all(|(ours, theirs)| ours.callsite == theirs.callsite)
+            && (self.callers.len() < 2 || self.same_outer_callsites(other))
+    }
+
+    /// The outermost frame has no call site.
+    #[inline(never)]
+    fn same_outer_callsites(&self, other: &State) -> bool {
+        self.callers.iter().zip(&other.callers).skip(1).all(|(ours, theirs)| ours.callsite == theirs.callsite)
     }
 
     /// The instruction that a frame is at, when the running one is at `at`.

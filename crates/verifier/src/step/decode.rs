@@ -34,6 +34,8 @@ pub(crate) enum Form {
     Jump,
     WideLoad,
     Helper,
+    /// A call to a function or a kfunc that has been decoded once.
+    Call,
     Rare,
 }
 

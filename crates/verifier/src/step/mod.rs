@@ -78,6 +78,9 @@ impl Machine<'_> {
                     Form::Jump => next = self.jump((*off).into()),
                     Form::WideLoad => next = self.step_wide_load(*dst).map(|()| at.target(1))?,
                     Form::Helper => next = self.step_helper(*imm)?,
+                    Form::Call => {
+                        next = self.step_any_call(Callee::of(self.insn())).map(|flow| self.follow(flow))?
+                    }
                     Form::Rare | Form::Undecoded => next = self.step_rare().map(|flow| self.follow(flow))?,
                 }
                 next
@@ -122,7 +125,10 @@ impl Machine<'_> {
             return self.exit();
         }
         match self.rare_op() {
-            Some(Op::Call(callee)) => return self.step_call(callee),
+            Some(Op::Call(callee)) => {
+                self.code.steps[self.at.index()].form = Form::Call;
+                return self.step_any_call(callee);
+            }
             Some(Op::Alu { width, op, dst, src }) => self.alu_in_full(width, op, dst, src)?,
             Some(Op::Load { size, signed, dst, base, off }) => self.load(dst, base, off, size, signed)?,
             Some(Op::MovSx { width, from, dst, src }) => self.mov_extending_sign(width, from, dst, src)?,
@@ -167,6 +173,11 @@ impl Machine<'_> {
     #[inline(never)]
     fn step_helper(&mut self, id: i32) -> Result<InsnIdx> {
         self.step_call(Callee::Helper(id)).map(|flow| self.follow(flow))
+    }
+
+    #[inline(never)]
+    fn step_any_call(&mut self, callee: Callee) -> Result<Flow> {
+        self.step_call(callee)
     }
 
     #[inline(always)]

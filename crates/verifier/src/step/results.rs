@@ -63,11 +63,21 @@ impl Results {
     pub fn insert(&mut self, operation: Operation, operands: [ValueId; 2], results: [ValueId; 4]) {
         self.stored += 1;
         if self.stored > self.entries.len() / 2 && self.entries.len() < LARGEST {
-            // Each entry is copied to every place that it may now belong in.
-            self.entries = self.entries.repeat(4);
+            self.grow();
         }
         let place = self.place(operation, operands);
         self.entries[place] = Entry { operation, operands, results };
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let larger = vec![EMPTY; 4 * self.entries.len()];
+        for entry in std::mem::replace(&mut self.entries, larger) {
+            if entry.operation != Operation::NONE {
+                let place = self.place(entry.operation, entry.operands);
+                self.entries[place] = entry;
+            }
+        }
     }
 
     pub fn clear(&mut self) {

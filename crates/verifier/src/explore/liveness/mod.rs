@@ -18,25 +18,34 @@ impl Machine<'_> {
     pub(super) fn clean_bucket(&mut self, bucket: usize) {
         let mut next = self.search.checkpoints.buckets[bucket].newest;
         while let Some(id) = next {
-            next = self.search.checkpoints[id].next;
-            if self.search.checkpoints[id].open_paths > 0 || self.open_loop_around(id).is_some() {
-                continue;
-            }
-            let checkpoints = &mut self.search.checkpoints;
-            if !checkpoints[id].is_cleaned
-                && checkpoints[id].at == self.at
-                && checkpoints.state(id).same_callsites(&self.state)
-            {
-                (checkpoints[id].is_cleaned, checkpoints[id].suspect) = (true, Suspect::None);
+            let checkpoint = &self.search.checkpoints[id];
+            next = checkpoint.next;
+            let may_change = !checkpoint.is_cleaned || checkpoint.loop_entry.is_some();
+            if may_change && checkpoint.open_paths == 0 && self.clean(id) {
+                let checkpoints = &mut self.search.checkpoints;
                 checkpoints.buckets[bucket].to_clean -= 1;
                 if checkpoints.buckets[bucket].to_clean == 0 && !checkpoints.has_loops {
-                    next = None;
-                }
-                if self.rules.static_liveness {
-                    self.mark_live_cells(id);
+                    return;
                 }
             }
         }
+    }
+
+    /// Says whether this finished checkpoint's marks have just become final.
+    #[inline(always)]
+    fn clean(&mut self, id: CheckpointId) -> bool {
+        if self.open_loop_around(id).is_some() {
+            return false;
+        }
+        let (checkpoint, state) = self.search.checkpoints.split(id);
+        if checkpoint.is_cleaned || checkpoint.at != self.at || !state.same_callsites(&self.state) {
+            return false;
+        }
+        (checkpoint.is_cleaned, checkpoint.suspect) = (true, Suspect::None);
+        if self.rules.static_liveness {
+            self.mark_live_cells(id);
+        }
+        true
     }
 
     #[inline(never)]

@@ -6,7 +6,7 @@ use super::Comparison;
 use crate::domain::{Bounds, ScalarRules};
 use crate::explore::{Linked, Note};
 use crate::machine::Machine;
-use crate::state::{Cell, CellSet, FrameIdx, Place, Pool, State, Value, ValueId};
+use crate::state::{Cell, CellSet, FrameIdx, Place, Pool, State, Value, ValueId, regs_in, slots_in};
 
 impl Machine<'_> {
     /// Lists the operands' copies, innermost frame first, for refining now and for backtracking later.
@@ -19,13 +19,17 @@ impl Machine<'_> {
                 continue;
             }
             for frame in self.state.frame_indices().rev() {
-                let mut surplus = CellSet::EMPTY;
-                let is_copy = |it: ValueId| it.is_linked_scalar() && self.values[it].id.unshifted() == id;
-                self.state.frame(frame).for_each_value(is_copy, |cell, _| {
-                    if !linked.push(Place { frame, cell }) {
+                let (cells, mut surplus) = (self.state.frame(frame), CellSet::EMPTY);
+                let candidates = cells.select(CellSet::ALL, ValueId::is_linked_scalar);
+                let mut add_if_copy = |cell: Cell| {
+                    if self.values[cells.get(cell)].id.unshifted() == id
+                        && !linked.push(Place { frame, cell })
+                    {
                         surplus |= cell.into();
                     }
-                });
+                };
+                regs_in(candidates.regs).for_each(|reg| add_if_copy(Cell::Reg(reg)));
+                slots_in(candidates.slots).for_each(|slot| add_if_copy(Cell::Slot(slot)));
                 if !surplus.is_empty() {
                     self.unlink_cells(frame, surplus);
                 }

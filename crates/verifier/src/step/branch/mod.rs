@@ -40,7 +40,7 @@ const IMPOSSIBLE: ValueId = ValueId::NOT_INIT;
 
 impl Machine<'_> {
     /// Says whether this path takes the jump. If both sides can happen, the one that does is queued.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn branch_on_immediate(
         &mut self,
         width: Width,
@@ -55,8 +55,13 @@ impl Machine<'_> {
             self.mark_precise(dst)?;
             return Ok(self.conclude(Some(is_taken)));
         }
-        let right = self.values.constant(right);
-        self.compare(&Comparison { width, cond, dst, src: Operand::Imm(imm) }, left, right)
+        self.compare_with_immediate(width, cond, dst, imm)
+    }
+
+    #[inline(never)]
+    fn compare_with_immediate(&mut self, width: Width, cond: Cond, dst: Reg, imm: i32) -> Result<bool> {
+        let right = self.values.constant(i64::from(imm).cast_unsigned());
+        self.compare(&Comparison { width, cond, dst, src: Operand::Imm(imm) }, self.handle(dst), right)
     }
 
     #[inline(never)]
@@ -80,7 +85,7 @@ impl Machine<'_> {
         Ok(is_taken)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn compare(&mut self, test: &Comparison, left: ValueId, right: ValueId) -> Result<bool> {
         if !(left.is_scalar() && right.is_scalar()) {
             let outcome = self.decide_on_pointers(test, left, right);
