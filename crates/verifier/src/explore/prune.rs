@@ -166,10 +166,12 @@ impl Machine<'_> {
     ) -> Result<Pruned> {
         self.search.checkpoints[covering].patience.hit();
         self.inherit_reads(covering);
-        if flags.contains(InsnFlags::JUMP_POINT) {
-            self.record_arrival();
+        if loop_head.is_some() || self.log.is_some() || self.has_precise_cells(covering) {
+            if flags.contains(InsnFlags::JUMP_POINT) {
+                self.record_arrival();
+            }
+            self.inherit_precision(covering)?;
         }
-        self.inherit_precision(covering)?;
         let loop_head = match loop_head {
             Some(_) if self.rules.converges_by_component => self.add_backedge(covering).map(|()| None)?,
             Some(head) => self.search.checkpoints.close_loop(self.state.trail.parent, head),

@@ -258,6 +258,7 @@ pub(crate) enum Target {
 
 impl Target {
     /// Whether the kernel sees the same bytes in both. It keeps frame and precision elsewhere.
+    #[inline]
     pub fn same_bytes(self, other: Target) -> bool {
         let is_blank = |target| matches!(target, Target::None | Target::Stack(_) | Target::Precise);
         self == other || is_blank(self) && is_blank(other)

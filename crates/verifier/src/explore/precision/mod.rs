@@ -29,12 +29,18 @@ impl Machine<'_> {
     /// Says that the current instruction depends on the bounds of a scalar register.
     #[inline]
     pub fn mark_precise(&mut self, reg: Reg) -> Result {
-        if self.state.trail.settled & bit(reg) != 0 && self.skips_settled {
+        if self.is_settled(reg) {
             return Ok(());
         }
         self.mark_place_precise(Place { frame: self.state.top_index(), cell: Cell::Reg(reg) })?;
         self.state.trail.settled |= bit(reg);
         Ok(())
+    }
+
+    /// Whether making a register precise would mark nothing new.
+    #[inline(always)]
+    pub fn is_settled(&self, reg: Reg) -> bool {
+        self.state.trail.settled & bit(reg) != 0 && self.skips_settled
     }
 
     #[inline(never)]
@@ -49,12 +55,17 @@ impl Machine<'_> {
         self.backtrack(None, &mut wanted).map(drop)
     }
 
+    /// Whether a path that this checkpoint covers may have anything to inherit from it.
+    #[inline(always)]
+    pub(super) fn has_precise_cells(&self, covering: CheckpointId) -> bool {
+        let old = self.search.checkpoints.state(covering);
+        !(old.top.precise.is_empty() && old.callers.is_empty())
+    }
+
     /// What the rest of a covering path depended on, the pruned path would have too.
     #[inline(always)]
     pub(super) fn inherit_precision(&mut self, covering: CheckpointId) -> Result {
-        let old = self.search.checkpoints.state(covering);
         match self.rules.backtracks_across_frames {
-            _ if old.callers.is_empty() && old.top.precise.is_empty() && self.log.is_none() => Ok(()),
             true => self.carry_precision(covering, None).map(drop),
             false => self.carry_precision_by_cell(covering),
         }

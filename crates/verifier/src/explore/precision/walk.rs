@@ -73,8 +73,8 @@ impl Walker<'_, '_> {
                 return Ok(outcome);
             }
             if self.joins_earlier_walks {
-                (wanted.running, entry.walked) =
-                    (wanted.running & !entry.walked, entry.walked | wanted.running);
+                wanted.running &= !entry.walked;
+                entry.walked |= wanted.running;
                 if wanted.is_empty() {
                     return Ok(Undone::Resolved);
                 }

@@ -41,11 +41,30 @@ impl Machine<'_> {
         } else if left.is_scalar() && right.is_scalar() {
             self.code.recall(at, self.key_of(width, op, left, Some(right))).map(|[result, ..]| result)
         } else {
-            None
+            return self.alu_on_pointer(at, width, op, [left, right]);
         };
         let Step { sources: [dst, src], .. } = self.code.steps[at.index()];
         let Some(result) = known else { return self.alu_in_full(width, op, dst, Operand::Reg(src)) };
         self.conclude_with(at, [left, right], result);
+        Ok(())
+    }
+
+    /// Moving a pointer makes the distance precise, so a result can be taken over only if that is done.
+    #[inline(always)]
+    fn alu_on_pointer(
+        &mut self,
+        at: InsnIdx,
+        width: Width,
+        op: AluOp,
+        [left, right]: [ValueId; 2],
+    ) -> Result {
+        let step = &self.code.steps[at.index()];
+        let [dst, src] = step.sources;
+        let is_settled = left.is_pointer() && right.is_scalar() && self.is_settled(src);
+        match is_settled.then(|| self.code.recall(at, [left, self.values.bare(right)])).flatten() {
+            Some([result, ..]) => step.write(&mut self.state, result, step.reads),
+            None => self.alu_in_full(width, op, dst, Operand::Reg(src))?,
+        }
         Ok(())
     }
 

@@ -44,7 +44,7 @@ impl Helper {
     }
 
     /// Whether the call may move the packet, so that every pointer into it is lost.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn moves_packet(self) -> bool {
         use Helper::*;
         matches!(

@@ -17,9 +17,9 @@ use crate::machine::Machine;
 use crate::program::SubprogIdx;
 use crate::state::{DynptrKind, Id, ValueId};
 use crate::step::Flow;
-use crate::target::TypeRef;
 use crate::target::helpers::{Helper, Proto};
 use crate::target::maps::fields::Field;
+use crate::target::{MapRef, TypeRef};
 
 /// One call, and what has been learnt from the arguments so far.
 struct HelperCall<'a> {
@@ -154,9 +154,12 @@ impl<'a> Machine<'a> {
     }
 
     /// The kernel checks this last, after every other effect of the call.
-    #[inline]
+    #[inline(always)]
     fn check_map_suits(&self, call: &HelperCall<'_>) -> Result {
-        let Some((map, _)) = call.map else { return Ok(()) };
+        call.map.map_or(Ok(()), |(map, _)| self.check_map_type(call, map))
+    }
+
+    fn check_map_type(&self, call: &HelperCall<'_>, map: MapRef) -> Result {
         let (helper, map_type) = (call.helper, self.analysis.maps.def(map).map_type);
         let suits = helper.is_taken_by(map_type) && helper.takes_map(map_type);
         let wrong_type = || CallFault::WrongMapType { map_type: map_type as u32, helper: call.name() };
