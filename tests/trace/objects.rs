@@ -23,6 +23,14 @@ fn structs_are_read_by_their_dwarf_and_wild_pointers_read_as_zero() {
 }
 
 #[test]
+fn btf_stands_in_for_dwarf() {
+    let flags = ["-gbtf", "-Wl,--strip-debug", &source("programs/library.c")];
+    let Some(program) = compile("shop-btf", "shop.c", &flags) else { return };
+    let ran = trace(&[&source("objects/typed.bpf.o"), "-p", "orders"], &[&program]);
+    assert_eq!(ran.prints()[0], "3 x 5 for 42 'Ada'");
+}
+
+#[test]
 fn a_function_that_differs_in_an_argument_that_is_read_is_refused() {
     let (Some(shop), object) = (shop(), source("objects/typed.bpf.o")) else { return };
     let options = [&object, "-p", "orders", "-f", "order_place", "-f", "order_*"];

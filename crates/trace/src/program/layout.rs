@@ -34,10 +34,15 @@ impl Slot {
             Place::StackAddress(n) => stack as u64 + 8 * u64::from(n),
             Place::Unknown => 0,
         };
-        value & u64::MAX >> self.unused_bits
+        value & self.mask()
     }
 
     #[inline]
+    fn mask(self) -> u64 {
+        u64::MAX >> self.unused_bits
+    }
+
+    #[inline(never)]
     pub fn argument(self, call: &Call<'_>) -> u64 {
         self.fetch(|location| call.argument(location), call.stack_arguments())
     }
@@ -51,7 +56,7 @@ impl Slot {
     pub fn mask_in(self, register: u8) -> Option<u64> {
         match self.place {
             Place::Unknown => Some(0),
-            place => (place == Place::General(register)).then_some(u64::MAX >> self.unused_bits),
+            place => (place == Place::General(register)).then_some(self.mask()),
         }
     }
 
@@ -67,6 +72,18 @@ pub(super) struct Layout {
 }
 
 impl Layout {
+    /// Fills `words` with the first arguments.
+    #[inline]
+    pub fn fetch(&self, call: &Call<'_>, words: &mut [u64]) {
+        for (word, slot) in words.iter_mut().zip(&self.arguments) {
+            *word = match slot.place {
+                // By far the most common place, and worth keeping out of the jump table.
+                Place::General(n) => call.argument(Location::General(n)) & slot.mask(),
+                _ => slot.argument(call),
+            };
+        }
+    }
+
     /// Where the arguments are.
     pub fn locations(&self) -> impl Iterator<Item = Location> {
         self.arguments.iter().filter_map(|slot| match slot.place {

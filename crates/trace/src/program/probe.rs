@@ -75,11 +75,7 @@ impl Probe {
     #[inline(never)]
     fn run_on_arguments(&self, call: &Call<'_>, slots: usize, result: Option<usize>) -> u64 {
         let (mut context, layout) = ([0; MAX_SLOTS + 1], &self.functions[call.cookie() as usize].layout);
-        context
-            .iter_mut()
-            .zip(&layout.arguments)
-            .take(slots)
-            .for_each(|(word, slot)| *word = slot.argument(call));
+        layout.fetch(call, &mut context[..slots]);
         if let Some(word) = result.and_then(|slot| context.get_mut(slot)) {
             *word = layout.result.result(call);
         }

@@ -84,11 +84,19 @@
     mov rcx, [rbp + 8]
 .endm
 
-// Takes the guard, or goes to 62 if it is held.
-.macro take_guard
+// Begins an entrance. Goes on with the guard taken, the site in rcx and its shortcut in rsi, or to `other_ways`.
+.macro entrance name, lookup
+.p2align 6
+label \name
+    .cfi_startproc
+    .cfi_def_cfa_offset 16
+    endbr64
+    save_general
     cmp qword ptr fs:[rbx], 0
     jne 62f
 61: mov fs:[rbx], rbp
+    \lookup 63f
+    find_shortcut 60f
 .endm
 
 // Completes the frame, and calls Rust with the site that is in rcx. Leaves its answer in rax.
@@ -122,15 +130,7 @@
 
 // Reached by a call in the switch. The key is that call's return address, which is the body.
 .macro called name, lookup
-.p2align 6
-label \name
-    .cfi_startproc
-    .cfi_def_cfa_offset 16
-    endbr64
-    save_general
-    take_guard
-    \lookup 63f
-    find_shortcut 60f
+    entrance \name, \lookup
     run_entry_steps
     end_shortcut
 69: restore_general
@@ -141,15 +141,7 @@ label \name
 
 // Reached from a thunk. The answer is 0 to run the body, 1 to skip it, or a record.
 .macro jumped name, lookup
-.p2align 6
-label \name
-    .cfi_startproc
-    .cfi_def_cfa_offset 16
-    endbr64
-    save_general
-    take_guard
-    \lookup 63f
-    find_shortcut 60f
+    entrance \name, \lookup
     mov rax, [rsi + {shortcut_on_exit}]
     test rax, rax
     jz 1f
@@ -273,6 +265,6 @@ label bpfv_trampoline_end
 forget label, save_vectors, restore_vectors, other_vectors
 forget find_shortcut, end_shortcut, run_step, next_step, run_entry_steps, run_exit_steps, push_record, expect_top, pop_record
 forget each_scratch, store_slot, load_slot, save_general, restore_general, by_padding, by_hash, by_key
-forget take_guard, dispatch, other_ways, called, jumped
+forget entrance, dispatch, other_ways, called, jumped
 .purgem forget
 .text

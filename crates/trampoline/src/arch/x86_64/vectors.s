@@ -57,21 +57,26 @@
     mov byte ptr [rbp - 120], 2
     jb 79b
     sub rsp, 2112
-.irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
+.irp n, 16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
     vmovaps [rsp + 64 * \n], zmm\n
 .endr
 .irp n, 0,1,2,3,4,5,6,7
     kmovq [rsp + 2048 + 8 * \n], k\n
 .endr
-.irp n, 1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
-    vporq zmm0, zmm0, zmm\n
+    vporq zmm16, zmm0, zmm1
+.irp pair, "zmm2, zmm3", "zmm4, zmm5", "zmm6, zmm7", "zmm8, zmm9", "zmm10, zmm11", "zmm12, zmm13", "zmm14, zmm15"
+    vpternlogq zmm16, \pair, 0xfe                       // or
 .endr
-    vptestmq k0, zmm0, zmm0
+    vptestmq k0, zmm16, zmm16
     kmovw eax, k0
+    mov byte ptr [rbp - 120], 3
     test al, 0xfc
-    setnz al
-    add al, 3
-    mov [rbp - 120], al
+    jz 72f
+    mov byte ptr [rbp - 120], 4
+.irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
+    vmovaps [rsp + 64 * \n], zmm\n
+.endr
+72:
     vzeroupper
     jmp 79b
 81:
