@@ -158,7 +158,7 @@ pub fn all() {
         return println!("skipped: there is no C compiler");
     };
     per_call(&small);
-    println!("Attaching, from reading the symbols on          ms       MiB   ns each   B each");
+    println!("Attaching, from reading the symbols on      CPU ms       MiB   ns each   B each");
     for metadata in ["padding", "hash"] {
         for (library, count) in [(&small, FUNCTIONS), (&large, FUNCTIONS * 10)] {
             let costs = (0..3).map(|_| Worker::start(library, &format!("entry {metadata} * 1")).unwrap().1);

@@ -19,7 +19,14 @@ fn resident_bytes() -> f64 {
     line.trim_end_matches("kB").trim().parse::<f64>().unwrap() * 1024.0
 }
 
-/// `row` is `HOW METADATA GLOB CALLED`. Attaches, and prints the seconds and the bytes that this took.
+fn processor_seconds() -> f64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call only fills in `time`.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
+/// `row` is `HOW METADATA GLOB CALLED`. Attaches, and prints the processor time and the bytes that this took.
 /// Then, for each line of input, prints the nanoseconds that a call takes.
 pub fn serve(library: &str, row: &str) {
     let [how, metadata, glob, called] = row.split(' ').collect::<Vec<_>>()[..] else {
@@ -41,7 +48,7 @@ pub fn serve(library: &str, row: &str) {
         _ => Metadata::Auto,
     };
     let programs = Programs::new(include_bytes!("programs.bpf.o")).unwrap();
-    let (began, before) = (Instant::now(), resident_bytes());
+    let (began, before) = (processor_seconds(), resident_bytes());
     let process = Process::current().unwrap();
     let attach = |program| programs.attach(&process, program, &selection).unwrap();
     let _attached: Vec<_> =
@@ -50,7 +57,7 @@ pub fn serve(library: &str, row: &str) {
     if how == "uprobe" && uprobe(library, functions[0] as usize).is_none() {
         return;
     }
-    let took = began.elapsed().as_secs_f64();
+    let took = processor_seconds() - began;
     // SAFETY: it only gives unused heap back to the system.
     unsafe { libc::malloc_trim(0) };
     println!("{took} {}", resident_bytes() - before);
