@@ -204,10 +204,9 @@ impl<W: Word> Lane<W> {
     }
 
     pub fn product(&self, other: &Self, rules: &ScalarRules) -> Self {
-        let unsigned = self.unsigned.product(other.unsigned).unwrap_or_else(Interval::full);
         if rules.multiplies_any_range {
             return Lane {
-                unsigned,
+                unsigned: self.unsigned.product(other.unsigned).unwrap_or_else(Interval::full),
                 signed: self.signed.product(other.signed).unwrap_or_else(Interval::full),
             };
         }
@@ -216,6 +215,10 @@ impl<W: Word> Lane<W> {
         if !is_small(self) || !is_small(other) {
             return Self::full();
         }
+        // Quirk: the ends of an empty range stay crossed, even where its minimum overflows.
+        let times = |ours: W, theirs: W| W::truncate(ours.widen().wrapping_mul(theirs.widen()));
+        let (ours, theirs) = (self.unsigned, other.unsigned);
+        let unsigned = Interval { min: times(ours.min, theirs.min), max: times(ours.max, theirs.max) };
         let signed = unsigned.map(W::signed);
         Lane { unsigned, signed: if signed.max < num_traits::zero() { Interval::full() } else { signed } }
     }
