@@ -9,13 +9,13 @@ use crate::{Error, Event, Map};
 /// use bpfv::trace::{Process, Programs, Selection};
 ///
 /// #[inline(never)]
-/// fn parse(text: &str) -> Option<u16> {
+/// fn parse_port(text: &str) -> Option<u16> {
 ///     text.parse().ok()
 /// }
 ///
 /// let programs = Programs::new(include_bytes!("../../tests/trace/objects/collect.bpf.o"))?;
-/// let attachment = programs.attach(&Process::current()?, "count_calls", &Selection::new(["rust_out::*::parse"]))?;
-/// assert_eq!(parse("53"), Some(53));
+/// let attachment = programs.attach(&Process::current()?, "count_calls", &Selection::new(["*::parse_port"]))?;
+/// assert_eq!(parse_port("53"), Some(53));
 /// drop(attachment);
 /// let (_function, calls) = programs.map("calls").unwrap().entries().next().unwrap();
 /// assert_eq!(calls, 1_u64.to_ne_bytes());
