@@ -107,6 +107,8 @@ impl Bounds {
                     let [both, right] = operands;
                     both.wide.narrow(&right.wide);
                     both.low.narrow(&right.low);
+                    // The kernel reconciles each operand, and so this register twice.
+                    both.reconcile(rules);
                 }
                 for operand in operands {
                     if operand.as_exact().is_none() {

@@ -46,6 +46,8 @@ pub(crate) struct Machine<'a> {
     pub subprogs: Vec<SubprogUse>,
     /// Whether the search did something by which a kernel can miss a path. See [`crate::Verified::confirm`].
     pub may_miss_paths: bool,
+    /// Whether a scalar has got bounds from a copy of itself that contradict each other.
+    pub has_contradictory_copies: bool,
     pub calls: step::call::Calls<'a>,
 
     pub observer: Option<Box<dyn Observer>>,
@@ -83,6 +85,7 @@ impl<'a> Machine<'a> {
             facts: vec![InsnFacts::default(); program.insns.len()],
             subprogs: vec![SubprogUse::default(); analysis.subprogs.len()],
             may_miss_paths: false,
+            has_contradictory_copies: false,
             calls: step::call::Calls::new(analysis, kernel),
             observer: None,
             log: options.log_level.map(|level| Box::new(Log::new(level))),

@@ -219,6 +219,19 @@ impl Machine<'_> {
         }
     }
 
+    /// What a move or a fill of a whole register gives. The kernel repairs the copy, and not the original.
+    #[inline(always)]
+    pub(super) fn copy_of(&mut self, value: ValueId, context: &'static str) -> Result<ValueId> {
+        if self.has_contradictory_copies { self.repaired(value, context) } else { Ok(value) }
+    }
+
+    #[cold]
+    fn repaired(&mut self, value: ValueId, context: &'static str) -> Result<ValueId> {
+        let mut copy = self.values[value];
+        let is_left_alone = !value.is_scalar() || self.repair(&mut copy.bounds, context)?;
+        Ok(if is_left_alone { value } else { self.values.add(copy) })
+    }
+
     #[cold]
     fn discard_ranges(&mut self, bounds: &mut Bounds, context: &str, contradiction: &str) -> Result {
         let is_fatal = self.program.flags.contains(ProgramFlags::TEST_REG_INVARIANTS);

@@ -30,7 +30,8 @@ impl Machine<'_> {
     #[inline(never)]
     fn mov_with_link(&mut self, dst: Reg, src: Reg) -> Result {
         let source = self.read(src)?;
-        let value = self.link(src);
+        let linked = self.link(src);
+        let value = self.copy_of(linked, "alu")?;
         if value == source {
             self.code.remember(self.at, [source; 2], source);
         }

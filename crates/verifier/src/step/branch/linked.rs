@@ -64,7 +64,8 @@ impl Machine<'_> {
                 match linked {
                     _ if !known.is_linked_scalar() => {}
                     Some(linked) => {
-                        refine_listed(state, &mut self.values, operand, linked, &self.scalar_rules)
+                        self.has_contradictory_copies |=
+                            refine_listed(state, &mut self.values, operand, linked, &self.scalar_rules)
                     }
                     None => refine_all(state, &self.values, known),
                 }
@@ -85,7 +86,15 @@ fn refine_all(state: &mut State, values: &Pool, known: ValueId) {
     }
 }
 
-fn refine_listed(state: &mut State, values: &mut Pool, operand: Reg, linked: &Linked, rules: &ScalarRules) {
+/// Says whether a copy is left with contradictory bounds: the kernel does not reconcile what it adds here.
+fn refine_listed(
+    state: &mut State,
+    values: &mut Pool,
+    operand: Reg,
+    linked: &Linked,
+    rules: &ScalarRules,
+) -> bool {
+    let mut contradicts = false;
     let (own_place, handle) =
         (Place { frame: state.top_index(), cell: Cell::Reg(operand) }, state.top.reg(operand));
     for &place in linked.places().iter().filter(|&&place| place != own_place) {
@@ -97,13 +106,11 @@ fn refine_listed(state: &mut State, values: &mut Pool, operand: Reg, linked: &Li
             handle
         } else {
             let distance = Bounds::constant(i64::from(copy.off.wrapping_sub(known.off)).cast_unsigned());
-            values.add(Value {
-                bounds: known.bounds.sum(&distance, rules),
-                id: copy.id,
-                off: copy.off,
-                ..*known
-            })
+            let bounds = known.bounds.sum(&distance, rules);
+            contradicts |= bounds.contradiction().is_some();
+            values.add(Value { bounds, id: copy.id, off: copy.off, ..*known })
         };
         state.set(place, refined);
     }
+    contradicts
 }

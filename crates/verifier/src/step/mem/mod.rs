@@ -150,7 +150,8 @@ impl Machine<'_> {
     #[inline(always)]
     fn write_loaded(&mut self, dst: Reg, loaded: ValueId, size: Size, signed: bool) -> Result {
         let value = match loaded {
-            _ if size == Size::DW || !loaded.is_scalar() => loaded,
+            _ if !loaded.is_scalar() => loaded,
+            _ if size == Size::DW => self.copy_of(loaded, "ldx")?,
             ValueId::UNKNOWN if !signed => ValueId::unknown(size),
             _ if loaded.is_constant() && !signed => {
                 self.values.constant(self.values.number(loaded) & u64::MAX >> (64 - size.bits()))

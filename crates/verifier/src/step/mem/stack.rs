@@ -21,14 +21,15 @@ impl Machine<'_> {
         let (index, frame) = (SlotIdx::at(off), self.state.top_index());
         let slot = self.state.top.slot(index);
         self.reach_into_frame(off);
-        let value = if size == Size::DW && slot.bytes == Bytes::all(Byte::Spill) {
-            self.record_stack_access(frame, index);
-            slot.value
-        } else if slot.bytes.informative().is_empty() {
-            ValueId::unknown(size)
-        } else {
-            return self.load_part_from_frame(dst, off, size);
-        };
+        let value =
+            if size == Size::DW && slot.bytes == Bytes::all(Byte::Spill) && !self.has_contradictory_copies {
+                self.record_stack_access(frame, index);
+                slot.value
+            } else if slot.bytes.informative().is_empty() {
+                ValueId::unknown(size)
+            } else {
+                return self.load_part_from_frame(dst, off, size);
+            };
         self.touch_filled_slot(index);
         self.mark_own_slots_read(index.bit());
         self.write_handle(dst, value);
