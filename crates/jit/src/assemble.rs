@@ -175,13 +175,24 @@ impl<'a> Emitter<'a> {
 
     /// The label for a jump that starts here, and whether the back end's short form reaches it.
     pub(crate) fn jump_target(&mut self, label: Label) -> (DynamicLabel, bool) {
-        let number = self.layout.jumps.len();
+        let is_near = self.is_near(label);
         self.layout.jumps.push(self.asm.offset().0);
-        let is_near = self.draft.is_some_and(|draft| {
-            draft.labels[label.index()]
-                .is_some_and(|target| target.abs_diff(draft.jumps[number]) <= arch::NEAR)
-        });
-        (self.labels[label.index()], is_near && self.plan.optimizing)
+        (self.labels[label.index()], is_near)
+    }
+
+    /// Whether the short form reaches `label` from the next jump.
+    pub(crate) fn is_near(&self, label: Label) -> bool {
+        let number = self.layout.jumps.len();
+        self.plan.optimizing
+            && self.draft.is_some_and(|draft| {
+                draft.labels[label.index()]
+                    .is_some_and(|target| target.abs_diff(draft.jumps[number]) <= arch::NEAR)
+            })
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn is_draft(&self) -> bool {
+        self.draft.is_none()
     }
 
     /// The label of the code that returns with the order to stop.

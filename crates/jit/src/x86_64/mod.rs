@@ -34,6 +34,7 @@ macro_rules! with_operand {
 }
 
 mod arithmetic;
+mod erratum;
 mod memory;
 
 use std::mem::offset_of;
@@ -106,10 +107,13 @@ impl Emitter<'_> {
             Inst::Store { size, address, src } => self.store(size, address, src),
             Inst::Increase { size, address, by } => self.increase(size, address, by),
             Inst::Atomic { size, op, address, src } => self.atomic(size, op, address, self.reg(src)),
-            Inst::Jump(target) => match self.jump_target(target) {
-                (label, true) => x86!(self.asm; jmp BYTE =>label),
-                (label, false) => x86!(self.asm; jmp =>label),
-            },
+            Inst::Jump(target) => {
+                self.make_way_for_jump(if self.is_near(target) { 2 } else { 5 });
+                match self.jump_target(target) {
+                    (label, true) => x86!(self.asm; jmp BYTE =>label),
+                    (label, false) => x86!(self.asm; jmp =>label),
+                }
+            }
             Inst::Branch(condition, target) => self.branch(condition, target),
             Inst::Call { callee, may_stop } => {
                 self.call(callee);
@@ -129,7 +133,9 @@ impl Emitter<'_> {
             }
             Inst::Exit => {
                 self.restore();
-                x86!(self.asm; xor edx, edx; ret);
+                x86!(self.asm; xor edx, edx);
+                self.make_way_for_jump(1);
+                x86!(self.asm; ret);
             }
         }
     }
@@ -219,8 +225,23 @@ impl Emitter<'_> {
         }
     }
 
+    /// Pads the code if a jump of `len` bytes would be slow here.
+    fn make_way_for_jump(&mut self, len: usize) {
+        if self.may_use_extensions() && erratum::is_present() {
+            let padding = if self.is_draft() { len } else { erratum::padding(self.asm.offset().0, len) };
+            pad(self.asm, padding);
+        }
+    }
+
     fn branch(&mut self, Condition { width, test, lhs, rhs }: Condition, target: Label) {
         let lhs = self.reg(lhs);
+        let comparison_len = match (test, rhs) {
+            (Test::AnySet | Test::NoneSet, Value::Imm(_)) => 7,
+            (_, Value::Var(_) | Value::Imm(0)) => 3,
+            (_, Value::Imm(-128..=127)) => 4,
+            (_, Value::Imm(_)) => 7,
+        };
+        self.make_way_for_jump(comparison_len + if self.is_near(target) { 2 } else { 6 });
         match (test, rhs) {
             (Test::AnySet | Test::NoneSet, Value::Imm(bits)) => sized!(self.asm, width; test (lhs); bits),
             (Test::AnySet | Test::NoneSet, Value::Var(rhs)) => {
@@ -229,6 +250,11 @@ impl Emitter<'_> {
             }
             // This sets the flags just as a comparison with 0 does.
             (_, Value::Imm(0)) => sized!(self.asm, width; test (lhs), (lhs)),
+            // dynasm does not choose this form.
+            (_, Value::Imm(byte @ -128..=127)) => {
+                let rex = if width == Width::W64 { 0x48 } else { 0x40 } | lhs >> 3;
+                self.asm.extend([rex, 0x83, 0xf8 | lhs & 7, byte as u8]);
+            }
             (_, Value::Imm(imm)) => sized!(self.asm, width; cmp (lhs); imm),
             (_, Value::Var(rhs)) => {
                 let rhs = self.reg(rhs);
