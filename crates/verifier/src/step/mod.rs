@@ -184,9 +184,8 @@ impl Machine<'_> {
     fn step_call(&mut self, callee: Callee) -> Result<Flow> {
         self.search.jumps += 1;
         let (frame, is_plain) = (self.state.top_index(), self.code.undos[self.at.index()].is_plain_call());
-        if !is_plain {
-            self.state.trail.disturbed = CellSet::ALL;
-        }
+        // A kfunc destroys its arguments without their counting as written.
+        self.state.trail.disturbed |= if is_plain { CellSet::of_regs(CALLER_SAVED) } else { CellSet::ALL };
         let flow = self.call(callee)?;
         if self.rules.static_liveness {
             match self.state.top_index() == frame {

@@ -19,7 +19,7 @@ use super::stack::{Dynptr, Slots};
 use crate::fault::{KfuncFault, ResourceFault, Result};
 use crate::machine::Machine;
 use crate::program::SubprogIdx;
-use crate::state::{Id, ValueId};
+use crate::state::{CALLER_SAVED, Id, ValueId};
 use crate::step::Flow;
 use crate::target::TypeRef;
 use crate::target::kfuncs::{Flags, Special};
@@ -80,9 +80,7 @@ impl Machine<'_> {
         self.apply_kfunc(&kfunc, &call)?;
 
         // Quirk: a kfunc's arguments are clobbered without being marked written, and are then read.
-        for reg in [Reg::R0].into_iter().chain(Reg::ARGS) {
-            self.set_handle(reg, ValueId::NOT_INIT);
-        }
+        self.destroy_scratch_registers();
         self.set_kfunc_result(&kfunc, &call)?;
         for reg in Reg::ARGS.into_iter().take(kfunc.parameters.len()) {
             self.mark_read(reg);
@@ -96,11 +94,16 @@ impl Machine<'_> {
         Ok(Flow::Next)
     }
 
+    fn destroy_scratch_registers(&mut self) {
+        self.state.top.regs[..Reg::R6.index()].fill(ValueId::NOT_INIT);
+        self.state.trail.settled &= !CALLER_SAVED;
+    }
+
     /// A resilient lock can time out, and then returns an error without being held.
     fn fork_failed_lock(&mut self) -> Result {
         self.fork_with(self.at.next(), |machine| {
             let error = machine.number_between(-MAX_ERRNO, -1);
-            Reg::ARGS.into_iter().for_each(|reg| machine.set_handle(reg, ValueId::NOT_INIT));
+            machine.destroy_scratch_registers();
             machine.set_handle(Reg::R0, error);
             Ok(())
         })
