@@ -6,7 +6,7 @@ use bpfv_abi::Program;
 
 use crate::doubt::Doubt;
 use crate::facts::{Findings, Verified};
-use crate::fault::{Rejection, Result};
+use crate::fault::{Fault, PathFault, Rejection, Result};
 use crate::machine::Machine;
 use crate::program;
 use crate::report::{Log, LogLevel};
@@ -76,6 +76,7 @@ pub fn verify(program: &Program, kernel: &Kernel, options: &Options) -> Outcome 
     };
     let mut machine = Machine::new(program, kernel, &analysis, options);
     let checked = machine.explore_program().and_then(|()| crate::finish::check(&machine));
+    let checked = checked.map_err(|rejection| worded_in_full(rejection, program, kernel, options));
     let stats = machine.search.stats();
     let log = machine.finish_log(checked.as_ref().err());
     let result = checked.map(|()| Verified {
@@ -87,6 +88,24 @@ pub fn verify(program: &Program, kernel: &Kernel, options: &Options) -> Outcome 
         findings: Findings::of(machine),
     });
     Outcome { result, stats, log }
+}
+
+/// When its backtracking contradicts itself, the kernel lists every cell that it was tracing. Our shortcuts
+/// have dropped some of them by then, so that message comes from a run without shortcuts.
+#[cold]
+pub(crate) fn worded_in_full(
+    rejection: Rejection,
+    program: &Program,
+    kernel: &Kernel,
+    options: &Options,
+) -> Rejection {
+    if !options.skip_settled_backtracking
+        || !matches!(rejection.cause(), Fault::Path(PathFault::KernelBug(_)))
+    {
+        return rejection;
+    }
+    let plain = Options { skip_settled_backtracking: false, log_level: None, ..options.clone() };
+    verify(program, kernel, &plain).result.err().unwrap_or(rejection)
 }
 
 fn refused_before_exploration(rejection: Rejection, options: &Options) -> Outcome {

@@ -93,8 +93,8 @@ impl Walker<'_, '_> {
     /// A call leaves `r1` to `r5` unreadable, so nothing after it can depend on them.
     #[inline]
     fn expect_no_arguments(&self, wanted: &mut Wanted, insn: &str) -> Result {
-        match wanted.running.regs | wanted.passing {
-            _ if wanted.running.regs & ARGUMENTS == 0 => Ok(()),
+        match wanted.running.regs {
+            regs if regs & ARGUMENTS == 0 => Ok(()),
             regs if self.rules.labels_own_bugs => {
                 Err(bug(self.rules, format_args!("backtracking {insn} unexpected regs {regs:x}")))
             }

@@ -188,7 +188,7 @@ impl Machine<'_> {
         if passing == wanted.running && !wanted.involves_callers() && self.splits_walks {
             return Ok(Undone::Pending);
         }
-        (wanted.running, wanted.passing) = (wanted.running & !passing, passing.regs);
+        wanted.running &= !passing;
         let outcome = self.walk_stretch::<LOGGED>(stretch, wanted)?;
         wanted.running |= passing;
         Ok(if outcome == Undone::Resolved && !passing.is_empty() { Undone::Pending } else { outcome })

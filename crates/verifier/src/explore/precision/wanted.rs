@@ -8,8 +8,6 @@ pub(crate) struct Wanted {
     pub frame: FrameIdx,
     /// The cells of that frame.
     pub running: CellSet,
-    /// Registers that are wanted too, and that this stretch does not touch. Only messages need them.
-    pub passing: u16,
     /// Whether any cell of its callers may be wanted. Mostly none is.
     involves_callers: bool,
     callers: [CellSet; FRAMES],
@@ -18,13 +16,7 @@ pub(crate) struct Wanted {
 impl Wanted {
     #[inline]
     pub fn new(frame: FrameIdx) -> Wanted {
-        Wanted {
-            frame,
-            running: CellSet::EMPTY,
-            passing: 0,
-            involves_callers: false,
-            callers: [CellSet::EMPTY; FRAMES],
-        }
+        Wanted { frame, running: CellSet::EMPTY, involves_callers: false, callers: [CellSet::EMPTY; FRAMES] }
     }
 
     #[inline]

@@ -16,6 +16,7 @@ pub use self::stack::StackFrame;
 use super::explain::Variables;
 use crate::machine::Machine;
 use crate::state::Cell;
+use crate::verify::worded_in_full;
 use crate::{Kernel, Options, Rejection, Stats};
 
 /// The work of one verification, as far as it got.
@@ -146,11 +147,12 @@ pub fn profile(program: &Program, kernel: &Kernel) -> Profile {
         Ok(analysis) => analysis,
         Err(rejection) => return Profile { rejection: Some(rejection), ..Profile::default() },
     };
-    let mut machine = Machine::new(program, kernel, &analysis, &Options::default());
+    let options = Options::default();
+    let mut machine = Machine::new(program, kernel, &analysis, &options);
     let (counter, verdict) = machine.run_under(Counter::new(Nest::of(&program.insns, &analysis)));
     let mut profile = Profile {
         stats: machine.search.stats(),
-        rejection: verdict.err(),
+        rejection: verdict.err().map(|rejection| worded_in_full(rejection, program, kernel, &options)),
         deepest_chain: stack::deepest_chain(&machine),
         ..counter.into_profile()
     };
