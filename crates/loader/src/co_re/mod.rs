@@ -31,12 +31,13 @@ pub struct Relocation {
 }
 
 /// Applies `relocations` to `insns`, and returns those that it had to poison.
-/// Of `targets`, the first that has a type of the right name is used.
+/// Of `targets`, the first that has a type of the right name is used. Messages call them `place`.
 pub fn relocate(
     insns: &mut [Insn],
     relocations: &[Relocation],
     local: &Btf,
     targets: &[&Btf],
+    place: &str,
     loader: Loader,
 ) -> Result<Vec<Poison>, Error> {
     limits::check("CO-RE relocations in a program", relocations.len(), limits::CO_RE_RELOCATIONS)?;
@@ -59,7 +60,10 @@ pub fn relocate(
         for ((relocation, question), answer) in relocations.iter().zip(&questions).zip(answers) {
             let answer = answer.or_else(|| question.unanswered(loader));
             if let Some(problem) = patch::apply(&mut insns[relocation.insn as usize..], answer, loader)? {
-                poisoned.push(Poison { insn: relocation.insn, reason: format!("{question} {problem}") });
+                poisoned.push(Poison {
+                    insn: relocation.insn,
+                    reason: format!("{question} {problem} in {place}"),
+                });
             }
         }
     }
@@ -75,9 +79,7 @@ fn candidates<'a>(root: Type, targets: &[&'a Btf]) -> Vec<Type<'a>> {
 }
 
 fn ambiguous(question: &Question) -> Error {
-    Error::Missing(format!(
-        "{question} is ambiguous: this kernel has several types of that name, which disagree"
-    ))
+    Error::Missing(format!("{question} is ambiguous: there are several types of that name, which disagree"))
 }
 
 /// libbpf's way: a candidate that cannot answer a question which another can is not asked again.

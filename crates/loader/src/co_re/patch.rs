@@ -5,7 +5,7 @@ use bpfv_isa::{Insn, opcode};
 use super::question::{Answer, Width};
 use crate::error::malformed;
 use crate::link::{poisoned_call, set_imm64};
-use crate::{Error, Loader, Poison};
+use crate::{Error, Loader};
 
 /// The helper number that marks a failed relocation; in hexadecimal it reads "bad relo".
 const BAD_RELOCATION: i32 = 0xbad2310;
@@ -23,16 +23,15 @@ pub fn apply(
     let insns = insns.get_mut(..slots).ok_or_else(misplaced)?;
     let Some(Answer { value, width }) = answer else {
         poison(insns, loader);
-        return Ok(Some(Poison::ABSENT));
+        return Ok(Some("does not exist"));
     };
     let insn = &mut insns[0];
     match insn.class() {
         opcode::ALU | opcode::ALU64 if insn.source() == opcode::K => insn.imm = value as i32,
         opcode::LD if insn.is_ld_imm64() => set_imm64(insns, 0, value),
         opcode::LDX | opcode::ST | opcode::STX => {
-            let too_far = |_| {
-                Error::Missing(format!("a field is at offset {value} in this kernel, out of a load's reach"))
-            };
+            let too_far =
+                |_| Error::Missing(format!("a field has moved to offset {value}, out of a load's reach"));
             insn.off = i16::try_from(value).map_err(too_far)?;
             // cilium/ebpf keeps the width that the compiler chose.
             match if loader == Loader::Go { Width::Same } else { width } {
@@ -43,7 +42,7 @@ pub fn apply(
                 }
                 Width::Becomes(_) | Width::Incompatible => {
                     poison(insns, loader);
-                    return Ok(Some("has another size in this kernel"));
+                    return Ok(Some("has another size"));
                 }
             }
         }

@@ -228,10 +228,12 @@ impl Linker {
         let Some(btf) = &self.object.btf else { return Ok(Vec::new()) };
         let relocations = layout.gather(&self.object, |it: &Annotations| &it.co_re, |it| &mut it.insn);
         let mut targets: Vec<&Btf> = self.kernel.types.iter().map(|(_, btf)| &**btf).collect();
+        let mut place = "this kernel";
         if let Target::User { btf, .. } = target {
             targets.insert(0, btf);
+            place = "the traced program";
         }
-        co_re::relocate(insns, &relocations, btf, &targets, self.object.loader())
+        co_re::relocate(insns, &relocations, btf, &targets, place, self.object.loader())
     }
 
     fn add_libbpf_habits(&self, program: &mut Program) -> Result<(), Error> {

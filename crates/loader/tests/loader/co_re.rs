@@ -1,10 +1,12 @@
 //! Each kind of CO-RE relocation, against a kernel whose types differ from the object's.
 
+use std::sync::Arc;
+
 use bpfv_btf::{BtfBuilder, KernelTypes, Kind, TypeId};
 use bpfv_isa::Size;
-use bpfv_loader::Loader;
+use bpfv_loader::{LinkOptions, Loader, Target};
 
-use crate::{link, link_error, linker};
+use crate::{link, link_error, link_with, linker};
 
 const PAIR: TypeId = TypeId(5);
 
@@ -79,6 +81,14 @@ fn a_missing_field_becomes_a_call_that_the_verifier_refuses() {
     assert!(linked.program.insns[0].is_helper_call());
     assert_eq!(linked.program.insns[0].imm, 195_896_080);
     assert_eq!(linked.poisoned[0].reason, "the field 'sample.gone' does not exist in this kernel");
+}
+
+#[test]
+fn a_field_that_a_traced_program_lacks_is_not_blamed_on_the_kernel() {
+    let target = Target::User { btf: Arc::new(types().build().unwrap()), func: TypeId::VOID };
+    let linker = linker("co_re", Loader::Libbpf, kernel(&BtfBuilder::new()));
+    let linked = link_with(&linker, "load_gone", &LinkOptions { target, ..LinkOptions::default() }).unwrap();
+    assert_eq!(linked.poisoned[0].reason, "the field 'sample.gone' does not exist in the traced program");
 }
 
 #[test]
