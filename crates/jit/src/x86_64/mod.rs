@@ -242,6 +242,7 @@ impl Emitter<'_> {
             (_, Value::Imm(_)) => 7,
         };
         self.make_way_for_jump(comparison_len + if self.is_near(target) { 2 } else { 6 });
+        let start = self.asm.offset().0;
         match (test, rhs) {
             (Test::AnySet | Test::NoneSet, Value::Imm(bits)) => sized!(self.asm, width; test (lhs); bits),
             (Test::AnySet | Test::NoneSet, Value::Var(rhs)) => {
@@ -250,7 +251,7 @@ impl Emitter<'_> {
             }
             // This sets the flags just as a comparison with 0 does.
             (_, Value::Imm(0)) => sized!(self.asm, width; test (lhs), (lhs)),
-            // dynasm does not choose this form.
+            // For `cmp`, dynasm takes four bytes even when it is asked for one.
             (_, Value::Imm(byte @ -128..=127)) => {
                 let rex = if width == Width::W64 { 0x48 } else { 0x40 } | lhs >> 3;
                 self.asm.extend([rex, 0x83, 0xf8 | lhs & 7, byte as u8]);
@@ -261,6 +262,7 @@ impl Emitter<'_> {
                 sized!(self.asm, width; cmp (lhs), (rhs));
             }
         }
+        debug_assert_eq!(self.asm.offset().0 - start, comparison_len);
         self.jump_if(test, target);
     }
 
