@@ -1,6 +1,7 @@
 //! A loaded object's maps.
 
-use bpfv_runtime::{Errno, Update};
+use bpfv_loader::did_you_mean;
+use bpfv_runtime::{Errno, Runtime, Update};
 
 use crate::Error;
 
@@ -11,6 +12,14 @@ use crate::Error;
 pub struct Map(pub(crate) bpfv_runtime::Map);
 
 impl Map {
+    pub(crate) fn named(runtime: &Runtime, name: &str) -> Result<Map, Error> {
+        runtime.map(name).map(Map).ok_or_else(|| {
+            let maps: Vec<_> = runtime.maps().collect();
+            let hint = did_you_mean(name, maps.iter().map(|map| &*map.def().name));
+            Error::input(format_args!("there is no map '{name}'{hint}"))
+        })
+    }
+
     /// A copy of the key's value.
     ///
     /// # Errors

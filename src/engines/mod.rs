@@ -4,7 +4,7 @@ mod map;
 mod runner;
 
 use bpfv_driver::{Prepared, Verification};
-use bpfv_loader::{LinkOptions, did_you_mean};
+use bpfv_loader::LinkOptions;
 pub use bpfv_runtime::{Call, Coverage, Errno, Event, Input, Output, Redirect};
 use bpfv_runtime::{ProgramSlot, Programs, json};
 use bpfv_verifier::Verified;
@@ -65,10 +65,7 @@ impl Loaded {
     /// # Errors
     /// If there is none.
     pub fn map(&self, name: &str) -> Result<Map, Error> {
-        self.programs.runtime().map(name).map(Map).ok_or_else(|| {
-            let names = self.prepared.linker().maps().iter().map(|map| &*map.name);
-            Error::input(format_args!("there is no map '{name}'{}", did_you_mean(name, names)))
-        })
+        Map::named(self.programs.runtime(), name)
     }
 
     /// Makes a program the target of tail calls through an index of a program array.

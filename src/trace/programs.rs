@@ -17,7 +17,7 @@ use crate::{Error, Event, Map};
 /// let attachment = programs.attach(&Process::current()?, "count_calls", &Selection::new(["*::parse_port"]))?;
 /// assert_eq!(parse_port("53"), Some(53));
 /// drop(attachment);
-/// let (_function, calls) = programs.map("calls").unwrap().entries().next().unwrap();
+/// let (_function, calls) = programs.map("calls")?.entries().next().unwrap();
 /// assert_eq!(calls, 1_u64.to_ne_bytes());
 /// # Ok::<(), bpfv::Error>(())
 /// ```
@@ -46,9 +46,12 @@ impl Programs {
         self.0.attach(&process.0, name, &selection.0).map(Attachment).map_err(error)
     }
 
-    /// The map of this name.
-    pub fn map(&self, name: &str) -> Option<Map> {
-        self.0.runtime().map(name).map(Map)
+    /// The map of this name. Global variables are in the map named after their section, such as `.bss`.
+    ///
+    /// # Errors
+    /// If there is none.
+    pub fn map(&self, name: &str) -> Result<Map, Error> {
+        Map::named(self.0.runtime(), name)
     }
 
     /// What the programs have printed or sent since the last call.

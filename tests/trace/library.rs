@@ -28,6 +28,7 @@ fn a_program_counts_calls_until_it_is_dropped() {
     drop(attachment);
     counted_outer(10);
 
+    assert!(programs.map("call").unwrap_err().to_string().contains("calls"));
     let (symbols, number) =
         (Symbols::current(), |bytes: Vec<u8>| u64::from_ne_bytes(bytes.try_into().unwrap()));
     let named = |(key, count)| (symbols.function_at(number(key)).unwrap(), number(count));
