@@ -1,4 +1,4 @@
-//! Compares the verifier with real kernels in virtual machines. `docs/testing.md` is the manual.
+//! Compares the verifier with real kernels in virtual machines. `docs/internals/testing.md` is the manual.
 
 pub mod cases;
 pub mod differential;

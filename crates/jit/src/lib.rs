@@ -1,7 +1,7 @@
 //! Compiles BPF programs to x86_64 or aarch64 machine code.
 //!
 //! The runtime's operations are lowered to a small three-address form, simplified by passes that
-//! both architectures share, and encoded by a back end. `docs/jit.md` describes each step.
+//! both architectures share, and encoded by a back end. `docs/internals/engines.md` describes each step.
 //!
 //! The only `unsafe` is in `executable`, where bytes become a function, and the promise below.
 

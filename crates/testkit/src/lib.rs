@@ -1,4 +1,4 @@
-//! BPF test programs as text, and a generator of random ones. `docs/testing.md` describes the format.
+//! BPF test programs as text, and a generator of random ones. `docs/internals/testing.md` describes the format.
 //!
 //! ```
 //! let program = bpfv_testkit::program(

@@ -1,4 +1,4 @@
-//! The assembler: statements, labels and symbols. `docs/assembly.md` describes the syntax.
+//! The assembler: statements, labels and symbols. `docs/internals/assembly.md` describes the syntax.
 
 mod cursor;
 mod operand;
