@@ -39,10 +39,10 @@ pub(crate) enum Note {
     None,
     /// A register was spilled to this slot, or filled from it.
     Stack(FrameIdx, SlotIdx),
-    /// A comparison refined all of these. Which of its operands were stack pointers is moot then.
-    Linked(Linked),
     /// The operands of a comparison that were stack pointers, as a mask.
     StackOperands(u16),
+    /// A comparison refined all of these, and had those stack pointers for operands.
+    Linked(Linked, u16),
 }
 
 #[derive(Clone, Copy, Debug)]

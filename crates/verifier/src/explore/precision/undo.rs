@@ -185,7 +185,7 @@ impl Walker<'_, '_> {
         let undo = self.code.undos[at.index()];
         match *note {
             Note::Stack(frame, slot) => return undo_access(undo, frame, slot, wanted),
-            Note::Linked(ref linked) => undo_linked_comparison(undo, linked, wanted),
+            Note::Linked(ref linked, pointers) => undo_linked_comparison(undo, linked, pointers, wanted),
             Note::StackOperands(pointers) if undo.fires(wanted.running.regs) => {
                 wanted.running.regs |= undo.adds & !pointers
             }
@@ -218,7 +218,7 @@ fn undo_access(undo: Undo, frame: FrameIdx, slot: SlotIdx, wanted: &mut Wanted) 
 
 /// The copies that a comparison refined are wanted together, before and after its operands are.
 #[inline(never)]
-fn undo_linked_comparison(undo: Undo, linked: &Linked, wanted: &mut Wanted) {
+fn undo_linked_comparison(undo: Undo, linked: &Linked, stack_pointers: u16, wanted: &mut Wanted) {
     let want_together = |wanted: &mut Wanted| {
         if linked.places().iter().any(|&place| wanted.has(place)) {
             linked.places().iter().for_each(|&place| wanted.add(place));
@@ -226,7 +226,7 @@ fn undo_linked_comparison(undo: Undo, linked: &Linked, wanted: &mut Wanted) {
     };
     want_together(wanted);
     if undo.fires(wanted.running.regs) {
-        wanted.running.regs |= undo.adds;
+        wanted.running.regs |= undo.adds & !stack_pointers;
         want_together(wanted);
     }
 }

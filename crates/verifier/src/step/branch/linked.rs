@@ -36,7 +36,7 @@ impl Machine<'_> {
             }
         }
         if linked.places().len() > 1 {
-            self.add_to_history(Note::Linked(linked));
+            self.add_to_history(Note::Linked(linked, self.stack_operands(test)));
             let trail = &mut self.state.trail;
             trail.settled = 0;
             linked.places().iter().for_each(|place| trail.disturbed |= place.cell.into());

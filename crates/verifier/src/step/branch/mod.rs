@@ -174,9 +174,15 @@ impl Machine<'_> {
         Ok(Flow::Jump(target))
     }
 
-    fn decide_on_pointers(&mut self, test: &Comparison, left: ValueId, right: ValueId) -> Option<bool> {
+    /// Backtracking does not follow a comparison into these registers.
+    #[inline(always)]
+    fn stack_operands(&self, test: &Comparison) -> u16 {
         let if_stack = |reg: Reg| if self.reg(reg).ty.is(Kind::Stack) { bit(reg) } else { 0 };
-        let stack_pointers = if_stack(test.dst) | test.src_reg().map_or(0, if_stack);
+        if_stack(test.dst) | test.src_reg().map_or(0, if_stack)
+    }
+
+    fn decide_on_pointers(&mut self, test: &Comparison, left: ValueId, right: ValueId) -> Option<bool> {
+        let stack_pointers = self.stack_operands(test);
         if stack_pointers != 0 && self.rules.backtracks_across_frames {
             self.add_to_history(Note::StackOperands(stack_pointers));
         }
