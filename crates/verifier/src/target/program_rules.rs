@@ -92,6 +92,8 @@ rules! {
         lsm_results_have_ranges: SINCE_6_12,
         /// Quirk: loading an LSM hook's result narrows what the register held, and does not replace it.
         lsm_results_narrow_old_values: SINCE_6_18,
+        /// Quirk: only its prototype limits an access to an LSM hook's arguments, so they can be written.
+        lsm_arguments_are_writable: SINCE_6_18,
         /// Each kind of asynchronous callback has its own results. Otherwise all return 0.
         async_results_vary: SINCE_6_18,
         /// A struct_ops program that returns a pointer returns null or one that it owns.

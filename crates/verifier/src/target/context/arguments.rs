@@ -45,7 +45,9 @@ type Outcome = Result<Argument, Option<ArgumentFault>>;
 impl Hook<'_> {
     /// Judges an access to the arguments of the function that the program attaches to.
     pub fn argument(&self, request: Request, kernel: &Kernel) -> Outcome {
-        ARGUMENTS.grant(request, (self.program_type, self.attach_type), kernel.release()).ok_or(None)?;
+        if !(self.program_type == ProgramType::Lsm && kernel.program_rules().lsm_arguments_are_writable) {
+            ARGUMENTS.grant(request, (self.program_type, self.attach_type), kernel.release()).ok_or(None)?;
+        }
         if request.off % 8 != 0 {
             return Err(Some(ArgumentFault::Misaligned { func: self.name.into(), off: request.off }));
         }
