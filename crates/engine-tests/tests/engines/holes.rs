@@ -160,3 +160,30 @@ fn a_tail_call_that_leaves_its_function_is_followed() {
         assert_refused(release, &early_return(TAIL_CALL, WILD_LOAD), "invalid mem access 'scalar'");
     }
 }
+
+/// A trial of an LSM program that finds 5 where the previous program's error number belongs.
+fn with_stray_hook_result(release: Release, then: &str) -> Trial {
+    let source = format!(
+        "type lsm lsm_mac bpf_lsm_bprm_check_security
+        r2 = 0
+        r2 = *(u64 *)(r1 + 8)
+        r0 = 0
+        {then}
+        exit"
+    );
+    let context = [0, 5].map(u64::to_le_bytes).concat();
+    Trial::new(accepted_by(release, &source), vec![Stimulus { packet: Vec::new(), context }])
+}
+
+#[test]
+fn a_hooks_result_may_be_any_number() {
+    for release in TRUSTED {
+        let branch = with_stray_hook_result(release, "if r2 s<= 0 goto +1; r0 = -1");
+        let wild = with_stray_hook_result(release, "if r2 s<= 0 goto +1; *(u8 *)(r2 + 0) = 1");
+        each_engine(|engine| {
+            assert_eq!(branch.observe(engine, Options::default()).unwrap().runs[0].0, u32::MAX);
+            let refusal = wild.observe(engine, Options::default()).unwrap_err().to_string();
+            assert!(refusal.contains("invalid mem access 'scalar'"), "{refusal}");
+        });
+    }
+}

@@ -46,7 +46,7 @@ pub(crate) struct Machine<'a> {
     pub subprogs: Vec<SubprogUse>,
     /// Whether the search did something by which a kernel can miss a path. See [`crate::Verified::confirm`].
     pub may_miss_paths: bool,
-    /// Whether a scalar has got bounds from a copy of itself that contradict each other.
+    /// Whether a scalar may have bounds that contradict each other, which a copy of it would have repaired.
     pub has_contradictory_copies: bool,
     pub calls: step::call::Calls<'a>,
 

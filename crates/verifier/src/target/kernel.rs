@@ -95,6 +95,7 @@ impl Kernel {
             analyses_flow: true,
             callbacks_have_components: true,
             packet_loads_return: true,
+            lsm_results_have_ranges: false,
             ..self.rules
         };
         let path_rules = PathRules {

@@ -1,5 +1,7 @@
 //! Loads from and stores to the program's context.
 
+use bpfv_abi::ProgramType;
+
 use super::{Access, Direction};
 use crate::fault::{AccessFault, Rejection, Result};
 use crate::machine::Machine;
@@ -71,7 +73,7 @@ impl Machine<'_> {
     fn load_argument(&mut self, argument: Argument, access: &Access) -> Result<ValueId> {
         Ok(match argument {
             Argument::Scalar => ValueId::UNKNOWN,
-            Argument::Result => self.load_hook_result(access),
+            Argument::Result => self.load_hook_result(access)?,
             Argument::Buffer(ty) => self.loaded_pointer(access, ty, Target::None),
             Argument::Ambiguous { index, ty } => {
                 self.note_argument(index, ty);
@@ -96,18 +98,29 @@ impl Machine<'_> {
     }
 
     /// The result that the previous LSM program gave is one that this one could give.
-    fn load_hook_result(&mut self, access: &Access) -> ValueId {
+    fn load_hook_result(&mut self, access: &Access) -> Result<ValueId> {
         let (Some(range), Direction::Load { dst: Some(dst), .. }) =
             (self.analysis.hook.lsm_result_range(self.kernel), access.direction)
         else {
-            return ValueId::UNKNOWN;
+            return Ok(ValueId::UNKNOWN);
         };
+        // A test supplies the context, and may put any number there.
+        self.may_miss_paths = true;
         let mut value = Value::unknown();
-        if self.kernel.program_rules().lsm_results_narrow_old_values {
+        if self.results_narrow_old_values() {
             value = Value { ty: value.ty, ..*self.reg(dst) };
         }
         value.bounds.narrow_signed(range.min, range.max, &self.scalar_rules);
-        self.values.add(if value.bounds.contradiction().is_some() { Value::unknown() } else { value })
+        // A repair keeps the known bits, so a constant outside the range survives the load.
+        self.has_contradictory_copies |= !self.repair(&mut value.bounds, "s32_range")?;
+        Ok(self.values.add(value))
+    }
+
+    /// Whether a load from the context can depend on what its destination held.
+    #[inline]
+    pub(super) fn results_narrow_old_values(&self) -> bool {
+        self.analysis.hook.declared_type == ProgramType::Lsm
+            && self.kernel.program_rules().lsm_results_narrow_old_values
     }
 
     fn note_argument(&mut self, index: usize, ty: TypeRef) {

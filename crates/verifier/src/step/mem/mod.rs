@@ -60,11 +60,12 @@ impl Machine<'_> {
         if ty.kind != Kind::Stack && loaded.is_scalar() {
             self.state.trail.settled |= bit(dst);
         }
-        // How far a kernel pointer is trusted depends on the locks that are held, and some kernels
-        // give a hook's result the bounds that the destination had.
+        // How far a kernel pointer is trusted depends on the locks that are held.
         let is_repeatable = match ty.kind {
             Kind::Stack => false,
-            Kind::Context => loaded.is_pointer() || loaded == ValueId::unknown(size),
+            Kind::Context => {
+                loaded.is_pointer() || loaded == ValueId::unknown(size) && !self.results_narrow_old_values()
+            }
             _ => loaded.is_scalar(),
         };
         if is_repeatable && !loaded.has_id() {
