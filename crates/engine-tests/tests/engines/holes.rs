@@ -11,8 +11,9 @@ const TRUSTED: [Release; 2] = [Release::V6_12, Release::V6_18];
 
 #[track_caller]
 fn accepted_by(release: Release, source: &str) -> Verified {
-    let program = bpfv_testkit::program(&scenario::expand(source));
-    bpfv_verifier::verify(&program, Kernel::built_in(release).rules(), &Default::default()).result.unwrap()
+    let kernel = Kernel::built_in(release);
+    let program = bpfv_testkit::build(&scenario::expand(source), kernel.rules().types()).unwrap();
+    bpfv_verifier::verify(&program, kernel.rules(), &Default::default()).result.unwrap()
 }
 
 fn trial(release: Release, source: &str) -> Trial {
