@@ -1,6 +1,7 @@
 //! Compiling the test programs, and running them with and without the tracer.
 
 use std::collections::{BTreeMap, HashMap};
+use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, Output};
@@ -31,7 +32,8 @@ pub fn tool(command: &mut Command) -> Option<Output> {
     let output = command.output();
     if output.is_err() {
         assert!(std::env::var_os("BPFV_REQUIRE_TOOLS").is_none(), "{command:?} is required");
-        eprintln!("skipped: there is no {}", command.get_program().display());
+        // The harness would hide what `eprintln!` prints.
+        _ = writeln!(std::io::stderr(), "skipped: the tests that need {}", command.get_program().display());
     }
     output.ok()
 }

@@ -3,6 +3,8 @@
 //!
 //! `BPFV_PROGRAMS` and `BPFV_SEED` choose how many programs are generated, and the first.
 
+use std::io::Write;
+
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
@@ -48,7 +50,9 @@ fn on_generated_programs(mut check: impl FnMut(&Trial, &str) -> usize) {
 #[test]
 fn values_lie_inside_the_jits_ranges() {
     if !Jit::IS_SUPPORTED {
-        return println!("skipped: the JIT has no back end here");
+        // The harness would hide what `eprintln!` prints.
+        _ = writeln!(std::io::stderr(), "skipped: the JIT has no back end here");
+        return;
     }
     on_generated_programs(|trial, name| {
         let runtime = trial.runtime().unwrap();

@@ -1,6 +1,7 @@
 //! A C or C++ file, compiled and loaded into this process.
 
 use std::ffi::CString;
+use std::io::Write;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -19,7 +20,8 @@ pub fn compile(compiler: &str, source: &str, flags: &[&str], name: &str) -> Opti
     let Ok(status) = Command::new(compiler).args(["-O2", "-g", &source, "-o", &path]).args(flags).status()
     else {
         assert!(std::env::var_os("BPFV_REQUIRE_TOOLS").is_none(), "{compiler} is required");
-        eprintln!("skipped: there is no {compiler}");
+        // The harness would hide what `eprintln!` prints.
+        _ = writeln!(std::io::stderr(), "skipped: the tests that need {compiler}");
         return None;
     };
     assert!(status.success());
