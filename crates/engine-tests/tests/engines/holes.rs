@@ -21,14 +21,12 @@ fn trial(release: Release, source: &str) -> Trial {
 }
 
 #[track_caller]
-fn assert_returns(release: Release, source: &str, expected: u32) {
-    let trial = trial(release, source);
+fn assert_returns(trial: &Trial, expected: u32) {
     each_engine(|engine| assert_eq!(trial.observe(engine, Options::default()).unwrap().runs[0].0, expected));
 }
 
 #[track_caller]
-fn assert_refused(release: Release, source: &str, reason: &str) {
-    let trial = trial(release, source);
+fn assert_refused(trial: &Trial, reason: &str) {
     each_engine(|engine| match trial.observe(engine, Options::default()) {
         Err(Error::Unsupported(why)) => assert!(why.contains(reason), "{why}"),
         other => panic!("{other:?}"),
@@ -55,7 +53,7 @@ fn an_endless_loop_around_bpf_loop_is_refused() {
             r0 = 0
             exit";
     for release in TRUSTED {
-        assert_refused(release, source, "infinite loop detected");
+        assert_refused(&trial(release, source), "infinite loop detected");
     }
 }
 
@@ -97,8 +95,11 @@ fn flag_between_rounds(when_set: &str) -> String {
 #[test]
 fn a_branch_that_linux_misses_in_a_callback_is_run_or_refused() {
     for release in TRUSTED {
-        assert_returns(release, &flag_between_rounds("*(u64 *)(r2 + 8) = 7"), 7);
-        assert_refused(release, &flag_between_rounds("*(u64 *)(r1 + 8) = 7"), "invalid mem access 'scalar'");
+        assert_returns(&trial(release, &flag_between_rounds("*(u64 *)(r2 + 8) = 7")), 7);
+        assert_refused(
+            &trial(release, &flag_between_rounds("*(u64 *)(r1 + 8) = 7")),
+            "invalid mem access 'scalar'",
+        );
     }
 }
 
@@ -141,9 +142,12 @@ const WILD_LOAD: &str = "r0 = *(u64 *)(r1 + 0)";
 #[test]
 fn a_packet_load_that_leaves_its_function_is_followed() {
     // 6.12 follows it by itself.
-    assert_returns(Release::V6_12, &early_return(MISSING_BYTE, "r0 = 7"), 7);
-    assert_returns(Release::V6_18, &early_return(MISSING_BYTE, "r0 = 7"), 7);
-    assert_refused(Release::V6_18, &early_return(MISSING_BYTE, WILD_LOAD), "invalid mem access 'scalar'");
+    assert_returns(&trial(Release::V6_12, &early_return(MISSING_BYTE, "r0 = 7")), 7);
+    assert_returns(&trial(Release::V6_18, &early_return(MISSING_BYTE, "r0 = 7")), 7);
+    assert_refused(
+        &trial(Release::V6_18, &early_return(MISSING_BYTE, WILD_LOAD)),
+        "invalid mem access 'scalar'",
+    );
 }
 
 #[test]
@@ -151,14 +155,14 @@ fn a_tail_call_that_leaves_its_function_is_followed() {
     let target =
         "type sched_cls\nmap jumps prog_array key=4 value=4 entries=1\nr1 = map[jumps]; r0 = 0; exit";
     for release in TRUSTED {
-        let trial = trial(release, &early_return(TAIL_CALL, "r0 = 7"));
+        let caller = trial(release, &early_return(TAIL_CALL, "r0 = 7"));
         each_engine(|engine| {
-            let runtime = trial.runtime().unwrap();
+            let runtime = caller.runtime().unwrap();
             let target = runtime.load(&accepted_by(release, target), engine).unwrap();
             runtime.map("jumps").unwrap().set_program(0, &target).unwrap();
-            assert_eq!(trial.observe_on(&runtime, engine, Options::default()).unwrap().runs[0].0, 7);
+            assert_eq!(caller.observe_on(&runtime, engine, Options::default()).unwrap().runs[0].0, 7);
         });
-        assert_refused(release, &early_return(TAIL_CALL, WILD_LOAD), "invalid mem access 'scalar'");
+        assert_refused(&trial(release, &early_return(TAIL_CALL, WILD_LOAD)), "invalid mem access 'scalar'");
     }
 }
 
@@ -181,10 +185,7 @@ fn a_hooks_result_may_be_any_number() {
     for release in TRUSTED {
         let branch = with_stray_hook_result(release, "if r2 s<= 0 goto +1; r0 = -1");
         let wild = with_stray_hook_result(release, "if r2 s<= 0 goto +1; *(u8 *)(r2 + 0) = 1");
-        each_engine(|engine| {
-            assert_eq!(branch.observe(engine, Options::default()).unwrap().runs[0].0, u32::MAX);
-            let refusal = wild.observe(engine, Options::default()).unwrap_err().to_string();
-            assert!(refusal.contains("invalid mem access 'scalar'"), "{refusal}");
-        });
+        assert_returns(&branch, u32::MAX);
+        assert_refused(&wild, "invalid mem access 'scalar'");
     }
 }

@@ -3,9 +3,8 @@
 //!
 //! `BPFV_PROGRAMS` and `BPFV_SEED` choose how many programs are generated, and the first.
 
-use std::io::Write;
-
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 use bpfv_driver::Kernel;
