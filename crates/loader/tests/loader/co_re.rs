@@ -81,6 +81,7 @@ fn a_missing_field_becomes_a_call_that_the_verifier_refuses() {
     assert!(linked.program.insns[0].is_helper_call());
     assert_eq!(linked.program.insns[0].imm, 195_896_080);
     assert_eq!(linked.poisoned[0].reason, "the field 'sample.gone' does not exist in this kernel");
+    assert_eq!(linked.poisoned[0].lacking(), Some("the field 'sample.gone'"));
 }
 
 #[test]
