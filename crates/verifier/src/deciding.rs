@@ -25,7 +25,7 @@ pub fn deciding_feature(
         Feature::ALL.iter().copied().filter(|&feature| kernel.has(feature) != other.has(feature)).collect();
     let (mut groups, mut spent) = (vec![&differing[..]], 0);
     while let Some(group) = groups.pop().filter(|_| spent <= BUDGET) {
-        let changed = group.iter().fold(*kernel.target(), |target, &it| target.with(it, other.has(it)));
+        let changed = kernel.target().with_each(group, |it| other.has(it));
         let outcome = run_passes(program, &kernel.with_target(changed), &Options::default());
         spent += u64::from(outcome.stats.insns) + program.insns.len() as u64;
         let is_same = |why: &Rejection| (why.kind(), why.insn()) == (rejection.kind(), rejection.insn());

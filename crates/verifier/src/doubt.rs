@@ -65,8 +65,7 @@ fn deciding_rule(
     let is_accepted = verdict(outcome)?;
     let quiet = Options { log_level: None, log_stream: None, ..options.clone() };
     let turns = |rules: &[Feature]| {
-        let target =
-            rules.iter().fold(*kernel.target(), |target, &rule| target.with(rule, !kernel.has(rule)));
+        let target = kernel.target().with_each(rules, |rule| !kernel.has(rule));
         !rules.is_empty()
             && verdict(&run_passes(program, &kernel.with_target(target), &quiet)) != Some(is_accepted)
     };

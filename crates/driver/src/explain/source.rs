@@ -237,7 +237,7 @@ impl<'a> SourceMap<'a> {
 
     /// The definition of a macro in the file that uses it.
     pub(super) fn own_macro(&self, name: &str, used: &Position) -> Option<Position> {
-        let is_macro = name.len() > 1 && !name.contains(char::is_lowercase) && self.has_text(used);
+        let is_macro = name.len() > 1 && !name.contains(char::is_lowercase);
         let file = self.texts.borrow().get(&used.file).filter(|_| is_macro)?.whole.clone()?;
         let defines = |&line: &u32| file.line(line).is_some_and(|text| c_text::defines_macro(text, name));
         let line = file.definitions_above(used.line).take(FARTHEST_MACRO).find(defines)?;

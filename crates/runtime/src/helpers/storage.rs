@@ -1,7 +1,7 @@
-//! Local storage: a value for each socket, task, inode or cgroup, kept in a hash under a number for its owner.
+//! Local storage: a value for each socket, task, inode or cgroup. The map is a hash, with a number for each owner as its
+//! key. Only the older storage of a program's own cgroup is kept in the run's world instead.
 
 use super::bind::{Outcome, Value};
-
 use crate::engine::Return;
 use crate::maps::{Copies, RawMap};
 use crate::span::{Buffer, Span};
@@ -36,9 +36,7 @@ pub fn delete(run: &Run, map: &RawMap, owner: u64) -> Result<(), Errno> {
 /// `bpf_get_local_storage`, which leaves the map as it is.
 pub fn of_cgroup(run: &Run, map: &RawMap) -> Return {
     match run.world() {
-        Some(world) => world
-            .cgroup_storage(std::ptr::from_ref(map).addr() as u64, map.def.value_size as usize)
-            .into_return(),
+        Some(world) => world.cgroup_storage(map.address(), map.def.value_size as usize).into_return(),
         None => run.stop(FaultKind::NeedsKernel("a cgroup's storage")),
     }
 }

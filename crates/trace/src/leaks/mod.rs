@@ -24,8 +24,13 @@ use scan::Scan;
 pub use suppressions::Suppressions;
 use table::{Block, Table};
 
+const BLOCKS: &str = "blocks";
+const MORE_BLOCKS: &str = "more_blocks";
+const DOUBLE_FREES: &str = "double_frees";
+const OVERFLOW: &str = "overflow";
+const STACKS: &str = "stacks";
 /// The programs' maps, in order.
-const MAP_NAMES: [&str; 5] = ["blocks", "more_blocks", "double_frees", "overflow", "stacks"];
+const MAP_NAMES: [&str; 5] = [BLOCKS, MORE_BLOCKS, DOUBLE_FREES, OVERFLOW, STACKS];
 
 /// How many distinct addresses there is room for, unless memory is limited, and the words that each takes.
 const DEFAULT_BLOCKS: usize = 1 << 22;
@@ -103,16 +108,15 @@ pub(crate) fn machine(max_blocks: Option<u32>, setup: Setup) -> Result<Machine, 
     let default = || (setup.memory.share(DEFAULT_BLOCKS * BLOCK_WORDS, 2) / BLOCK_WORDS).max(1) as u32;
     let max_blocks = max_blocks.unwrap_or_else(default);
     let first_blocks = max_blocks.div_ceil(2).min(FIRST_BLOCKS);
-    let [blocks, more_blocks, double_frees, overflow, stacks] = MAP_NAMES;
     let maps = [
         // By address: the size, the stack that allocated it, and the stack that freed it or zero.
-        MapDef::new(blocks, MapType::Hash, 8, 16, first_blocks),
-        MapDef::new(more_blocks, MapType::Hash, 8, 16, (max_blocks - first_blocks).max(1)),
-        MapDef::new(double_frees, MapType::Ringbuf, 0, 0, 1 << 20),
+        MapDef::new(BLOCKS, MapType::Hash, 8, 16, first_blocks),
+        MapDef::new(MORE_BLOCKS, MapType::Hash, 8, 16, (max_blocks - first_blocks).max(1)),
+        MapDef::new(DOUBLE_FREES, MapType::Ringbuf, 0, 0, 1 << 20),
         // How many blocks found no room, and whether the second map is in use.
-        MapDef::new(overflow, MapType::Array, 4, 16, 1),
+        MapDef::new(OVERFLOW, MapType::Array, 4, 16, 1),
         // Only there to be named: the ids come from the depot.
-        MapDef::new(stacks, MapType::StackTrace, 4, 8, 1),
+        MapDef::new(STACKS, MapType::StackTrace, 4, 8, 1),
     ];
     Machine::new(maps.into(), None, setup, true)
 }
@@ -204,6 +208,6 @@ impl Finder {
 
 /// How many allocations found no room in the table.
 pub(crate) fn untracked(machine: &Machine) -> u64 {
-    let count = machine.runtime.map(MAP_NAMES[3]).and_then(|map| map.lookup(&[0; 4]).ok());
+    let count = machine.runtime.map(OVERFLOW).and_then(|map| map.lookup(&[0; 4]).ok());
     count.and_then(|count| parse::<0>(&count)).map_or(0, |(count, ..)| count)
 }

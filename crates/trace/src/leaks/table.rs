@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bpfv_trampoline::StackId;
 
-use super::{MAP_NAMES, flags, parse};
+use super::{BLOCKS, MORE_BLOCKS, flags, parse};
 use crate::program::Machine;
 
 /// A block that has not been freed.
@@ -29,7 +29,8 @@ impl Table {
     /// says whether it was freed, since that may have been done past the wrapper.
     pub fn read(machine: &Machine, resizing: &[usize]) -> Self {
         let (mut table, mut backing, mut carved) = (Self::default(), Vec::new(), BTreeMap::new());
-        let blocks: Vec<_> = MAP_NAMES[..2].iter().filter_map(|name| machine.runtime.map(name)).collect();
+        let blocks: Vec<_> =
+            [BLOCKS, MORE_BLOCKS].iter().filter_map(|name| machine.runtime.map(name)).collect();
         for (key, entry) in blocks.iter().flat_map(|map| map.entries()) {
             let Some((size, flags, [allocated, freed])) = parse(&entry) else { continue };
             let key = key.first_chunk().map_or(0, |key| usize::from_ne_bytes(*key));

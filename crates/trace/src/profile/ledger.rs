@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bpfv_trampoline::{Call, Handler, SpanRoutines, StackId, ThreadId, ticks};
 
+use self::layout::{CALLS, OPEN, OWN, TOTAL};
 use super::routines::Sheets;
 use super::timeline::{Beginning, Slice, Timeline};
 use crate::Error;
@@ -24,9 +25,25 @@ const MAX_TREE_DEPTH: usize = 512;
 /// How many sheets there are, unless the address space is limited. On aarch64, ThreadSanitizer leaves a program
 /// only 4 GiB to map in.
 const SHEETS: usize = if cfg!(target_arch = "aarch64") { 384 } else { 1024 };
-pub(super) const HEADER_WORDS: usize = 8;
+
 /// The place in the timeline of a call that found none.
 const NO_SLICE: u64 = u64::MAX;
+
+/// Where the parts of a [`Sheet`] are, in words.
+pub(super) mod layout {
+    pub const OWNER: usize = 0;
+    pub const LAST_EVENT: usize = 1;
+    pub const DEPTH: usize = 2;
+    pub const NEXT_SLICE: usize = 3;
+    pub const STACK: usize = 8;
+    pub const COUNTERS: usize = STACK + 3 * super::MAX_DEPTH;
+
+    // Among one function's counters.
+    pub const CALLS: usize = 0;
+    pub const OWN: usize = 1;
+    pub const TOTAL: usize = 2;
+    pub const OPEN: usize = 3;
+}
 
 pub(crate) struct Ledger {
     functions: usize,
@@ -122,22 +139,20 @@ impl Ledger {
 
     #[inline(always)]
     fn sheet_words(functions: usize) -> usize {
-        HEADER_WORDS + 3 * MAX_DEPTH + 4 * functions
+        layout::COUNTERS + 4 * functions
     }
 
     #[inline(always)]
     fn sheet(&self, seat: usize) -> Option<Sheet<'_>> {
         let len = Self::sheet_words(self.functions);
-        let (header, rest) =
-            self.sheets.get(seat * len..(seat + 1) * len)?.split_first_chunk::<HEADER_WORDS>()?;
-        let (stack, counters) = rest.split_at(3 * MAX_DEPTH);
-        let [owner, last_event, depth, next_slice, ..] = header;
+        let (fixed, counters) =
+            self.sheets.get(seat * len..(seat + 1) * len)?.split_first_chunk::<{ layout::COUNTERS }>()?;
         Some(Sheet {
-            owner,
-            last_event,
-            depth,
-            next_slice,
-            stack: stack.as_chunks().0.first_chunk()?,
+            owner: &fixed[layout::OWNER],
+            last_event: &fixed[layout::LAST_EVENT],
+            depth: &fixed[layout::DEPTH],
+            next_slice: &fixed[layout::NEXT_SLICE],
+            stack: fixed[layout::STACK..].as_chunks().0.first_chunk()?,
             counters: counters.as_chunks().0,
         })
     }
@@ -181,10 +196,10 @@ impl Ledger {
         sheet.depth.store(depth, Relaxed);
         let Some([entry, began, slice]) = sheet.stack.get(depth as usize) else { return };
         let now = sheet.last_event.load(Relaxed);
-        if let Some([_, _, total, open]) = sheet.counters.get(entry.load(Relaxed) as u32 as usize)
-            && add(open, u64::MAX) == 0
+        if let Some(counters) = sheet.counters.get(entry.load(Relaxed) as u32 as usize)
+            && add(&counters[OPEN], u64::MAX) == 0
         {
-            add(total, now.saturating_sub(began.load(Relaxed)));
+            add(&counters[TOTAL], now.saturating_sub(began.load(Relaxed)));
         }
         if let Some(timeline) = &self.timeline {
             timeline.end(slice.load(Relaxed), now);
@@ -199,9 +214,9 @@ impl Ledger {
         let elapsed = now.saturating_sub(before);
         sheet.last_event.store(before + elapsed, Relaxed);
         if let Some((function, node)) = sheet.top()
-            && let Some([_, own, ..]) = sheet.counters.get(function)
+            && let Some(counters) = sheet.counters.get(function)
         {
-            add(own, elapsed);
+            add(&counters[OWN], elapsed);
             if let Some(tree) = &self.tree {
                 weigh(tree, node, elapsed);
             }
@@ -210,15 +225,15 @@ impl Ledger {
 
     #[inline(always)]
     fn push(&self, sheet: &Sheet<'_>, function: u64, calls: u64) {
-        let Some([count, _, _, open]) = sheet.counters.get(function as usize) else { return };
-        add(count, calls);
+        let Some(counters) = sheet.counters.get(function as usize) else { return };
+        add(&counters[CALLS], calls);
         let depth = sheet.depth.load(Relaxed) as usize;
         if let Some([entry, began, slice]) = sheet.stack.get(depth) {
             let parent = || sheet.top().map_or(0, |(_, node)| node);
             let node = self.tree.as_ref().map_or(0, |tree| child(tree, parent(), function, depth));
             entry.store(u64::from(node) << 32 | function, Relaxed);
             began.store(sheet.last_event.load(Relaxed), Relaxed);
-            add(open, 1);
+            add(&counters[OPEN], 1);
             if let Some(timeline) = &self.timeline {
                 let call = Beginning { function, depth: depth as u64, is_resumed: calls == 0 };
                 slice.store(begin_slice(timeline, sheet, call), Relaxed);
@@ -246,10 +261,10 @@ impl Ledger {
         let untimed = |calls: &AtomicU64| Totals { calls: calls.load(Relaxed), ..Totals::default() };
         let mut totals: Vec<_> = self.untimed_calls.iter().take(functions).map(untimed).collect();
         for (sheet, unfinished) in self.used_sheets().zip(self.unfinished(pid, now)) {
-            for (sum, [calls, own, total, _]) in totals.iter_mut().zip(sheet.counters) {
-                for (sum, counter) in [(&mut sum.calls, calls), (&mut sum.own, own), (&mut sum.total, total)]
+            for (sum, counters) in totals.iter_mut().zip(sheet.counters) {
+                for (sum, counter) in [(&mut sum.calls, CALLS), (&mut sum.own, OWN), (&mut sum.total, TOTAL)]
                 {
-                    *sum = sum.saturating_add(counter.load(Relaxed));
+                    *sum = sum.saturating_add(counters[counter].load(Relaxed));
                 }
             }
             let (innermost, _, pending) = unfinished.unwrap_or_default();
@@ -286,7 +301,7 @@ impl Ledger {
                 self.push(&sheet, call.cookie(), 1);
                 self.pop(&sheet);
             }
-            Some(sheet) => drop(sheet.counters.get(function).map(|[calls, ..]| add(calls, 1))),
+            Some(sheet) => drop(sheet.counters.get(function).map(|counters| add(&counters[CALLS], 1))),
             None => drop(self.untimed_calls[function].fetch_add(1, Relaxed)),
         }
     }

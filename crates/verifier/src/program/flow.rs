@@ -9,7 +9,7 @@ use super::components::Components;
 use super::graph::{BlockIdx, Graph};
 use super::{InsnFlags, Survey};
 use crate::state::CALLER_SAVED;
-use crate::target::helpers::Helper;
+
 use crate::target::{Feature, Target};
 
 const R0: u16 = 1;
@@ -239,14 +239,4 @@ fn narrow_result(insn: Insn) -> Option<u8> {
         _ => false,
     };
     is_narrow.then_some(insn.dst)
-}
-
-/// The instructions that may leave their function though they are no exits.
-#[inline(never)]
-pub(super) fn early_returns(insns: &[Insn], target: &Target) -> Vec<InsnIdx> {
-    let may_return = |insn: &Insn| match insn.class() {
-        LD => matches!(insn.mode(), ABS | IND) && target.has(Feature::PacketLoadsReturn),
-        _ => insn.is_helper_call() && insn.imm == Helper::TailCall as i32,
-    };
-    insns.iter().zip(0..).filter(|(insn, _)| may_return(insn)).map(|(_, at)| InsnIdx(at)).collect()
 }

@@ -9,7 +9,6 @@ use bpfv_isa::{Insn, InsnIdx};
 
 use super::cfg::successors;
 use super::{InsnFlags, JumpTables, SubprogIdx, Subprogs, Survey};
-use crate::target::helpers::Helper;
 
 /// A block's position in the program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -283,16 +282,13 @@ impl<'a> Graph<'a> {
 
 /// Each instruction that may leave its function, with the last exit of that function, which it counts as a jump to.
 fn early_returns(insns: &[Insn], survey: &Survey, subprogs: &Subprogs) -> Vec<(InsnIdx, InsnIdx)> {
-    let is_tail_call = |at: &&InsnIdx| {
-        insns[at.index()].is_helper_call() && insns[at.index()].imm == Helper::TailCall as i32
-    };
-    let with_exit = |&at: &InsnIdx| {
+    let with_exit = |at: InsnIdx| {
         let function = subprogs.containing(at);
         let last_exit = subprogs[function].share_of(&survey.exits).last().copied();
         // Quirk: in a main function without one, that is its first instruction.
         Some((at, last_exit.or((function == SubprogIdx::MAIN).then_some(InsnIdx(0)))?))
     };
-    survey.calls.iter().filter(is_tail_call).chain(&survey.packet_loads).filter_map(with_exit).collect()
+    survey.tail_calls(insns).chain(survey.packet_loads.iter().copied()).filter_map(with_exit).collect()
 }
 
 /// The plain jump that stands for a branch whose outcome is known.

@@ -197,7 +197,8 @@ pub(crate) fn analyse_with<'a>(
     let types = Types::new(program, kernel);
     let has_arena = maps.arena().is_some();
     let early_returns = if target.has(Feature::FlowHasEarlyReturns) {
-        flow::early_returns(&program.insns, target)
+        let packet_loads = survey.packet_loads.iter().filter(|_| target.has(Feature::PacketLoadsReturn));
+        survey.tail_calls(&program.insns).chain(packet_loads.copied()).collect()
     } else {
         Vec::new()
     };

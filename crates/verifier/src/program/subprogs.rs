@@ -157,8 +157,7 @@ impl Subprogs {
                 return Err(blame(last, StructureFault::RunsOffEnd));
             }
             let mut calls = subprog.share_of(&survey.calls).iter().map(|&at| input.insn(at));
-            subprog.has_tail_call =
-                calls.any(|insn| insn.is_helper_call() && insn.imm == Helper::TailCall as i32);
+            subprog.has_tail_call = calls.any(|insn| Helper::TailCall.is_called_by(insn));
             subprog.has_packet_load = !subprog.share_of(&survey.packet_loads).is_empty();
         }
         Ok(())

@@ -3,6 +3,7 @@
 use bpfv_isa::opcode::*;
 use bpfv_isa::{Insn, InsnIdx};
 
+use crate::target::helpers::Helper;
 use crate::target::{Feature, Target};
 
 /// Where the interesting instructions are, each list in order.
@@ -20,6 +21,12 @@ pub(super) struct Survey {
     pub packet_loads: Vec<InsnIdx>,
     /// The first instruction with an unknown opcode, or that is a load with a reserved field set.
     pub malformed: Option<InsnIdx>,
+}
+
+impl Survey {
+    pub fn tail_calls(&self, insns: &[Insn]) -> impl Iterator<Item = InsnIdx> {
+        self.calls.iter().copied().filter(|at| Helper::TailCall.is_called_by(insns[at.index()]))
+    }
 }
 
 /// How the sweep treats an opcode.

@@ -84,6 +84,12 @@ impl Target {
         self
     }
 
+    /// The same with each of some features as `is_on` says.
+    #[must_use]
+    pub(crate) fn with_each(self, features: &[Feature], is_on: impl Fn(Feature) -> bool) -> Target {
+        features.iter().fold(self, |target, &feature| target.with(feature, is_on(feature)))
+    }
+
     /// The same for a load with these capabilities.
     #[must_use]
     pub const fn with_capabilities(self, capabilities: Capabilities) -> Target {

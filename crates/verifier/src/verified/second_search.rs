@@ -80,8 +80,7 @@ fn without_holes(target: &Target) -> Target {
         SignExtensionKeepsBits,
         StoredConstantsLoseSign,
     ];
-    let target = unsound.into_iter().fold(*target, |target, it| target.with(it, false));
-    sound.into_iter().fold(target, |target, it| target.with(it, true))
+    target.with_each(&unsound, |_| false).with_each(&sound, |_| true)
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 
 use bpfv_trampoline::SpanRoutines;
 
-use super::ledger::{HEADER_WORDS, MAX_DEPTH};
+use super::ledger::{MAX_DEPTH, layout};
 
 /// Where the sheets are.
 #[repr(C)]
@@ -46,7 +46,6 @@ unsafe extern "C" {
     fn bpfv_profile_leave();
 }
 
-// The offsets are those of `ledger::Sheet`.
 std::arch::global_asm!(
     #[cfg(target_arch = "x86_64")]
     include_str!("x86_64.s"),
@@ -57,13 +56,13 @@ std::arch::global_asm!(
     count = const offset_of!(Sheets, count),
     functions = const offset_of!(Sheets, functions),
     max_depth = const MAX_DEPTH,
-    owner = const 0,
-    last_event = const 8,
-    depth = const 16,
-    stack = const 8 * HEADER_WORDS,
-    counters = const 8 * (HEADER_WORDS + 3 * MAX_DEPTH),
-    calls = const 0,
-    own = const 8,
-    total = const 16,
-    open = const 24,
+    owner = const 8 * layout::OWNER,
+    last_event = const 8 * layout::LAST_EVENT,
+    depth = const 8 * layout::DEPTH,
+    stack = const 8 * layout::STACK,
+    counters = const 8 * layout::COUNTERS,
+    calls = const 8 * layout::CALLS,
+    own = const 8 * layout::OWN,
+    total = const 8 * layout::TOTAL,
+    open = const 8 * layout::OPEN,
 );

@@ -63,9 +63,8 @@ fn refused_tail_call(explored: &Explored<'_>) -> Option<(InsnIdx, FinishFault)> 
         return None;
     }
     let tail_calls = calls.iter().map(|&at| (at, insns[at.index()], &explored.facts[at.index()]));
-    let mut tail_calls = tail_calls.filter(|(_, insn, facts)| {
-        facts.reached && insn.is_helper_call() && insn.imm == Helper::TailCall as i32
-    });
+    let mut tail_calls =
+        tail_calls.filter(|(_, insn, facts)| facts.reached && Helper::TailCall.is_called_by(*insn));
     if is_masked {
         let call = tail_calls.find(|(.., facts)| facts.map == MapUse::Several);
         return call.map(|(at, ..)| (at, FinishFault::TailCallThroughSeveralMaps));

@@ -5,6 +5,9 @@ mod maps;
 mod privilege;
 mod proto;
 mod table;
+
+use bpfv_isa::Insn;
+
 use crate::target::{Target, When};
 
 pub(crate) use audience::Audience;
@@ -25,6 +28,12 @@ struct Offer {
 }
 
 impl Helper {
+    /// Whether an instruction is a call of this helper.
+    #[inline(always)]
+    pub(crate) fn is_called_by(self, insn: Insn) -> bool {
+        insn.is_helper_call() && insn.imm == self as i32
+    }
+
     /// The prototype that this kernel gives such a program, if it may call the helper at all.
     #[inline(always)]
     pub(crate) fn proto(self, target: &Target, caller: Audience) -> Option<&'static Proto> {
