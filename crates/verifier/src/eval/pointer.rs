@@ -99,12 +99,14 @@ pub(crate) fn check_operands(
     if !may_move(ty, op, distance, target) {
         return Err(PathFault::ArithmeticOnFixedPointer { dst, ty }.into());
     }
-    check_offsets(step, ty)?;
     if target.has(Feature::FoldsPointerOffsets) {
-        check_whole_offset(&moving.whole_offset(), ty)?
+        check_offsets(distance, 0, ty)?;
+        check_whole_offset(&moving.whole_offset(), ty)?;
     } else {
-        check_offsets(moving, ty)?
-    };
+        // A kernel quirk: a scalar's distance from its copies is taken for a fixed offset.
+        check_offsets(distance, step.off, ty)?;
+        check_offsets(&moving.bounds, moving.off, ty)?;
+    }
     Ok(None)
 }
 
@@ -113,7 +115,7 @@ fn add_distance(pointer: &mut Value, distance: &Bounds, add: bool, target: &Targ
     if distance.bits.is_const() {
         // Both are below 2^29, so this cannot overflow.
         pointer.off += if add { distance.smin() } else { -distance.smin() } as i32;
-        check_offsets(pointer, pointer.ty)?;
+        check_offsets(&pointer.bounds, pointer.off, pointer.ty)?;
         if pointer.bounds.as_exact().is_some() {
             return Ok(());
         }
@@ -124,7 +126,7 @@ fn add_distance(pointer: &mut Value, distance: &Bounds, add: bool, target: &Targ
         if pointer.ty.is_packet() && (add || distance.smin() < 0) {
             pointer.set_packet_range(0);
         }
-        check_offsets(pointer, pointer.ty)?;
+        check_offsets(&pointer.bounds, pointer.off, pointer.ty)?;
     }
     pointer.bounds.reconcile(target);
     Ok(())
@@ -166,10 +168,10 @@ fn may_move(ty: Type, op: AluOp, distance: &Bounds, target: &Target) -> bool {
 
 /// Keeps both parts of an offset small enough that later sums cannot overflow.
 #[inline]
-fn check_offsets(value: &Value, ty: Type) -> Result {
+fn check_offsets(variable: &Bounds, off: i32, ty: Type) -> Result {
     let is_huge = |offset: i64| offset.unsigned_abs() >= POINTER_OFFSET.unsigned_abs();
-    let (min, off) = (value.bounds.smin(), value.off);
-    let fault = match value.bounds.as_const().map(u64::cast_signed) {
+    let min = variable.smin();
+    let fault = match variable.as_const().map(u64::cast_signed) {
         Some(value) if is_huge(value) => PathFault::HugePointerStep { ty, value },
         _ if is_huge(off.into()) => PathFault::HugePointerOffset { ty, off: off.into() },
         _ if min == i64::MIN => PathFault::UnboundedPointerStep(ty),

@@ -1,7 +1,7 @@
 //! For the profile: which cells kept the current path from being pruned here.
 
 use super::Snapshot;
-use super::cover::{Comparison, Strictness};
+use super::cover::{Comparison, Scalars, Strictness};
 use super::id_map::IdMap;
 use crate::state::Place;
 use crate::target::{AnyTarget, HeldTarget};
@@ -32,7 +32,8 @@ impl Obstacles {
         let Some(id) = visits.min_by_key(|&id| checkpoints[id].open_paths > 0) else { return };
         let old = checkpoints.state(id);
         let target = AnyTarget::hold(now.target);
-        let mut comparison = Comparison::new(now.values, &mut self.0, &target, Strictness::Marked);
+        let mut comparison =
+            Comparison::new(now.values, &mut self.0, &target, Strictness::Marked, Scalars::AsMarked);
         for frame in old.frame_indices() {
             let (ours, theirs) = (old.frame(frame), current.frame(frame));
             for cell in (ours.read | ours.precise).iter() {

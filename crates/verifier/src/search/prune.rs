@@ -187,18 +187,18 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             flow: self.analysis.flow.as_ref(),
             is_cleaned: self.checkpoints[id].is_cleaned,
         };
-        Comparison::new(&self.values, &mut self.ids, &self.target, strictness).check_guarded(
+        Comparison::new(&self.values, &mut self.ids, &self.target, strictness, self.scalars).check_guarded(
             self.checkpoints.state(id),
             &self.state,
             scope,
-            self.scalars,
         )
     }
 
     #[inline(never)]
     fn are_changed_cells_covered(&mut self, id: CheckpointId) -> bool {
         let ((checkpoint, old), current) = (self.checkpoints.split(id), &self.state);
-        let mut comparison = Comparison::new(&self.values, &mut self.ids, &self.target, Strictness::Marked);
+        let mut comparison =
+            Comparison::new(&self.values, &mut self.ids, &self.target, Strictness::Marked, self.scalars);
         if let Hint::Cell(cell) = checkpoint.hint
             && comparison.is_ruled_out_by(cell, &old.top, &current.top)
         {
@@ -214,8 +214,9 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[cold]
     #[inline(never)]
     fn are_live_cells_covered(&mut self, id: CheckpointId) -> bool {
-        let is_covered = Comparison::new(&self.values, &mut self.ids, &self.target, Strictness::Marked)
-            .check_marked(self.checkpoints.state(id), &self.state);
+        let is_covered =
+            Comparison::new(&self.values, &mut self.ids, &self.target, Strictness::Marked, self.scalars)
+                .check_marked(self.checkpoints.state(id), &self.state);
         if self.shortcuts.mode == Mode::Audit {
             let (agree, at) = (self.are_changed_cells_covered(id) == is_covered, self.at);
             self.shortcuts
@@ -232,7 +233,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         let ((checkpoint, old), current) = (self.checkpoints.split(id), &self.state);
         let scope =
             Scope { at: self.at, flow: self.analysis.flow.as_ref(), is_cleaned: checkpoint.is_cleaned };
-        let result = Comparison::new(&self.values, &mut self.ids, &self.target, strictness)
+        let result = Comparison::new(&self.values, &mut self.ids, &self.target, strictness, self.scalars)
             .check_whole(old, current, scope);
         // A cleaned checkpoint is compared by its marks again as soon as the loop around it is finished.
         // Where liveness is precomputed, every finished one is.

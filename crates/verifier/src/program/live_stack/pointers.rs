@@ -138,9 +138,14 @@ impl Pointers {
         }
     }
 
+    /// Code that writes to the frame pointer is refused only if a path gets there, and it moves no spill.
+    fn base(&self, number: u8, depth: u8) -> Origin {
+        if number == Reg::FP.number() { Origin::Frame(depth, Offsets::ZERO) } else { self.reg(number) }
+    }
+
     /// Quirk: what a caller had spilled is taken to be there still, whatever its callees have stored.
     fn fill(&self, load: Insn, call: &Call<'_>) -> Origin {
-        let base = self.reg(load.src);
+        let base = self.base(load.src, call.depth());
         let (spills, depth) = match base {
             _ if base.frames() >> call.depth() & 1 == 1 => (&self.spills, call.depth()),
             Origin::Frame(depth, _) => (&call.callers[usize::from(depth)], depth),
@@ -159,7 +164,7 @@ impl Pointers {
     }
 
     fn store(&mut self, insn: Insn, depth: u8) {
-        let (base, is_spill) = (self.reg(insn.dst), (insn.class(), insn.mode()) == (STX, MEM));
+        let (base, is_spill) = (self.base(insn.dst, depth), (insn.class(), insn.mode()) == (STX, MEM));
         let is_load = insn.mode() == ATOMIC && insn.imm == LOAD_ACQ;
         if base.frames() >> depth & 1 == 1 && !is_load {
             let value =

@@ -17,13 +17,7 @@ pub(in crate::search) enum Scalars {
 }
 
 impl<T: HeldTarget> Comparison<'_, T> {
-    pub fn check_guarded(
-        &mut self,
-        old: &State,
-        current: &State,
-        scope: Scope<'_>,
-        scalars: Scalars,
-    ) -> bool {
+    pub fn check_guarded(&mut self, old: &State, current: &State, scope: Scope<'_>) -> bool {
         if old.trail.is_speculative && !current.trail.is_speculative {
             return false;
         } else if self.strictness == Strictness::Exact {
@@ -35,14 +29,14 @@ impl<T: HeldTarget> Comparison<'_, T> {
                 self.ids.reset();
             }
             let scope = Scope { at: old.position_of(index, scope.at), ..scope };
-            self.covers_frame(old.frame(index), current.frame(index), scope, scalars)
+            self.covers_frame(old.frame(index), current.frame(index), scope)
         });
         frames_agree && self.rest_agrees(old, current)
     }
 
-    fn covers_frame(&mut self, old: &Frame, current: &Frame, scope: Scope<'_>, scalars: Scalars) -> bool {
+    fn covers_frame(&mut self, old: &Frame, current: &Frame, scope: Scope<'_>) -> bool {
         let is_marked = self.strictness == Strictness::Marked;
-        let precise = if is_marked && scalars == Scalars::AsMarked { old.precise } else { CellSet::ALL };
+        let precise = if is_marked && self.scalars == Scalars::AsMarked { old.precise } else { CellSet::ALL };
         let mut live = if is_marked || scope.is_cleaned { old.read } else { CellSet::ALL };
         if !is_marked {
             live.regs &= scope.flow.map_or(u16::MAX, |flow| flow.live_before(scope.at));
@@ -50,19 +44,14 @@ impl<T: HeldTarget> Comparison<'_, T> {
         if self.target.has(Feature::PrecomputesStackLiveness) {
             live.slots = old.read.slots;
         }
-        regs_in(live.regs).all(|reg| {
-            self.covers_guarded(old.reg(reg), current.reg(reg), precise.regs & bit(reg) != 0, scalars)
-        }) && slots_in(live.slots & old.stack.used_slots()).all(|slot| {
-            self.covers_guarded_slot(
-                old.slot(slot),
-                current.slot(slot),
-                precise.slots & slot.bit() != 0,
-                scalars,
-            )
-        })
+        regs_in(live.regs)
+            .all(|reg| self.covers_guarded(old.reg(reg), current.reg(reg), precise.regs & bit(reg) != 0))
+            && slots_in(live.slots & old.stack.used_slots()).all(|slot| {
+                self.covers_guarded_slot(old.slot(slot), current.slot(slot), precise.slots & slot.bit() != 0)
+            })
     }
 
-    fn covers_guarded(&mut self, old: ValueId, current: ValueId, is_precise: bool, scalars: Scalars) -> bool {
+    fn covers_guarded(&mut self, old: ValueId, current: ValueId, is_precise: bool) -> bool {
         let (ours, theirs) = (&self.values[old], &self.values[current]);
         let is_equal = || {
             if self.target.has(Feature::MapsEveryId) {
@@ -71,11 +60,12 @@ impl<T: HeldTarget> Comparison<'_, T> {
                 (ours.bounds, ours.id) == (theirs.bounds, theirs.id) && current.is_scalar()
             }
         };
-        (scalars != Scalars::Equal || !old.is_scalar() || is_equal()) && self.covers(old, current, is_precise)
+        (self.scalars != Scalars::Equal || !old.is_scalar() || is_equal())
+            && self.covers(old, current, is_precise)
     }
 
     /// A byte that was written covers only one that was, and some number does not cover a pointer.
-    fn covers_guarded_slot(&mut self, old: Slot, current: Slot, is_precise: bool, scalars: Scalars) -> bool {
+    fn covers_guarded_slot(&mut self, old: Slot, current: Slot, is_precise: bool) -> bool {
         let parts = [
             (ByteSet::ALL, Feature::ComparesBytesWithSpills),
             (ByteSet::LOWER, Feature::ComparesBytesWithNarrowSpills),
@@ -90,14 +80,12 @@ impl<T: HeldTarget> Comparison<'_, T> {
             Some((part, ours, theirs)) => {
                 let is_precise = old.bytes.is_spill() && is_precise
                     || self.strictness != Strictness::Marked
-                    || scalars == Scalars::Equal;
+                    || self.scalars == Scalars::Equal;
                 old.bytes.agrees_with(current.bytes, bytewise.without(part))
-                    && self.covers_guarded(ours, theirs, is_precise, scalars)
+                    && self.covers_guarded(ours, theirs, is_precise)
             }
             None if !old.bytes.agrees_with(current.bytes, bytewise) => false,
-            None if old.bytes.is_spill() => {
-                self.covers_guarded(old.value, current.value, is_precise, scalars)
-            }
+            None if old.bytes.is_spill() => self.covers_guarded(old.value, current.value, is_precise),
             None => !old.bytes.is_special() || self.covers_contents(old, current, is_precise),
         }
     }

@@ -50,12 +50,19 @@ pub(super) struct Comparison<'a, T> {
     ids: &'a mut IdMap,
     target: &'a T,
     strictness: Strictness,
+    scalars: Scalars,
 }
 
 impl<'a, T: HeldTarget> Comparison<'a, T> {
     #[inline(always)]
-    pub fn new(values: &'a Pool, ids: &'a mut IdMap, target: &'a T, strictness: Strictness) -> Self {
-        Comparison { values, ids, target, strictness }
+    pub fn new(
+        values: &'a Pool,
+        ids: &'a mut IdMap,
+        target: &'a T,
+        strictness: Strictness,
+        scalars: Scalars,
+    ) -> Self {
+        Comparison { values, ids, target, strictness, scalars }
     }
 
     /// Whether `old` covers `current` in every cell that is live in it.

@@ -1,6 +1,6 @@
 //! Whether one value covers another.
 
-use super::{Comparison, Strictness};
+use super::{Comparison, Scalars, Strictness};
 use crate::search::id_map::IdMap;
 use crate::state::{Id, Kind, Pointee, Value, ValueId};
 use crate::target::{Feature, HeldTarget};
@@ -89,7 +89,11 @@ impl<T: HeldTarget> Comparison<'_, T> {
         if !old.id.is_some() && self.target.has(Feature::UnlinkedScalarCoversLinked) {
             return true;
         }
-        if old.id.shift() != current.id.shift() || old.id.is_shifted() && old.off != current.off {
+        // A kernel quirk: where scalars have to be equal, one that has taken a step of zero is as good as its copies.
+
+        if old.id.shift() != current.id.shift() && self.scalars != Scalars::Equal
+            || old.id.is_shifted() && old.off != current.off
+        {
             return false;
         }
         if !(old.id.is_some() || current.id.is_some()) {
