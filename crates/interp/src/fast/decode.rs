@@ -35,7 +35,9 @@ pub(super) fn program(code: &Code) -> Program {
             rare.push(*op);
             (Kind::Rare, Operands { imm: rare.len() as u64 - 1, ..NONE })
         }));
-        while let Some((count, fused)) = fuse::last_steps(&decoded[entries[entries.len() - 1]..]) {
+        let entry = entries[entries.len() - 1];
+        fuse::reorder_last_steps(&mut decoded[entry..]);
+        while let Some((count, fused)) = fuse::last_steps(&decoded[entry..]) {
             decoded.truncate(decoded.len() - count);
             decoded.push(fused);
         }

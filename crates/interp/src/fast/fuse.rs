@@ -13,6 +13,18 @@ pub(super) fn last_steps(stretch: &[Decoded]) -> Option<(usize, Decoded)> {
     pair.map(|fused| (2, fused)).or_else(|| Some((3, increase(*stretch.last_chunk()?)?)))
 }
 
+/// A round of a loop often ends with a count, a copy of a result and a comparison. With the first two exchanged, the
+/// copy finds its operand held, and the count joins the comparison.
+pub(super) fn reorder_last_steps(stretch: &mut [Decoded]) {
+    if let Some([(AddImm, count), (AddImm, copy), (JumpInRange, _)]) = stretch.last_chunk_mut()
+        && copy.imm == 0
+        && ![copy.a, copy.dst].contains(&count.dst)
+        && copy.dst != count.a
+    {
+        std::mem::swap(count, copy);
+    }
+}
+
 /// Where the second step overwrites the result of the first, which is its operand.
 fn onto_one_register((first_kind, first): Decoded, (kind, second): Decoded) -> Option<Decoded> {
     let temporary = first.dst;
@@ -36,6 +48,10 @@ fn onto_one_register((first_kind, first): Decoded, (kind, second): Decoded) -> O
         (Rotate, Rotate) => {
             let mask = first.mask.rotate_right(second.off as u32) & second.mask;
             Some((kind, Operands { off: (first.off + second.off) % 64, mask, ..from_first }))
+        }
+        (Load8 | Field8, Rotate) => {
+            let mask = first.mask.rotate_right(second.off as u32) & second.mask;
+            Some((Field8, Operands { imm: (first.imm + second.off as u64) % 64, mask, ..first }))
         }
         (AddImm | MulImm | ArshImm | Add | Sub | Mul | And | Or | Xor, Rotate) if second.off == 0 => {
             Some((first_kind, Operands { mask: first.mask & second.mask, ..first }))

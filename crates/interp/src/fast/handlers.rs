@@ -87,10 +87,12 @@ kinds! {
         And => masked(s, a & f.get(s.b)),
         Or => masked(s, a | f.get(s.b)),
         Xor => masked(s, a ^ f.get(s.b)),
-        Load8 => f.load(Size::B, s, a),
-        Load16 => f.load(Size::H, s, a),
-        Load32 => f.load(Size::W, s, a),
-        Load64 => f.load(Size::DW, s, a),
+        Load8 => Flow::Set(f.read(Size::B, s, a)),
+        /// Some bits of a byte: it is rotated to the right by `imm`, and masked.
+        Field8 => masked(s, f.read(Size::B, s, a).rotate_right(s.imm as u32)),
+        Load16 => Flow::Set(f.read(Size::H, s, a)),
+        Load32 => Flow::Set(f.read(Size::W, s, a)),
+        Load64 => Flow::Set(f.read(Size::DW, s, a)),
         Store8 => f.store(Size::B, s, a),
         Store32 => f.store(Size::W, s, a),
         Store64 => f.store(Size::DW, s, a),
@@ -182,13 +184,11 @@ impl Frame<'_> {
         Flow::Set(arith::alu(width, op, a, self.get(s.b).wrapping_add(s.imm)))
     }
 
-    /// `dst = *(a + b + off)`
+    /// `*(a + b + off)`
     #[inline(always)]
-    unsafe fn load(&self, size: Size, s: &Operands, a: u64) -> Flow {
+    unsafe fn read(&self, size: Size, s: &Operands, a: u64) -> u64 {
         // SAFETY: see the top of the file.
-        Flow::Set(unsafe {
-            memory::load(size, a.wrapping_add(self.get(s.b)).wrapping_add_signed(s.off.into()))
-        })
+        unsafe { memory::load(size, a.wrapping_add(self.get(s.b)).wrapping_add_signed(s.off.into())) }
     }
 
     /// `*(a + off) = b + imm`
