@@ -10,8 +10,6 @@ use super::graph::{BlockIdx, Graph};
 use super::{InsnFlags, Survey};
 use crate::state::CALLER_SAVED;
 
-use crate::target::{Feature, Target};
-
 const R0: u16 = 1;
 
 /// What a program's control-flow graph says about its data and its loops.

@@ -192,6 +192,14 @@ impl Frame {
         self.stack.copy_from(&other.stack);
     }
 
+    /// Empties the registers and the spills that are not in `read`.
+    #[cold]
+    pub fn forget_dead_values(&mut self) {
+        let live = self.read;
+        self.keep_regs(live.regs);
+        slots_in(self.stack.spills() & !live.slots).for_each(|slot| self.stack.set_slot(slot, Slot::INVALID));
+    }
+
     #[inline]
     pub fn slot(&self, slot: SlotIdx) -> Slot {
         self.stack.slot(slot)

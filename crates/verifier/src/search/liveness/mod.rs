@@ -117,7 +117,12 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             return false;
         }
         (checkpoint.is_cleaned, checkpoint.hint) = (true, Hint::None);
-        self.liveness.finalize(self.checkpoints.state_mut(id), self.at, self.analysis);
+        let saved = self.checkpoints.state_mut(id);
+        self.liveness.finalize(saved, self.at, self.analysis);
+        if self.loops.needs_finished_history() {
+            // A walk from a backedge may yet come by, and must find no scalar in a dead cell.
+            saved.frames_mut().for_each(Frame::forget_dead_values);
+        }
         true
     }
 }
