@@ -8,10 +8,14 @@ pub type Edge = (InsnIdx, InsnIdx);
 
 pub struct Flow<'a> {
     insns: &'a [Insn],
+    /// The same, decoded: walks pass most instructions many times.
+    ops: Vec<Option<Op>>,
     facts: &'a [InsnFacts],
     /// Targets with their sources, in order.
     jumps: Vec<Edge>,
     calls: Vec<Edge>,
+    /// For each instruction, whether it is among those targets.
+    is_target: Vec<bool>,
     /// The first instruction of each function, in order.
     starts: Vec<InsnIdx>,
 }
@@ -48,11 +52,14 @@ impl<'a> Flow<'a> {
         jumps.sort_unstable();
         calls.sort_unstable();
         starts.sort_unstable();
-        Flow { insns, facts, jumps, calls, starts }
+        let mut is_target = vec![false; insns.len()];
+        jumps.iter().chain(&calls).for_each(|(target, _)| is_target[target.index()] = true);
+        let ops = (0..insns.len()).map(|at| op_at(insns, InsnIdx::new(at))).collect();
+        Flow { insns, ops, facts, jumps, calls, is_target, starts }
     }
 
     pub fn op(&self, at: InsnIdx) -> Option<Op> {
-        op_at(self.insns, at)
+        *self.ops.get(at.index())?
     }
 
     pub fn is_reached(&self, at: InsnIdx) -> bool {
@@ -76,12 +83,12 @@ impl<'a> Flow<'a> {
                 false => facts.is_reached() && !insn.is_exit(),
             }
         });
-        before.into_iter().chain(sources(&self.jumps, at))
+        before.into_iter().chain(self.sources(&self.jumps, at))
     }
 
     /// The calls to the function that starts at `at`, if one does.
     pub fn callers(&self, at: InsnIdx) -> impl Iterator<Item = InsnIdx> {
-        sources(&self.calls, at)
+        self.sources(&self.calls, at)
     }
 
     /// The instructions of the function that starts at `start`.
@@ -89,11 +96,12 @@ impl<'a> Flow<'a> {
         let end = self.starts.get(self.starts.partition_point(|&it| it <= start));
         (start.0..end.map_or(self.insns.len() as u32, |it| it.0)).map(InsnIdx)
     }
-}
 
-fn sources(edges: &[Edge], target: InsnIdx) -> impl Iterator<Item = InsnIdx> {
-    let first = edges.partition_point(|edge| edge.0 < target);
-    edges[first..].iter().take_while(move |edge| edge.0 == target).map(|edge| edge.1)
+    fn sources(&self, edges: &[Edge], target: InsnIdx) -> impl Iterator<Item = InsnIdx> {
+        let edges = if self.is_target[target.index()] { edges } else { &[] };
+        let first = edges.partition_point(|edge| edge.0 < target);
+        edges[first..].iter().take_while(move |edge| edge.0 == target).map(|edge| edge.1)
+    }
 }
 
 fn is_jump(insn: &Insn) -> bool {
