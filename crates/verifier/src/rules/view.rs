@@ -70,6 +70,8 @@ pub(crate) trait View {
     fn set_handle(&mut self, reg: Reg, value: ValueId);
     /// Marks registers written, and leaves what they hold.
     fn mark_written(&mut self, regs: u16);
+    /// Has reads of `reg`, one of `r0` to `r5`, reported to the checkpoint's register that `other` continues.
+    fn share_origin(&mut self, reg: Reg, other: Reg);
     /// Leaves `r0` to `r5` written and unreadable, as a call does.
     fn clobber_caller_saved(&mut self);
     /// Leaves them unreadable, and not written.

@@ -98,6 +98,7 @@ impl<V: View> Rules<'_, V> {
             Some(src) => self.plan_mask(self.describe_move(op, dst, src, &bounds), pointer, &bounds)?,
             None => None,
         };
+        self.take_origin_of_pointer(dst, src, left);
         let result = self.move_pointer(width, op, dst, [left, right], distance)?;
         self.view.write_handle(dst, result);
         self.check_still_inside(dst)?;

@@ -35,7 +35,20 @@ impl<V: View> Rules<'_, V> {
         if let Operand::Reg(scalar) = distance_in {
             self.view.mark_precise(scalar)?;
         }
+        self.take_origin_of_pointer(dst, src, left);
         self.move_pointer(width, op, dst, [left, right], distance)
+    }
+
+    /// A kernel quirk: a scalar to which a pointer is added gets that register's link to the last checkpoint. This shows
+    /// only in `r0` after a callback that runs once, as a checkpoint in there forgets that the call wrote it.
+    #[inline(always)]
+    pub(super) fn take_origin_of_pointer(&mut self, dst: Reg, src: Operand, left: ValueId) {
+        if self.has(Feature::SumKeepsWholePointer)
+            && !self.has(Feature::CallbacksRepeat)
+            && let (Reg::R0, Operand::Reg(pointer), true) = (dst, src, left.is_scalar())
+        {
+            self.view.share_origin(dst, pointer);
+        }
     }
 
     /// `distance` is the operand that is a scalar.

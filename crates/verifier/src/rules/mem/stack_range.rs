@@ -334,7 +334,8 @@ impl<V: View> Rules<'_, V> {
             let stays_zero = writes_zero && bytes.matching(Byte::Zero).contains(byte);
             kept_a_zero |= stays_zero;
             let bytes = bytes.with(byte, if stays_zero { Byte::Zero } else { Byte::Misc });
-            let value = value.left_in_slot(&self.target);
+            // A kernel quirk: what is left of a spill may still look like one, but holds no register.
+            let value = if bytes.is_spill() { ValueId::NOT_INIT } else { value.left_in_slot(&self.target) };
             self.view.stack_mut(span.frame).set_slot(index, Slot { bytes, value });
         }
         source.filter(|_| kept_a_zero).map_or(Ok(()), |source| self.view.mark_precise(source))

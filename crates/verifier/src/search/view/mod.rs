@@ -133,6 +133,12 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
         self.opaque_mut().state.top.written.regs |= regs;
     }
 
+    fn share_origin(&mut self, reg: Reg, other: Reg) {
+        let state = &mut self.opaque_mut().state;
+        let origin = state.top.lineage.origin_of(other, state.top_index(), state.trail.parent);
+        state.top.lineage.continue_from(reg, origin);
+    }
+
     #[inline]
     fn clobber_caller_saved(&mut self) {
         self.record(Record::written(CALLER_SAVED));
