@@ -5,11 +5,11 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
+use super::installed;
 use crate::host;
 
 /// What crates.io takes.
 const LARGEST_PACKAGE: u64 = 10_000_000;
-const TRACED: &str = "void twice(void) {} int main(void) { twice(); twice(); }";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,7 +27,6 @@ pub fn readme() -> Result<()> {
 }
 
 pub fn run(Args { profile }: &Args) -> Result<()> {
-    host::need_packages(&["gcc"])?;
     let (sh, packages) = (host::shell()?, host::target_dir().join("package"));
     sh.set_var("CARGO_TARGET_DIR", host::target_dir());
     sh.remove_path(&packages)?;
@@ -38,12 +37,12 @@ pub fn run(Args { profile }: &Args) -> Result<()> {
     let work = sh.create_temp_dir()?;
     let work = work.path();
     sh.change_dir(work);
-    sh.write_file("packet", [0; 64])?;
-    cmd!(sh, "gcc -g -fpatchable-function-entry=10,5 -x c - -o traced").stdin(TRACED).run()?;
+    installed::write_inputs(&sh)?;
+    let bpfv = work.join("installed/bin/bpfv");
     let install = || cmd!(sh, "cargo install --quiet --force --profile {profile} --root installed");
 
     install().args(["--path", "bpfv"]).args(unpack(&sh, &packages)?).run()?;
-    use_copy(&sh)?;
+    installed::use_every_command(&sh, &bpfv)?;
 
     for name in host::source_files(&sh)? {
         let copy = Path::new("repository").join(&name);
@@ -54,7 +53,7 @@ pub fn run(Args { profile }: &Args) -> Result<()> {
         cmd!(sh, "git -C repository").args(step.split(' ')).run()?;
     }
     install().args(["--locked", "--git", &format!("file://{}/repository", work.display()), "bpfv"]).run()?;
-    use_copy(&sh)
+    installed::use_every_command(&sh, &bpfv)
 }
 
 fn unpublished(sh: &Shell) -> Result<Vec<String>> {
@@ -81,17 +80,4 @@ fn unpack(sh: &Shell, packages: &Path) -> Result<Vec<String>> {
         }
     }
     Ok(patches)
-}
-
-fn use_copy(sh: &Shell) -> Result<()> {
-    let (bpfv, example) =
-        (sh.current_dir().join("installed/bin/bpfv"), host::root().join("examples/port_counter.bpf.o"));
-    let verdicts = cmd!(sh, "{bpfv} verify --kernel all --format json {example}").read()?;
-    ensure!(verdicts.matches(r#""verdict":"accept""#).count() == 5, "verify: {verdicts}");
-    let result = cmd!(sh, "{bpfv} run {example} --data-in packet --format json").read()?;
-    ensure!(result.contains(r#""retval":2"#), "run: {result}");
-    cmd!(sh, "{bpfv} trace --format json -o calls -- ./traced").run()?;
-    let calls = sh.read_file("calls")?;
-    ensure!(calls.contains(r#""function":"twice","calls":2"#), "trace: {calls}");
-    Ok(())
 }

@@ -7,6 +7,7 @@ mod exec;
 mod fuzz;
 pub mod guests;
 mod install;
+mod installed;
 mod loads;
 mod log_agreement;
 mod lookups;
@@ -99,7 +100,7 @@ pub enum Check {
     ExecCorpus,
     /// Check: the fuzz targets find nothing
     Fuzz(fuzz::Args),
-    /// Check: bpfv installs from its packages and from git, and each copy works
+    /// Check: bpfv installs from its packages and from git, and every command of each copy works without root
     Install(install::Args),
     /// Check: the recorded answers of libbpf, cilium/ebpf and aya still hold; needs Go
     Loads {
