@@ -102,8 +102,12 @@ impl<'a> Step<'a> {
                 Effect::Store(value, place) => self.store(self.operand(value, state), place, state),
                 Effect::Save(register) => self.conduct.saved |= 1 << register,
                 Effect::SystemCall => {
-                    self.conduct.makes_clone_call |=
-                        state.get(CONVENTION.system_call) == Value::Number(libc::SYS_clone);
+                    let clones = state.get(CONVENTION.system_call) == Value::Number(libc::SYS_clone);
+                    self.conduct.makes_clone_call |= clones;
+                    // The child returns from this call, and then the parent does, in the same memory.
+                    let flags = state.get(CONVENTION.arguments[0]);
+                    self.conduct.uses_return_address |= clones
+                        && matches!(flags, Value::Number(flags) if flags & i64::from(libc::CLONE_VM) != 0);
                 }
             }
         }
