@@ -88,10 +88,7 @@ impl Store {
             Store::Reference(reference) => {
                 let mut text = String::new();
                 GzDecoder::new(reference.symbols).read_to_string(&mut text).ok()?;
-                let is_present =
-                    |module: &str| module.is_empty() || is_loaded(types, module.trim_matches(['[', ']']));
-                let lines = text.lines().map(|line| line.split_once('\t').unwrap_or((line, "")));
-                Some(vec![lines.filter(|it| is_present(it.1)).flat_map(|it| [it.0, "\n"]).collect()])
+                Some(vec![present_names(&text, |module| is_loaded(types, module))])
             }
             Store::Machine(machine, _) => {
                 let modules =
@@ -116,6 +113,33 @@ impl Store {
     }
 }
 
+/// The lines of `NAME`, and the names of those `NAME\t[MODULE]` whose module is loaded. Few name a module, so the text
+/// between them is copied whole.
+fn present_names(mut lines: &str, is_loaded: impl Fn(&str) -> bool) -> String {
+    let mut names = String::with_capacity(lines.len());
+    while let Some((before, after)) = lines.split_once('\t') {
+        let (module, rest) = after.split_once('\n').unwrap_or((after, ""));
+        match is_loaded(module.trim_matches(['[', ']'])) {
+            true => names.extend([before, "\n"]),
+            false => names += before.trim_end_matches(|c| c != '\n'),
+        }
+        lines = rest;
+    }
+    names + lines
+}
+
 pub fn is_loaded(types: &KernelTypes, module: &str) -> bool {
     types.modules().iter().any(|loaded| loaded.name == module)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::present_names;
+
+    #[test]
+    fn only_loaded_modules_keep_their_symbols() {
+        let lines = "a\t[off]\nb\nc\t[on]\nd\t[off]\ne\t[off]\nf\ng\t[on]";
+        assert_eq!(present_names(lines, |module| module == "on"), "b\nc\nf\ng\n");
+        assert_eq!(present_names("a\nb\n", |_| false), "a\nb\n");
+    }
 }

@@ -63,13 +63,12 @@ pub fn in_kernel(
         Some((id, _)) if kind != Kind::Func || kernel.symbols_named(&full) != Some(0) => Ok(id),
         _ => {
             let (place, advice) = kernel.module_advice(&full, kind).unwrap_or_else(|| {
-                let others =
-                    kernel.types.vmlinux().own_types().filter(|ty| !prefix.is_empty() && ty.kind() == kind);
-                let hint = did_you_mean(bare, others.filter_map(|ty| ty.name().strip_prefix(prefix)));
-                let inlined = if prefix.is_empty() {
-                    "the compiler may have inlined it: attach to a caller. "
+                // Of all the kernel's functions, some would be close to any name.
+                let (hint, inlined) = if prefix.is_empty() {
+                    (String::new(), "the compiler may have inlined it: attach to a caller. ")
                 } else {
-                    ""
+                    let others = kernel.types.vmlinux().own_types().filter(|ty| ty.kind() == kind);
+                    (did_you_mean(bare, others.filter_map(|ty| ty.name().strip_prefix(prefix))), "")
                 };
                 (
                     hint,
