@@ -26,6 +26,11 @@ pub fn target_dir() -> PathBuf {
     root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
+/// That of [`cross_shell`], so that the two compilers do not rebuild each other's work.
+pub fn cross_target_dir() -> PathBuf {
+    target_dir().join("cross")
+}
+
 /// A folder that outlives the checkout.
 pub fn cache_dir(name: &str) -> Result<PathBuf> {
     let base = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
@@ -120,8 +125,7 @@ pub fn cross_shell() -> Result<Shell> {
         .run()?;
         sh.set_var("RUSTUP_TOOLCHAIN", version);
     }
-    // A folder of its own, so that the two compilers do not rebuild each other's work.
-    sh.set_var("CARGO_TARGET_DIR", target_dir().join("cross"));
+    sh.set_var("CARGO_TARGET_DIR", cross_target_dir());
     sh.set_var("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc");
     sh.set_var("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", AARCH64_RUNNER);
     Ok(sh)

@@ -47,7 +47,7 @@ fn aarch64_tracer_in_guest(sh: &Shell) -> Result<()> {
             .context("cargo names no executable")
     };
     let (tests, bpfv, root) = (executable("trace")?, executable("bpfv")?, host::root());
-    let scratch = host::target_dir().join(AARCH64).join("tmp/trace-aarch64");
+    let scratch = host::cross_target_dir().join(AARCH64).join("tmp/trace-aarch64");
     let filters = [
         "running::",
         "following::each_way",
