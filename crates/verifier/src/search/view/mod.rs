@@ -134,7 +134,9 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
     }
 
     fn share_origin(&mut self, reg: Reg, other: Reg) {
-        let state = &mut self.opaque_mut().state;
+        // What the path has read so far still goes the old way.
+        self.opaque_mut().publish_reads();
+        let state = &mut self.state;
         let origin = state.top.lineage.origin_of(other, state.top_index(), state.trail.parent);
         state.top.lineage.continue_from(reg, origin);
     }
