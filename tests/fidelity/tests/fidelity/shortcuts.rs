@@ -31,6 +31,22 @@ fn on_programs_that_meet_the_same_operands() {
     }
 }
 
+/// The second path leaves a hint in the first one's checkpoint, which then covers the third.
+#[test]
+fn on_pointers_that_end_alike() {
+    let source = "flags test_state_freq
+        map values array key=4 value=64
+        r6 = *(u32 *)(r1 + 0); r7 = *(u32 *)(r1 + 4); r8 = *(u32 *)(r1 + 8); r2 = map_value[values]; r6 &= 7
+        if r7 == 1 goto narrower; if r8 == 1 goto further; r2 += r6; goto joined
+        further: r2 += 20; goto joined
+        narrower: r6 |= 4; r2 += r6
+        joined: r0 = *(u8 *)(r2 + 0); exit";
+    let judge = Judge::new(Linux::V7_3);
+    let program = judge.build(source).unwrap();
+    assert_eq!(judge.audit(&program, Stats::INSN_LIMIT), None);
+    assert_eq!(judge.answer(&program).verdict, Verdict::Accept);
+}
+
 #[test]
 fn on_the_stress_programs() {
     let (judge, mut switched_off) = (Judge::new(Linux::V6_12), Options::default());
