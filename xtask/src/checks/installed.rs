@@ -16,9 +16,12 @@ const LOADER: &str = r#"long syscall(long, ...); int puts(const char *);
 const CAPTURE: [u32; 10] = [0xa1b2_c3d4, 0x4_0002, 0, 0, 0xffff, 1, 0, 0, 64, 64];
 const HOST_TYPES: &str = "/sys/kernel/btf/vmlinux";
 
+const ON_ALL_KERNELS: &str = "verify --kernel all --format json port_counter.bpf.o";
+const COUNT_PACKETS: &str = "filter --count -r packets.pcap allow";
+const TRACE_TO_FILE: &str = "trace --format json -o calls -- ./traced";
+
 /// Each has to succeed, and to print the text beside it.
-const USES: [(&str, &str); 19] = [
-    ("verify --kernel all --format json port_counter.bpf.o", r#""kernel":"5.10""#),
+const USES: [(&str, &str); 16] = [
     ("verify --arch aarch64 --format csv port_counter.bpf.o", "count_ports,success"),
     ("needs port_counter.bpf.o", "CAP_PERFMON"),
     ("profile port_counter.bpf.o", "accepted after"),
@@ -29,11 +32,9 @@ const USES: [(&str, &str); 19] = [
     ("verify --kernel imported.bpfv --format json port_counter.bpf.o", r#""verdict":"accept""#),
     ("kernel capture -o captured.bpfv", "Wrote"),
     ("dump port_counter.bpf.o", "exit"),
-    ("filter --count -r packets.pcap allow", "1"),
     ("seccomp allow --syscall read", "ALLOW"),
     ("run port_counter.bpf.o --data-in packet --format json", r#""retval":2"#),
     ("exec -- ./loader", "made"),
-    ("trace --format json -- ./traced", r#""function":"twice","calls":2"#),
     ("trace latency.bpf.o -f twice -- ./traced", "twice"),
     ("completions bash", "_bpfv()"),
     ("man", ".TH bpfv"),
@@ -80,12 +81,21 @@ pub fn use_every_command(sh: &Shell, bpfv: &Path) -> Result<()> {
         ensure!(printed.contains(expected), "bpfv {arguments} does not print {expected}:\n{printed}");
     }
 
+    let verdicts = run(ON_ALL_KERNELS)?;
+    ensure!(verdicts.matches(r#""verdict":"accept""#).count() == 5, "verify: {verdicts}");
+    let count = run(COUNT_PACKETS)?;
+    ensure!(count == "1\n", "filter: {count}");
+    run(TRACE_TO_FILE)?;
+    let calls = sh.read_file("calls")?;
+    ensure!(calls.contains(r#""function":"twice","calls":2"#), "trace: {calls}");
+
     let help = run("--help")?;
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
     let listed: BTreeSet<&str> = listed.map_while(|line| line.split_whitespace().next()).collect();
-    let used: BTreeSet<&str> =
-        USES.iter().filter_map(|(line, _)| line.split(' ').next()).chain(["help"]).collect();
+    let lines =
+        USES.map(|(line, _)| line).into_iter().chain([ON_ALL_KERNELS, COUNT_PACKETS, TRACE_TO_FILE, "help"]);
+    let used: BTreeSet<&str> = lines.filter_map(|line| line.split(' ').next()).collect();
     ensure!(listed == used, "the commands are {listed:?}, and those that were used {used:?}");
-    println!("{}: {} uses of {} commands work", bpfv.display(), USES.len(), used.len() - 1);
+    println!("{}: all {} commands work", bpfv.display(), used.len() - 1);
     Ok(())
 }
