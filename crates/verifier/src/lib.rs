@@ -4,7 +4,7 @@
 
 // Each module may use only those above it, and `tests/layers.rs` holds them to that.
 
-mod growth;
+mod lists;
 
 mod ty;
 

@@ -8,6 +8,8 @@ use bpfv_isa::Width;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 #[doc(alias = "bpf_reg_type")]
+// As wide as its flags, so that a `Type` has no padding and compares as one word.
+#[repr(u16)]
 pub(crate) enum Kind {
     #[strum(serialize = "?")]
     NotInit,

@@ -52,7 +52,9 @@ impl Bounds {
     /// A number that mostly differs for different bounds.
     #[inline]
     pub fn digest(&self) -> u64 {
-        self.words().into_iter().fold(0, |digest, word| digest.rotate_left(7).wrapping_add(word))
+        [self.umin(), self.umax(), self.bits.mask]
+            .into_iter()
+            .fold(0, |digest, word| digest.rotate_left(11).wrapping_add(word))
     }
 
     pub fn unknown() -> Bounds {

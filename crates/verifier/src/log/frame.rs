@@ -107,7 +107,7 @@ impl<'a> FrameText<'_, 'a> {
     }
 
     fn write_references(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let resources = &self.state.resources;
+        let resources = self.state.resources();
         let ids: Vec<_> =
             if self.scene.target.has(Feature::ReferencesPerFrame) && self.index != self.state.top_index() {
                 resources

@@ -6,6 +6,8 @@ use bpfv_abi::Program;
 use bpfv_isa::{AluOp, ByteOrder, Cond, Insn, InsnIdx, Op, Operand, Reg, Size, Width, opcode};
 
 use crate::program::Analysis;
+use crate::state::SlotIdx;
+use crate::target::limits::STACK_BYTES;
 use crate::target::{Feature, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,10 +21,14 @@ pub(crate) enum Form {
     Load(Size),
     /// A load through the frame pointer.
     LoadFromFrame(Size),
+    /// The same, of one whole slot.
+    Fill(SlotIdx),
     StoreImmediate(Size),
     Store(Size),
     /// A store of a register through the frame pointer.
     StoreToFrame(Size),
+    /// The same, to one whole slot.
+    Spill(SlotIdx),
     StoreImmediateToFrame(Size),
     BranchOnImmediate(Width, Cond),
     Branch(Width, Cond),
@@ -93,6 +99,13 @@ fn is_valid_call(insn: &Insn) -> bool {
     matches!(Op::decode(&[*insn]), Ok(Op::Call(_)))
 }
 
+/// The slot that an access from the frame pointer covers, if it covers just one.
+#[inline(always)]
+fn whole_slot(insn: &Insn) -> Option<SlotIdx> {
+    let off = i32::from(insn.off);
+    (insn.size() == Size::DW && off % 8 == 0 && (-STACK_BYTES..0).contains(&off)).then(|| SlotIdx::at(off))
+}
+
 /// The form of a common instruction that every kernel takes.
 #[inline(always)]
 fn form_of(insn: &Insn) -> Option<Form> {
@@ -117,11 +130,16 @@ fn form_of(insn: &Insn) -> Option<Form> {
             Some(op) => Some(Form::AluImmediate(width, op)),
         },
         opcode::LDX if insn.mode() == opcode::MEM && is_writable && insn.imm == 0 => {
-            Some(if insn.src == Reg::FP.number() { Form::LoadFromFrame(size) } else { Form::Load(size) })
+            Some(match insn.src == Reg::FP.number() {
+                true => whole_slot(insn).map_or(Form::LoadFromFrame(size), Form::Fill),
+                false => Form::Load(size),
+            })
         }
-        opcode::STX if insn.mode() == opcode::MEM && insn.imm == 0 => {
-            Some(if is_writable { Form::Store(size) } else { Form::StoreToFrame(size) })
-        }
+        opcode::STX if insn.mode() == opcode::MEM && insn.imm == 0 => Some(if is_writable {
+            Form::Store(size)
+        } else {
+            whole_slot(insn).map_or(Form::StoreToFrame(size), Form::Spill)
+        }),
         opcode::ST if insn.mode() == opcode::MEM && insn.src == 0 => {
             Some(if is_writable { Form::StoreImmediate(size) } else { Form::StoreImmediateToFrame(size) })
         }

@@ -3,7 +3,7 @@
 //!
 //! A guard runs around the usual rule, so that other loads pay nothing for it.
 
-use bpfv_isa::{InsnIdx, Op, Operand, Reg, Width};
+use bpfv_isa::{InsnIdx, Op, Operand, Reg, Size, Width};
 
 use super::alu::Mask;
 use super::{Decoded, Form, NOWHERE, Rules, View, valid_op};
@@ -102,7 +102,9 @@ impl<V: View> Rules<'_, V> {
             Form::Rare => self.guard_rare().map(|()| insn.form)?,
             // The stack is guarded on the general way there. A speculative path may even lose its frame pointer.
             Form::LoadFromFrame(size) => Form::Load(size),
+            Form::Fill(_) => Form::Load(Size::DW),
             Form::StoreToFrame(size) => Form::Store(size),
+            Form::Spill(_) => Form::Store(Size::DW),
             Form::StoreImmediateToFrame(size) => Form::StoreImmediate(size),
             form => form,
         };

@@ -14,7 +14,7 @@ mod view;
 mod wide_load;
 
 use bpfv_abi::Program;
-use bpfv_isa::{Callee, Insn, InsnIdx, Op, Operand, Size};
+use bpfv_isa::{Callee, Insn, InsnIdx, Op, Operand};
 
 use self::call::Calls;
 pub(crate) use self::decode::{Decoded, Form, valid_op};
@@ -22,6 +22,7 @@ use self::guards::Guards;
 use self::malformed::register;
 pub(crate) use self::view::{Round, Side, View};
 use crate::fault::Result;
+use crate::lists::Lookup;
 use crate::program::Analysis;
 use crate::state::{Activation, FrameIdx};
 use crate::target::{Feature, HeldTarget, Kernel, Wording};
@@ -68,7 +69,6 @@ impl<'a, V: View> Rules<'a, V> {
             analysis,
             target: V::Target::hold(kernel.target()),
             has_fastcalls: analysis.subprogs.iter().any(|(_, function)| function.fastcall.is_some()),
-
             calls: Calls::new(analysis, kernel),
         }
     }
@@ -94,7 +94,8 @@ impl<'a, V: View> Rules<'a, V> {
             Form::Alu(width, op) => self.alu(width, op, insn.dst, Operand::Reg(insn.src)).map(onward)?,
             Form::Swap => self.swap_bytes(insn.dst).map(onward)?,
             Form::Load(size) => self.load(insn.dst, insn.src, insn.off, size, false).map(onward)?,
-            Form::LoadFromFrame(Size::DW) => self.fill_register(insn.dst, insn.off).map(onward)?,
+            Form::Fill(slot) => self.fill_register(insn.dst, slot).map(onward)?,
+            Form::Spill(slot) => self.spill_register(slot, insn.src).map(onward)?,
             Form::LoadFromFrame(size) => self.load_from_frame(insn.dst, insn.off, size).map(onward)?,
             Form::Store(size) => {
                 self.store_register::<false>(insn.dst, insn.off, size, insn.src).map(onward)?
@@ -204,7 +205,7 @@ impl<'a, V: View> Rules<'a, V> {
     /// The slot that is being checked.
     #[inline(always)]
     fn insn(&self) -> Insn {
-        self.program.insns[self.view.at().index()]
+        *self.program.insns.item(self.view.at().index())
     }
 
     /// How each function of the path came to run, outermost first.

@@ -12,7 +12,7 @@ use crate::facts::{InsnFacts, SubprogUse};
 use crate::fault::Result;
 use crate::state::{
     Activation, CheckpointId, Contents, FrameIdx, Id, Linked, Outgoing, Place, Pool, Resources, Role, Slot,
-    SlotIdx, Stack, SubprogIdx, Value, ValueId,
+    SlotIdx, Stack, SubprogIdx, Value, ValueId, WhichFrame,
 };
 use crate::target::HeldTarget;
 
@@ -61,6 +61,8 @@ pub(crate) trait View {
     /// Marks a register read, and fails if it holds nothing.
     #[doc(alias = "check_reg_arg")]
     fn require(&mut self, reg: Reg) -> Result;
+    /// Uses a register as a source: requires it, and looks at it.
+    fn read(&mut self, reg: Reg) -> Result<ValueId>;
     /// Marks a register read, whatever it holds.
     #[doc(alias = "mark_reg_read")]
     fn mark_read(&mut self, reg: Reg);
@@ -82,12 +84,6 @@ pub(crate) trait View {
         self.value(self.handle(reg))
     }
 
-    /// Uses a register as a source.
-    #[inline(always)]
-    fn read(&mut self, reg: Reg) -> Result<ValueId> {
-        self.require(reg).map(|()| self.handle(reg))
-    }
-
     #[inline]
     fn write(&mut self, reg: Reg, value: Value) {
         let handle = self.values_mut().add(value);
@@ -103,12 +99,13 @@ pub(crate) trait View {
 
     // Stacks, all cells at once, and what the path holds.
 
-    fn stack(&self, frame: FrameIdx) -> &Stack;
-    fn stack_mut(&mut self, frame: FrameIdx) -> &mut Stack;
+    fn index_of(&self, frame: impl WhichFrame) -> FrameIdx;
+    fn stack(&self, frame: impl WhichFrame) -> &Stack;
+    fn stack_mut(&mut self, frame: impl WhichFrame) -> &mut Stack;
     fn stack_and_values(&mut self, frame: FrameIdx) -> (&mut Stack, &Pool);
-    fn mark_slots_read(&mut self, frame: FrameIdx, slots: u64);
+    fn mark_slots_read(&mut self, frame: impl WhichFrame, slots: u64);
     /// Says that whole slots were overwritten, so that what they held before does not matter.
-    fn mark_slots_written(&mut self, frame: FrameIdx, slots: u64);
+    fn mark_slots_written(&mut self, frame: impl WhichFrame, slots: u64);
     fn contents(&mut self, side: Side) -> Contents<'_>;
     fn resources(&self) -> &Resources;
     fn resources_mut(&mut self) -> &mut Resources;
@@ -118,7 +115,7 @@ pub(crate) trait View {
     fn outgoing_mut(&mut self) -> &mut Outgoing;
 
     #[inline(always)]
-    fn slot(&self, frame: FrameIdx, slot: SlotIdx) -> Slot {
+    fn slot(&self, frame: impl WhichFrame, slot: SlotIdx) -> Slot {
         self.stack(frame).slot(slot)
     }
 
@@ -131,7 +128,7 @@ pub(crate) trait View {
     /// Says which argument on the stack the instruction moves a register to or from.
     fn note_argument_access(&mut self, index: usize);
     /// Says which slot the instruction moves a register to or from.
-    fn note_stack_access(&mut self, frame: FrameIdx, slot: SlotIdx);
+    fn note_stack_access(&mut self, frame: impl WhichFrame, slot: SlotIdx);
     /// Says which copies a comparison refines together, and which of its operands point to the stack.
     fn note_comparison(&mut self, linked: &Linked, stack_operands: u16);
 

@@ -1,14 +1,15 @@
 //! The saved states, and the buckets in which a path finds those to compare itself with.
 
+use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
 use bpfv_isa::InsnIdx;
 
 use super::eviction::MissBudget;
 use super::loops::VisitId;
-use super::precision::Mark;
+use super::precision::{Journal, Mark};
 use super::{Liveness, Loops, Search};
-use crate::growth;
+use crate::lists::{self, Lookup};
 use crate::shortcuts::Hint;
 use crate::state::{CellSet, CheckpointId, FrameIdx, State};
 use crate::target::{Feature, HeldTarget, Target};
@@ -98,11 +99,12 @@ pub(super) struct Bucket {
 pub(crate) struct Checkpoints {
     headers: Vec<Checkpoint>,
     pub(super) buckets: Vec<Bucket>,
+    bucket_count: NonZeroU32,
     states: Vec<State>,
     /// Checkpoints that nothing refers to any more, whose places can be used again.
     spare: Vec<CheckpointId>,
     /// Where an audit collects the marks of a walk.
-    pub(super) journal: Option<Vec<Mark>>,
+    pub(super) journal: Option<Box<Journal>>,
     pub(super) counts: Counts,
 }
 
@@ -111,6 +113,7 @@ impl Checkpoints {
         Checkpoints {
             headers: Vec::new(),
             buckets: vec![Bucket::default(); len],
+            bucket_count: NonZeroU32::new(len as u32).unwrap_or(NonZeroU32::MIN),
             states: Vec::new(),
             spare: Vec::new(),
             journal: None,
@@ -130,7 +133,7 @@ impl Checkpoints {
     /// The kernel's hash. Checkpoints of other call sites that share a bucket count their misses too.
     #[inline]
     pub fn bucket_of(&self, at: InsnIdx, state: &State) -> usize {
-        ((at.0 ^ state.top.call.callsite_key) % self.buckets.len() as u32) as usize
+        ((at.0 ^ state.top.call.callsite_key) % self.bucket_count) as usize
     }
 
     /// Every checkpoint, by its id's index.
@@ -146,17 +149,23 @@ impl Checkpoints {
 
     #[inline]
     pub fn state(&self, id: CheckpointId) -> &State {
-        &self.states[id.index()]
+        self.states.item(id.index())
     }
 
     #[inline]
     pub fn state_mut(&mut self, id: CheckpointId) -> &mut State {
-        &mut self.states[id.index()]
+        self.states.item_mut(id.index())
+    }
+
+    /// The same at the end of a chain, where there is none.
+    #[inline(always)]
+    pub fn state_if_any(&mut self, id: Option<CheckpointId>) -> Option<&mut State> {
+        self.states.get_mut(CheckpointId::index_of(id))
     }
 
     /// The depth that a checkpoint of this state would have.
     pub fn depth_below(&self, parent: Option<CheckpointId>) -> u32 {
-        parent.map_or(0, |parent| self[parent].depth + 1)
+        self.headers.get(CheckpointId::index_of(parent)).map_or(0, |parent| parent.depth + 1)
     }
 
     /// Saves a state in its bucket, as an open checkpoint.
@@ -169,60 +178,81 @@ impl Checkpoints {
         bucket: usize,
         misses: MissBudget,
     ) -> CheckpointId {
-        let id = self.add_unlisted(state, at, previous);
-        let (header, list) = (&mut self.headers[id.index()], &mut self.buckets[bucket]);
-        (header.next, header.bucket, header.misses) = (list.newest.replace(id), bucket as u32, misses);
+        let id = self.store(state);
+        let list = self.buckets.item_mut(bucket);
+        let next = list.newest.replace(id);
         list.len += 1;
         self.counts.total += 1;
+        let header = self.open(id, state, at, previous);
+        (header.next, header.bucket, header.misses) = (next, bucket as u32, misses);
         id
     }
 
     /// Saves a state that no path will be compared with.
-    #[inline(always)]
     pub fn add_unlisted(&mut self, state: &State, at: InsnIdx, previous: Option<InsnIdx>) -> CheckpointId {
-        let id = match self.spare.pop() {
-            Some(id) => {
-                self.state_mut(id).copy_from(state);
-                id
-            }
-            None => self.add_place(state),
-        };
-        let (parent, depth) = (state.trail.parent, self.depth_below(state.trail.parent));
-        self[id] = Checkpoint { at, previous, parent, depth, ..Checkpoint::OPEN };
+        let id = self.store(state);
+        self.open(id, state, at, previous);
         id
     }
 
-    #[inline(never)]
+    #[inline(always)]
+    fn store(&mut self, state: &State) -> CheckpointId {
+        let Some(id) = self.spare.pop() else { return self.add_place(state) };
+        self.state_mut(id).copy_from(state);
+        id
+    }
+
+    #[inline(always)]
+    fn open(
+        &mut self,
+        id: CheckpointId,
+        state: &State,
+        at: InsnIdx,
+        previous: Option<InsnIdx>,
+    ) -> &mut Checkpoint {
+        let (parent, depth) = (state.trail.parent, self.depth_below(state.trail.parent));
+        let header = &mut self[id];
+        *header = Checkpoint { at, previous, parent, depth, ..Checkpoint::OPEN };
+        header
+    }
+
+    #[inline(always)]
     fn add_place(&mut self, state: &State) -> CheckpointId {
-        growth::make_room(&mut self.headers);
+        lists::make_room(&mut self.headers);
         self.headers.push(Checkpoint::OPEN);
-        growth::make_room(&mut self.states);
-        self.states.extend(std::iter::once(state).map(State::without_lists));
+        lists::make_room(&mut self.states);
+        self.states.extend(std::iter::once(state).map(State::without_extras));
         let id = CheckpointId::new(self.states.len() - 1);
-        self.state_mut(id).copy_lists_from(state);
+        self.state_mut(id).copy_extras_from(state);
         id
     }
 
     /// A checkpoint's header, to change, beside its state.
     #[inline(always)]
     pub fn split(&mut self, id: CheckpointId) -> (&mut Checkpoint, &State) {
-        (&mut self.headers[id.index()], &self.states[id.index()])
+        (self.headers.item_mut(id.index()), self.states.item(id.index()))
     }
 
     /// Says that these scalars of a checkpoint, which were not precise, have just been marked so.
     #[inline(always)]
     pub(super) fn note_marks(&mut self, checkpoint: CheckpointId, frame: FrameIdx, cells: CellSet) {
-        if let Some(journal) = &mut self.journal {
-            let was_all_precise = self.headers[checkpoint.index()].is_all_precise;
-            journal.push(Mark { checkpoint, frame, cells, arguments: 0, was_all_precise });
+        if self.journal.is_some() {
+            self.journal_marks(checkpoint, frame, cells, 0);
         }
     }
 
-    /// The same for the arguments that a frame has stored.
-    pub(super) fn note_arguments(&mut self, checkpoint: CheckpointId, frame: FrameIdx, arguments: u8) {
-        self.note_marks(checkpoint, frame, CellSet::EMPTY);
-        if let Some(mark) = self.journal.as_mut().and_then(|journal| journal.last_mut()) {
-            mark.arguments = arguments;
+    /// The same for those and the arguments that a frame has stored.
+    #[cold]
+    pub(super) fn journal_marks(
+        &mut self,
+        checkpoint: CheckpointId,
+        frame: FrameIdx,
+        cells: CellSet,
+        arguments: u8,
+    ) {
+        let was_all_precise = self[checkpoint].is_all_precise;
+        if let Some(journal) = &mut self.journal {
+            journal.0.push(Mark { checkpoint, frame, cells, arguments, was_all_precise });
         }
     }
 
@@ -254,20 +284,20 @@ impl Index<CheckpointId> for Checkpoints {
 
     #[inline]
     fn index(&self, id: CheckpointId) -> &Checkpoint {
-        &self.headers[id.index()]
+        self.headers.item(id.index())
     }
 }
 
 impl IndexMut<CheckpointId> for Checkpoints {
     #[inline]
     fn index_mut(&mut self, id: CheckpointId) -> &mut Checkpoint {
-        &mut self.headers[id.index()]
+        self.headers.item_mut(id.index())
     }
 }
 
 impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     /// Takes note that a checkpoint's last open path has finished.
-    #[inline]
+    #[inline(always)]
     pub(super) fn close(&mut self, id: CheckpointId) {
         let checkpoint = &mut self.checkpoints[id];
         checkpoint.hint = Hint::None;
@@ -276,7 +306,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             self.release_evicted(id);
         } else {
             let bucket = checkpoint.bucket as usize;
-            self.checkpoints.buckets[bucket].to_clean += 1;
+            self.checkpoints.buckets.item_mut(bucket).to_clean += 1;
         }
     }
 
@@ -286,10 +316,10 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         let checkpoints = &mut self.checkpoints;
         checkpoints[id].is_evicted = true;
         let &Checkpoint { next, bucket, open_paths, is_cleaned, is_loop_entry, .. } = &checkpoints[id];
-        let list = &mut checkpoints.buckets[bucket as usize];
+        let list = checkpoints.buckets.item_mut(bucket as usize);
         list.len -= 1;
         list.to_clean -= u32::from(open_paths == 0 && !is_cleaned);
-        *newer.map_or(&mut list.newest, |newer| &mut checkpoints.headers[newer.index()].next) = next;
+        *newer.map_or(&mut list.newest, |newer| &mut checkpoints.headers.item_mut(newer.index()).next) = next;
         if !self.target.has(Feature::TracksTruePeak) && is_cleaned && !is_loop_entry {
             checkpoints.counts.release(1, &self.target);
         }
@@ -299,6 +329,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     }
 
     /// A finished state that nothing is compared with can go, unless backedges will still walk through it.
+    #[inline(always)]
     fn release_evicted(&mut self, id: CheckpointId) {
         if !self.loops.still_needs(&self.checkpoints[id]) {
             self.checkpoints.recycle(id);

@@ -4,6 +4,7 @@ use bpfv_isa::{Callee, Insn, InsnIdx, Reg, opcode};
 
 use super::precision::Undo;
 use super::{Liveness, Loops, Search};
+use crate::lists::Lookup;
 use crate::program::{InsnFlags, settled};
 use crate::rules::{Decoded, Form, valid_op};
 use crate::shortcuts::{Footprint, Repeat, Shape};
@@ -27,6 +28,9 @@ pub(super) struct Step {
     pub repeat: Repeat,
 }
 
+/// Something has to happen before an instruction with one of these runs.
+const STOPS: InsnFlags = InsnFlags::PRUNE_POINT.union(InsnFlags::JUMP_POINT);
+
 pub(super) const UNDECODED: Step = Step {
     insn: Decoded::RARE,
     flags: InsnFlags::UNVISITED,
@@ -45,21 +49,40 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         self.analysis.flow.as_ref().filter(|_| L::IS_PRECOMPUTED)?.outcome(at)
     }
 
-    /// Decodes the current instruction, which a path has reached for the first time. Gives its flags.
+    /// Decodes the current instruction, which a path has reached for the first time. If it goes `ahead`, it also
+    /// decodes those that the path will run next unless one fails.
     #[inline(never)]
-    pub(super) fn decode(&mut self, step: &mut Step) -> InsnFlags {
-        let at = self.at.index();
-        let (raw, flags) = (&self.program.insns[at], self.analysis.flags[at]);
-        let outcome = self.outcome_of(self.at);
+    pub(super) fn decode(&mut self, steps: &mut [Step], ahead: bool) {
+        let mut at = self.at.index();
+        loop {
+            let step = steps.item_mut(at);
+            self.decode_one(at, step);
+            at += step.len as usize;
+            let is_straight = || self.analysis.flags.get(at).is_some_and(|flags| !flags.intersects(STOPS));
+            if !(ahead
+                && step.jumps == 0
+                && step.insn.form != Form::Rare
+                && is_straight()
+                && !steps.item(at).is_straight)
+            {
+                return;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn decode_one(&mut self, at: usize, step: &mut Step) {
+        let (raw, flags) = (self.program.insns.item(at), *self.analysis.flags.item(at));
+        let outcome = self.outcome_of(InsnIdx::new(at));
         let raw = &outcome.map_or(*raw, |is_taken| settled(*raw, is_taken));
         if let Some(is_taken) = outcome {
             (self.facts[at].taken, self.facts[at].not_taken) = (is_taken, !is_taken);
         }
         let insn @ Decoded { form, dst, src, off, imm } = Decoded::of(raw);
-        let is_straight = !flags.intersects(InsnFlags::PRUNE_POINT | InsnFlags::JUMP_POINT);
+        let is_straight = !flags.intersects(STOPS);
         (step.insn, step.flags, step.is_straight) = (insn, flags, is_straight);
-        self.facts[at].reached = true;
-        let (undo, target) = (&mut self.undos[at], &self.target);
+        self.facts.item_mut(at).reached = true;
+        let (undo, target) = (self.undos.item_mut(at), &self.target);
         // The frame pointer stands in where an instruction has no operand.
         const NONE: [Reg; 2] = [Reg::FP; 2];
         *undo = match form {
@@ -71,10 +94,10 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             Form::Mov | Form::MovLowHalf => step.computes([src; 2], Undo::assignment(dst, bit(src), target)),
             Form::AluImmediate(..) | Form::Swap => step.computes([dst; 2], Undo::NOTHING),
             Form::Alu(..) => step.computes([dst, src], Undo::assignment(dst, bit(dst) | bit(src), target)),
-            Form::Load(_) | Form::LoadFromFrame(_) => {
+            Form::Load(_) | Form::LoadFromFrame(_) | Form::Fill(_) => {
                 step.computes([src; 2], Undo::load(dst, src, off, target))
             }
-            Form::Store(_) | Form::StoreToFrame(_) => {
+            Form::Store(_) | Form::StoreToFrame(_) | Form::Spill(_) => {
                 step.stores([dst, src], Undo::store(bit(src), dst, off, target))
             }
             Form::StoreImmediate(_) | Form::StoreImmediateToFrame(_) => {
@@ -84,14 +107,13 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             Form::Branch(..) => step.does_more(raw, Undo::comparison(bit(dst) | bit(src))),
             Form::Helper => step.does_more(raw, Undo::call(Callee::Helper(imm), flags, target)),
             Form::Call | Form::Exit | Form::Rare => {
-                let op = valid_op(self.program, self.analysis, target, self.at);
+                let op = valid_op(self.program, self.analysis, target, InsnIdx::new(at));
                 step.does_more(
                     raw,
                     op.map_or_else(|| Undo::of_stack_argument(raw), |op| Undo::of_rare(op, flags, target)),
                 )
             }
         };
-        flags
     }
 }
 

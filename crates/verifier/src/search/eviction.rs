@@ -29,17 +29,21 @@ impl MissBudget {
         self.on_loan += more.on_loan;
     }
 
-    /// Says whether the budget has run out. A miss `counts` 1 on a path that will leave a checkpoint, and else 0.
+    /// Says whether the budget has run out. A miss `counts` only on a path that will leave a checkpoint.
     #[inline(always)]
-    pub fn miss(&mut self, counts: i32) -> bool {
-        self.left -= counts;
+    pub fn miss(&mut self, counts: bool) -> bool {
+        self.left -= i32::from(counts);
         self.left < 0
     }
 
-    /// Whether such a miss would leave it in place.
+    /// Counts a miss, unless the budget would run out.
     #[inline(always)]
-    pub fn can_afford(&self, counts: i32) -> bool {
-        self.left >= counts
+    pub fn try_to_miss(&mut self) -> bool {
+        let is_affordable = self.left > 0;
+        if is_affordable {
+            self.left -= 1;
+        }
+        is_affordable
     }
 
     #[inline]

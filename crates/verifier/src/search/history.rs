@@ -2,7 +2,7 @@
 
 use bpfv_isa::InsnIdx;
 
-use crate::growth;
+use crate::lists;
 use crate::search::{Liveness, Loops, Search};
 use crate::state::{CellSet, FrameIdx, Linked, SlotIdx, Trail};
 use crate::target::{Feature, HeldTarget};
@@ -26,16 +26,6 @@ pub(crate) struct Entry {
     pub note: Note,
     /// The cells of the running frame that backtracking has already followed from before this instruction.
     pub walked: CellSet,
-    /// If all that the entry says is which slot of the running frame was used, that slot's bit; otherwise 0.
-    only_slot: u64,
-}
-
-impl Entry {
-    /// Whether a walk that wants these slots has to look at the entry, though its instruction does not fire.
-    #[inline(always)]
-    pub fn matters_to(&self, slots: u64) -> bool {
-        self.only_slot & !slots == 0
-    }
 }
 
 /// The entries of every open path. A state names its own by a range, so forking copies none.
@@ -58,9 +48,9 @@ impl History {
 
     /// Makes the entry of the instruction that is processed as number `count`.
     #[inline(always)]
-    fn add(&mut self, at: InsnIdx, previous: InsnIdx, note: Note, only_slot: u64, count: u32) {
-        growth::make_room(&mut self.entries);
-        self.entries.push(Entry { at, previous, note, walked: CellSet::EMPTY, only_slot });
+    fn add(&mut self, at: InsnIdx, previous: InsnIdx, note: Note, count: u32) {
+        lists::make_room(&mut self.entries);
+        self.entries.push(Entry { at, previous, note, walked: CellSet::EMPTY });
         self.last_made = count;
     }
 
@@ -85,7 +75,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             // Walks from here on may end short of where footprints say.
             self.state.trail.untraced = u16::MAX;
         }
-        self.history.add(self.at, self.previous.unwrap_or(self.at), Note::None, 0, self.pace.insns);
+        self.history.add(self.at, self.previous.unwrap_or(self.at), Note::None, self.pace.insns);
     }
 
     /// Gives the current instruction an entry. It gets at most one each time that it runs.
@@ -94,12 +84,8 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     pub(super) fn add_to_history(&mut self, note: Note) {
         let history = &mut self.history;
         if history.last_made != self.pace.insns {
-            let only_slot = match note {
-                Note::Stack(frame, slot) if frame == self.state.top_index() => slot.bit(),
-                _ => 0,
-            };
             // Only a jump point is reached from anywhere but the slot before, and it has its entry already.
-            history.add(self.at, InsnIdx(self.at.0.saturating_sub(1)), note, only_slot, self.pace.insns);
+            history.add(self.at, InsnIdx(self.at.0.saturating_sub(1)), note, self.pace.insns);
         } else if let Some(entry) = history.entries.last_mut() {
             entry.note = note;
         }

@@ -12,18 +12,20 @@ pub(super) struct IdMap {
     pairs: Vec<(Id, Id)>,
     /// Stands in for a scalar that has no id.
     last_temporary: Id,
+    /// Whether any id stands for another than itself.
+    renames: bool,
     reset_by_length: bool,
 }
 
 impl IdMap {
     pub fn new(reset_by_length: bool) -> IdMap {
-        IdMap { pairs: Vec::new(), last_temporary: ABOVE_REAL_IDS, reset_by_length }
+        IdMap { pairs: Vec::new(), last_temporary: ABOVE_REAL_IDS, renames: false, reset_by_length }
     }
 
     #[inline]
     pub fn reset(&mut self) {
         self.pairs.clear();
-        self.last_temporary = ABOVE_REAL_IDS;
+        (self.last_temporary, self.renames) = (ABOVE_REAL_IDS, false);
         if !self.reset_by_length {
             self.clear_every_pair();
         }
@@ -52,10 +54,9 @@ impl IdMap {
         self.record(old, current, |pair| pair.0 == old)
     }
 
-    /// Whether any id stands for another than itself.
     #[inline]
     pub fn renames(&self) -> bool {
-        self.pairs.iter().any(|pair| pair.0 != pair.1)
+        self.renames
     }
 
     /// Whether this id is in a pair with another.
@@ -80,6 +81,7 @@ impl IdMap {
             Some(&pair) => pair == (old, current),
             None => {
                 self.pairs.push((old, current));
+                self.renames |= old != current;
                 true
             }
         }

@@ -182,7 +182,7 @@ struct Pace {
 struct Shortcuts {
     mode: Mode,
     /// What the rule for the current instruction has used of the view so far.
-    record: std::cell::Cell<Record>,
+    record: Record,
     /// That instruction's.
     footprint: Footprint,
     evaluator: Evaluator,

@@ -1,19 +1,21 @@
 //! What happens at a prune point: compare with earlier visits, then stop, or perhaps leave a checkpoint.
 
 use bpfv_abi::{Program, ProgramFlags};
-use bpfv_isa::InsnIdx;
+
 use smallvec::SmallVec;
 
 use super::checkpoints::{Bucket, Checkpoint};
 use super::code::Step;
 use super::cover::{Comparison, Mismatch, Scope, Strictness};
 use super::eviction::MissBudget;
+use super::history::History;
 use crate::fault::Result;
+use crate::lists::Lookup;
 use crate::options::Mode;
 use crate::program::InsnFlags;
 use crate::search::{Liveness, Loops, Search};
 use crate::shortcuts::Hint;
-use crate::state::{CellSet, CheckpointId, Contents, Frame, Id, Pointee, Pool, ValueId, slots_in};
+use crate::state::{CellSet, CheckpointId, Class, Contents, Id, Pointee, State, ValueId};
 use crate::target::{Feature, HeldTarget, Target};
 
 /// A checkpoint is worth its cost once this many jumps and instructions have passed since the last.
@@ -33,6 +35,19 @@ pub(super) enum Verdict {
     CoveredInLoop(CheckpointId),
 }
 
+/// A place in a bucket, between two checkpoints.
+struct Cursor {
+    newer: Option<CheckpointId>,
+    next: Option<CheckpointId>,
+}
+
+impl Cursor {
+    #[inline(always)]
+    fn pass(&mut self, checkpoint: &Checkpoint) {
+        (self.newer, self.next) = (self.next, checkpoint.next);
+    }
+}
+
 /// The length of history from which each prune point makes a checkpoint.
 pub(super) fn forcing_history(program: &Program, target: &Target) -> u32 {
     let saves_always =
@@ -44,7 +59,7 @@ pub(super) fn forcing_history(program: &Program, target: &Target) -> u32 {
     }
 }
 
-impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
+impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
     /// Says whether a checkpoint covers the path, which then ends. Otherwise this may leave one.
     ///
     /// Only a `CAREFUL` arrival can be in another mode than the fast one.
@@ -61,20 +76,21 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         self.liveness.arrive(&mut self.state, self.at, self.analysis, &self.values, &self.target);
         let bucket = self.checkpoints.bucket_of(self.at, &self.state);
         let is_due = self.pace.jumps >= SPACING.0 && self.pace.insns_since_checkpoint() >= SPACING.1;
-        // 1 or 0, as it is also what each miss counts.
-        let mut saves = i32::from(is_due || self.is_checkpoint_forced(flags));
-        let Bucket { newest, to_clean, len } = self.checkpoints.buckets[bucket];
-        if newest.is_some() {
+        let mut saves = is_due || self.pace.forces_checkpoint(flags, &self.history, &self.state);
+        let &Bucket { newest, to_clean, len } = self.checkpoints.buckets.item(bucket);
+        if let Some(newest) = newest {
             if !L::IS_PRECOMPUTED && (to_clean > 0 || self.loops.changes_when_asked()) {
-                self.clean_bucket(bucket);
+                self.clean_bucket(bucket, newest);
             }
             if self.search_bucket::<CAREFUL>(newest, flags, &mut saves)? {
                 return Ok(true);
             }
             let counts = &mut self.checkpoints.counts;
-            counts.longest_bucket = counts.longest_bucket.max(len);
+            if len > counts.longest_bucket {
+                counts.longest_bucket = len;
+            }
         }
-        if saves != 0 && (len <= FULLEST_SIMPLE_BUCKET || self.target.capabilities().may_be_complex()) {
+        if saves && (len <= FULLEST_SIMPLE_BUCKET || self.target.capabilities().may_be_complex()) {
             self.compact_if_due(steps);
             self.save_checkpoint(bucket, flags);
         }
@@ -85,23 +101,13 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[inline(always)]
     fn search_bucket<const CAREFUL: bool>(
         &mut self,
-        mut next: Option<CheckpointId>,
+        newest: CheckpointId,
         flags: InsnFlags,
-        saves: &mut i32,
+        saves: &mut bool,
     ) -> Result<bool> {
-        let mut newer = None;
-        // Only the first open checkpoint can stop the path from leaving one.
-        let mut most_open_paths = if *saves == 0 { u32::MAX } else { 0 };
+        let mut cursor = Cursor { newer: None, next: Some(newest) };
         let mode = if CAREFUL { self.shortcuts.mode } else { Mode::Fast };
-        while let Some((id, is_ruled_out)) = pass_plain_misses::<CAREFUL>(
-            self.checkpoints.all_mut(),
-            self.at,
-            &self.state.top,
-            &self.values,
-            next,
-            &mut newer,
-            (*saves, most_open_paths),
-        ) {
+        while let Some((id, is_ruled_out)) = self.pass_plain_misses::<CAREFUL>(&mut cursor, flags, saves) {
             if mode == Mode::Plain || !is_ruled_out {
                 match self.meet(id, self.checkpoints[id].open_paths > 0, flags)? {
                     Verdict::Miss => {}
@@ -113,31 +119,66 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             } else if mode == Mode::Audit {
                 self.audit_hint(id, flags);
             }
-            if self.checkpoints[id].open_paths > 0 {
-                *saves &= i32::from(self.saves_in_loop(flags));
-                most_open_paths = u32::MAX;
+            if *saves && self.checkpoints[id].open_paths > 0 {
+                *saves = self.saves_in_loop(flags);
             }
             let checkpoint = &mut self.checkpoints[id];
-            next = checkpoint.next;
+            cursor.next = checkpoint.next;
             match checkpoint.misses.miss(*saves) {
-                true => self.evict(id, newer),
-                false => newer = Some(id),
+                true => self.evict(id, cursor.newer),
+                false => cursor.newer = Some(id),
             }
         }
         Ok(false)
     }
 
+    /// Counts the miss of each checkpoint that needs no more, and gives the first that does, with what its hint says.
+    /// These loops call nothing, so that they run in registers.
     #[inline(always)]
-    fn saves_in_loop(&self, flags: InsnFlags) -> bool {
-        self.pace.jumps >= SPACING_IN_LOOP.0
-            || self.pace.insns_since_checkpoint() >= SPACING_IN_LOOP.1
-            || self.is_checkpoint_forced(flags) && self.target.has(Feature::ForcesCheckpoints)
+    fn pass_plain_misses<const CAREFUL: bool>(
+        &mut self,
+        cursor: &mut Cursor,
+        flags: InsnFlags,
+        saves: &mut bool,
+    ) -> Option<(CheckpointId, bool)> {
+        let (at, frame, values) = (self.at, &self.state.top, &self.values);
+        let saves_in_loop = || self.pace.saves_in_loop(flags, &self.history, &self.state, &self.target);
+        let checkpoints = self.checkpoints.all_mut();
+        // Only the first open checkpoint can stop the path from leaving one.
+        let mut most_open_paths = 0;
+        while *saves || CAREFUL {
+            let checkpoint = checkpoints.get_mut(CheckpointId::index_of(cursor.next))?;
+            if checkpoint.at == at {
+                let is_ruled_out = checkpoint.hint.rules_out(frame, values);
+                if !is_ruled_out || CAREFUL {
+                    return Some((cursor.next?, is_ruled_out));
+                } else if checkpoint.open_paths > most_open_paths {
+                    if !saves_in_loop() {
+                        *saves = false;
+                        cursor.pass(checkpoint);
+                        break;
+                    }
+                    most_open_paths = u32::MAX;
+                }
+                if !checkpoint.misses.try_to_miss() {
+                    return Some((cursor.next?, true));
+                }
+            }
+            cursor.pass(checkpoint);
+        }
+        // No miss counts any more. A checkpoint whose budget has run out all the same has no hint.
+        loop {
+            let checkpoint = checkpoints.get(CheckpointId::index_of(cursor.next))?;
+            if checkpoint.at == at && !checkpoint.hint.rules_out(frame, values) {
+                return Some((cursor.next?, false));
+            }
+            cursor.pass(checkpoint);
+        }
     }
 
     #[inline(always)]
-    fn is_checkpoint_forced(&self, flags: InsnFlags) -> bool {
-        self.history.end() - self.state.trail.history_start >= self.pace.forcing_history
-            || flags.contains(InsnFlags::FORCE_CHECKPOINT)
+    fn saves_in_loop(&self, flags: InsnFlags) -> bool {
+        self.pace.saves_in_loop(flags, &self.history, &self.state, &self.target)
     }
 
     #[inline(always)]
@@ -182,23 +223,35 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     #[inline(never)]
     fn is_covered_under_guards(&mut self, id: CheckpointId, strictness: Strictness) -> bool {
-        let scope = Scope {
-            at: self.at,
-            flow: self.analysis.flow.as_ref(),
-            is_cleaned: self.checkpoints[id].is_cleaned,
-        };
-        Comparison::new(&self.values, &mut self.ids, &self.target, strictness, self.scalars).check_guarded(
-            self.checkpoints.state(id),
+        let scope = self.scope_of(id);
+        let (mut comparison, _, old, current) = self.compare_with(id, strictness);
+        comparison.check_guarded(old, current, scope)
+    }
+
+    /// A comparison, with a checkpoint's header and state, and the current state.
+    #[inline(always)]
+    fn compare_with(
+        &mut self,
+        id: CheckpointId,
+        strictness: Strictness,
+    ) -> (Comparison<'_, T>, &mut Checkpoint, &State, &State) {
+        let (checkpoint, old) = self.checkpoints.split(id);
+        (
+            Comparison::new(&self.values, &mut self.ids, &self.target, strictness, self.scalars),
+            checkpoint,
+            old,
             &self.state,
-            scope,
         )
+    }
+
+    #[inline(always)]
+    fn scope_of(&self, id: CheckpointId) -> Scope<'a> {
+        Scope { at: self.at, flow: self.analysis.flow.as_ref(), is_cleaned: self.checkpoints[id].is_cleaned }
     }
 
     #[inline(never)]
     fn are_changed_cells_covered(&mut self, id: CheckpointId) -> bool {
-        let ((checkpoint, old), current) = (self.checkpoints.split(id), &self.state);
-        let mut comparison =
-            Comparison::new(&self.values, &mut self.ids, &self.target, Strictness::Marked, self.scalars);
+        let (mut comparison, checkpoint, old, current) = self.compare_with(id, Strictness::Marked);
         if let Hint::Cell(cell) = checkpoint.hint
             && comparison.is_ruled_out_by(cell, &old.top, &current.top)
         {
@@ -206,7 +259,8 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         }
         let result = comparison.check_changed(old, current);
         if let Err(Mismatch::Top(cell)) = result {
-            checkpoint.hint = Hint::after_mismatch(cell, &old.top, &current.top, &self.values, &self.target);
+            checkpoint.hint =
+                Hint::after_mismatch(cell, &old.top, &current.top, comparison.values, comparison.target);
         }
         result.is_ok()
     }
@@ -214,9 +268,8 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[cold]
     #[inline(never)]
     fn are_live_cells_covered(&mut self, id: CheckpointId) -> bool {
-        let is_covered =
-            Comparison::new(&self.values, &mut self.ids, &self.target, Strictness::Marked, self.scalars)
-                .check_marked(self.checkpoints.state(id), &self.state);
+        let (mut comparison, _, old, current) = self.compare_with(id, Strictness::Marked);
+        let is_covered = comparison.check_marked(old, current);
         if self.shortcuts.mode == Mode::Audit {
             let (agree, at) = (self.are_changed_cells_covered(id) == is_covered, self.at);
             self.shortcuts
@@ -230,11 +283,9 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     pub(super) fn is_covered_throughout(&mut self, id: CheckpointId, strictness: Strictness) -> bool {
         let strictness =
             if self.target.has(Feature::ConvergesWithinRanges) { strictness } else { Strictness::Exact };
-        let ((checkpoint, old), current) = (self.checkpoints.split(id), &self.state);
-        let scope =
-            Scope { at: self.at, flow: self.analysis.flow.as_ref(), is_cleaned: checkpoint.is_cleaned };
-        let result = Comparison::new(&self.values, &mut self.ids, &self.target, strictness, self.scalars)
-            .check_whole(old, current, scope);
+        let scope = self.scope_of(id);
+        let (mut comparison, checkpoint, old, current) = self.compare_with(id, strictness);
+        let result = comparison.check_whole(old, current, scope);
         // A cleaned checkpoint is compared by its marks again as soon as the loop around it is finished.
         // Where liveness is precomputed, every finished one is.
         let is_final = checkpoint.is_cleaned || L::IS_PRECOMPUTED && checkpoint.open_paths == 0;
@@ -242,7 +293,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             && !is_final
         {
             checkpoint.hint =
-                Hint::after_difference(cell, &old.top, &current.top, &self.values, &self.target);
+                Hint::after_difference(cell, &old.top, &current.top, comparison.values, comparison.target);
         }
         result.is_ok() && self.passes_guards(id, strictness)
     }
@@ -278,11 +329,9 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[inline(never)]
     fn save_checkpoint(&mut self, bucket: usize, flags: InsnFlags) {
         self.publish_reads();
-        if std::mem::take(&mut self.state.trail.has_born_precise) {
-            Contents::new(&mut self.state, &mut self.values).rewrite(ValueId::is_scalar, |values, scalar| {
-                (values[scalar].target == Pointee::Precise)
-                    .then(|| values.derive(scalar, |value| value.target = Pointee::None))
-            });
+        self.state.recount_extras();
+        if self.state.trail.has_born_precise {
+            self.forget_born_precision();
         }
         if self.target.has(Feature::DropsLoneIds) {
             self.drop_lone_ids();
@@ -299,6 +348,15 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         (trail.untraced, trail.involved) = (u16::MAX, CellSet::EMPTY);
     }
 
+    #[inline(never)]
+    fn forget_born_precision(&mut self) {
+        self.state.trail.has_born_precise = false;
+        Contents::new(&mut self.state, &mut self.values).rewrite(Class::SCALARS, |values, scalar| {
+            (values[scalar].target == Pointee::Precise)
+                .then(|| values.derive(scalar, |value| value.target = Pointee::None))
+        });
+    }
+
     /// A scalar that has no copy left needs no id, and covers more without one.
     #[inline(never)]
     #[doc(alias = "bpf_clear_singular_ids")]
@@ -310,46 +368,16 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             }
         };
         for frame in self.state.frames() {
-            frame.regs.into_iter().for_each(&mut note);
-            slots_in(frame.stack.spills()).for_each(|slot| note(frame.slot(slot).value));
+            frame.select(CellSet::ALL, Class::LINKED_SCALARS).iter().for_each(|cell| note(frame.get(cell)));
         }
         self.state.arguments_mut().for_each(|argument| note(*argument));
         let is_lone = |id: Id| linked.iter().filter(|&&other| other == id).count() == 1;
         if linked.iter().any(|&id| is_lone(id)) {
             Contents::new(&mut self.state, &mut self.values)
-                .rewrite(ValueId::is_linked_scalar, |values, scalar| {
+                .rewrite(Class::LINKED_SCALARS, |values, scalar| {
                     is_lone(values[scalar].id.unshifted()).then(|| values.without_link(scalar))
                 });
         }
-    }
-}
-
-/// Counts the miss of each checkpoint that needs no more, and gives the first that does, with what its hint says.
-/// This loop calls nothing, so that it runs in registers.
-#[inline(always)]
-fn pass_plain_misses<const CAREFUL: bool>(
-    checkpoints: &mut [Checkpoint],
-    at: InsnIdx,
-    frame: &Frame,
-    values: &Pool,
-    mut next: Option<CheckpointId>,
-    newer: &mut Option<CheckpointId>,
-    (saves, most_open_paths): (i32, u32),
-) -> Option<(CheckpointId, bool)> {
-    loop {
-        let checkpoint = &mut checkpoints[next?.index()];
-        if checkpoint.at == at {
-            if !checkpoint.hint.rules_out(frame, values) {
-                return Some((next?, false));
-            } else if CAREFUL
-                || checkpoint.open_paths > most_open_paths
-                || !checkpoint.misses.can_afford(saves)
-            {
-                return Some((next?, true));
-            }
-            checkpoint.misses.miss(saves);
-        }
-        (*newer, next) = (next, checkpoint.next);
     }
 }
 
@@ -358,5 +386,18 @@ impl super::Pace {
     #[inline(always)]
     fn insns_since_checkpoint(&self) -> u32 {
         self.insns - self.insns_at_checkpoint
+    }
+
+    #[inline(always)]
+    fn saves_in_loop(&self, flags: InsnFlags, history: &History, path: &State, target: &Target) -> bool {
+        self.jumps >= SPACING_IN_LOOP.0
+            || self.insns_since_checkpoint() >= SPACING_IN_LOOP.1
+            || target.has(Feature::ForcesCheckpoints) && self.forces_checkpoint(flags, history, path)
+    }
+
+    #[inline(always)]
+    fn forces_checkpoint(&self, flags: InsnFlags, history: &History, path: &State) -> bool {
+        flags.contains(InsnFlags::FORCE_CHECKPOINT)
+            || history.end() - path.trail.history_start >= self.forcing_history
     }
 }

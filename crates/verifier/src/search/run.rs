@@ -6,6 +6,7 @@ use super::code::{Step, UNDECODED};
 use super::step::{run_one, run_straight};
 use super::{Explored, Liveness, Loops, Observer, Search, Snapshot};
 use crate::fault::{PathFault, Result};
+use crate::lists::Lookup;
 use crate::options::{Mode, Options};
 use crate::program::{Analysis, InsnFlags};
 use crate::rules::Rules;
@@ -93,8 +94,9 @@ impl<'a, 'o, L: Liveness, C: Loops, T: HeldTarget> Explorer<'a, 'o, L, C, T> {
     #[doc(alias = "do_check_common")]
     fn explore_function(&mut self, function: SubprogIdx, sleepable: bool) -> Result {
         self.rules.view.start_function(function);
-        self.rules.view.state.resources.sections.sleepable =
-            sleepable && self.rules.view.target.has(Feature::SleepingIsPerPath);
+        if sleepable && self.rules.view.target.has(Feature::SleepingIsPerPath) {
+            self.rules.view.state.resources_mut().sections.sleepable = true;
+        }
         let explored = self.rules.enter(function).and_then(|()| self.explore_paths());
         explored.map_err(|rejection| rejection.at(self.rules.view.at))?;
         self.rules.view.log_function_is_safe(function);
@@ -103,19 +105,15 @@ impl<'a, 'o, L: Liveness, C: Loops, T: HeldTarget> Explorer<'a, 'o, L, C, T> {
 
     #[doc(alias = "do_check")]
     fn explore_paths(&mut self) -> Result {
-        loop {
-            while !Self::follow_quickly(&mut self.rules, &mut self.steps, self.careful_from)?
-                && self.step_carefully()?
-            {}
-            self.rules.view.finish_path()?;
-            self.observe(|observer, now| observer.end_path(now));
-            if !self.rules.view.resume_next_path() {
-                return Ok(());
+        while Self::follow_quickly(&mut self.rules, &mut self.steps, self.careful_from)? {
+            if !self.step_carefully()? && !self.end_path_carefully()? {
+                break;
             }
         }
+        Ok(())
     }
 
-    /// Says whether the path has exited or was pruned. If not, it has come to the instruction `careful_from`.
+    /// Follows path after path. Says whether one has come to the instruction `careful_from`. If not, none is left.
     #[inline(never)]
     fn follow_quickly(
         rules: &mut Rules<'a, Search<'a, L, C, T>>,
@@ -126,11 +124,24 @@ impl<'a, 'o, L: Liveness, C: Loops, T: HeldTarget> Explorer<'a, 'o, L, C, T> {
             let at = rules.view.at;
             rules.view.pace.insns += 1;
             if rules.view.pace.insns > careful_from {
-                return Ok(false);
-            } else if !(rules.view.arrive::<false>(steps)? && run_straight(rules, steps, at)?) {
                 return Ok(true);
+            } else if !(rules.view.arrive::<false>(steps)? && run_straight(rules, steps, at)?) {
+                rules.view.finish_path()?;
+                if !rules.view.resume_next_path() {
+                    return Ok(false);
+                }
             }
         }
+    }
+
+    /// Says whether there is another.
+    #[cold]
+    #[inline(never)]
+    fn end_path_carefully(&mut self) -> Result<bool> {
+        self.rules.view.finish_path()?;
+        self.observe(|observer, now| observer.end_path(now));
+        self.rules.view.log_next_path();
+        Ok(self.rules.view.resume_next_path())
     }
 
     /// One step, where every instruction counts: somebody is watching, shortcuts are not trusted, guards
@@ -174,8 +185,12 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     /// Does what has to happen before the current instruction runs. Says whether the path goes on, or is pruned.
     #[inline(always)]
     fn arrive<const CAREFUL: bool>(&mut self, steps: &mut [Step]) -> Result<bool> {
-        let step = &mut steps[self.at.index()];
-        let flags = if step.flags.contains(InsnFlags::UNVISITED) { self.decode(step) } else { step.flags };
+        let at = self.at.index();
+        let mut flags = steps.item(at).flags;
+        if flags.contains(InsnFlags::UNVISITED) {
+            self.decode(steps, !CAREFUL);
+            flags = steps.item(at).flags;
+        }
         if flags.contains(InsnFlags::PRUNE_POINT) && self.try_to_prune::<CAREFUL>(flags, steps)? {
             return Ok(false);
         }
@@ -186,6 +201,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     }
 
     /// Closes every checkpoint that this was the last open path below.
+    #[inline(always)]
     #[doc(alias = "update_branch_counts")]
     fn finish_path(&mut self) -> Result {
         self.liveness.leave(&mut self.state, &mut self.checkpoints, self.program, self.analysis);
@@ -205,16 +221,21 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         Ok(())
     }
 
-    #[doc(alias = "pop_stack")]
-    fn resume_next_path(&mut self) -> bool {
+    /// Drops the log of what has turned out safe.
+    fn log_next_path(&mut self) {
         self.shown = CellSet::ALL;
-        let Some(path) = self.worklist.pop() else { return false };
-        self.state.take_from(&mut path.state);
-        (self.at, self.previous) = (path.at, Some(path.previous));
-        if let Some(log) = &mut self.log {
+        if let Some((log, path)) = self.log.as_mut().zip(self.worklist.peek()) {
             log.drop_safe_paths(path.log_len);
             log.announce_arrival();
         }
+    }
+
+    #[inline(always)]
+    #[doc(alias = "pop_stack")]
+    fn resume_next_path(&mut self) -> bool {
+        let Some(path) = self.worklist.pop() else { return false };
+        (self.at, self.previous) = (path.at, Some(path.previous));
+        self.state.take_from(&mut path.state);
         self.history.resume(&mut self.state.trail, self.loops.needs_finished_history());
         true
     }

@@ -5,6 +5,7 @@ use bpfv_isa::InsnIdx;
 use super::code::Step;
 use super::{Liveness, Loops, Search};
 use crate::fault::Result;
+use crate::lists::Lookup;
 use crate::options::Mode;
 use crate::rules::{Decoded, Rules};
 use crate::shortcuts::Record;
@@ -19,11 +20,11 @@ pub(super) fn run_straight<'a, L: Liveness, C: Loops, T: HeldTarget>(
     steps: &mut [Step],
     mut at: InsnIdx,
 ) -> Result<bool> {
-    let mut step = &mut steps[at.index()];
+    let mut step = steps.item_mut(at.index());
     loop {
         let state = &mut rules.view.state;
         let operands = step.shape.operands_in(&state.top);
-        let next = if step.repeat.applies_to(operands) {
+        let next = if step.repeat.applies_to(&step.shape, operands) {
             step.repeat.replay(&step.shape, &mut state.top, &mut state.trail);
             if step.may_store {
                 rules.view.liveness.end_writes(state, at, true);
@@ -56,17 +57,18 @@ pub(super) fn run_one<'a, L: Liveness, C: Loops, T: HeldTarget>(
     let (search, at) = (&rules.view, rules.view.at);
     let step = &mut steps[at.index()];
     let operands = step.shape.operands_in(&search.state.top);
-    let repeated = (search.shortcuts.mode == Mode::Audit && step.repeat.applies_to(operands)).then(|| {
-        let (mut frame, mut trail) = (*search.state.top, search.state.trail);
-        step.repeat.replay(&step.shape, &mut frame, &mut trail);
-        (frame, trail, search.facts[at.index()])
-    });
+    let repeated = (search.shortcuts.mode == Mode::Audit && step.repeat.applies_to(&step.shape, operands))
+        .then(|| {
+            let (mut frame, mut trail) = (*search.state.top, search.state.trail);
+            step.repeat.replay(&step.shape, &mut frame, &mut trail);
+            (frame, trail, search.facts[at.index()])
+        });
     let next = apply_rule(rules, step, at, operands, check_carefully);
     let search = &mut rules.view;
     if let Some((frame, trail, facts)) = repeated {
         let (found, values) = (&search.state, &search.values);
         let agree = next.as_ref().is_ok_and(|next| next.0 == at.0 + step.len)
-            && step.shape.admits(search.shortcuts.record.get())
+            && step.shape.admits(&search.shortcuts.record)
             && frame.regs.iter().zip(found.top.regs).all(|(&ours, theirs)| values[ours] == values[theirs])
             && (frame.read, frame.written) == (found.top.read, found.top.written)
             && (trail.untraced, trail.involved) == (found.trail.untraced, found.trail.involved)
@@ -101,14 +103,14 @@ fn apply_rule<'a, L: Liveness, C: Loops, T: HeldTarget>(
 ) -> Result<InsnIdx> {
     let (frame, search) = (rules.view.state.top_index(), &mut rules.view);
     search.at = at;
-    search.shortcuts.record.set(Record::default());
+    search.shortcuts.record = Record::default();
     search.shortcuts.footprint = step.shape.footprint();
     step.shape.footprint().enter(&mut search.state.trail);
     step.repeat.meet(operands);
 
     let next = check(rules, &step.insn)?;
 
-    let (state, record) = (&mut rules.view.state, rules.view.shortcuts.record.get());
+    let (state, record) = (&mut rules.view.state, &rules.view.shortcuts.record);
     if !step.repeat.learn(&step.shape, record, &state.top, &mut state.trail) {
         // No jump is ever kept.
         rules.view.pace.jumps += step.jumps;

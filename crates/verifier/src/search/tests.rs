@@ -59,8 +59,8 @@ fn store_is_repeated(capabilities: Capabilities) -> [bool; 2] {
     let (Search { state, shortcuts, .. }, mut repeat) = (&mut rules.view, Repeat::NONE);
     let shape = Shape::new([Reg::R6, Reg::R2], None, Footprint::NONE);
     repeat.meet(shape.operands_in(&state.top));
-    repeat.learn(&shape, shortcuts.record.get(), &state.top, &mut state.trail);
-    [ValueId::ZERO, ValueId::UNKNOWN].map(|stored| repeat.applies_to((pointer, stored)))
+    repeat.learn(&shape, &shortcuts.record, &state.top, &mut state.trail);
+    [ValueId::ZERO, ValueId::UNKNOWN].map(|stored| repeat.applies_to(&shape, (pointer, stored)))
 }
 
 #[test]

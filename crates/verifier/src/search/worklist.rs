@@ -2,14 +2,14 @@
 
 use bpfv_isa::InsnIdx;
 
-use crate::growth;
+use crate::lists::{self, Lookup};
 use crate::state::State;
 
 pub(crate) struct Path {
     pub state: State,
     pub at: InsnIdx,
     pub previous: InsnIdx,
-    /// How long the log was at the fork.
+    /// How long the log was at the fork, if there is one.
     pub log_len: usize,
 }
 
@@ -26,39 +26,48 @@ impl Worklist {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, state: &State, at: InsnIdx, previous: InsnIdx, log_len: usize) {
-        if let Some(path) = self.paths.get_mut(self.len) {
-            (path.at, path.previous, path.log_len) = (at, previous, log_len);
-            self.len += 1;
-            path.state.copy_from(state);
-        } else {
-            self.push_to_new_place(state, at, previous, log_len);
+    pub fn push(&mut self, state: &State, at: InsnIdx, previous: InsnIdx) -> &mut Path {
+        if self.len >= self.paths.len() {
+            return self.push_to_new_place(state, at, previous);
         }
+        let path = &mut self.paths[self.len];
+        self.len += 1;
+        (path.at, path.previous) = (at, previous);
+        path.state.copy_from(state);
+        path
     }
 
     #[inline(never)]
-    fn push_to_new_place(&mut self, state: &State, at: InsnIdx, previous: InsnIdx, log_len: usize) {
-        growth::make_room(&mut self.paths);
+    fn push_to_new_place(&mut self, state: &State, at: InsnIdx, previous: InsnIdx) -> &mut Path {
+        lists::make_room(&mut self.paths);
         self.paths.extend(std::iter::once_with(|| Path {
-            state: state.without_lists(),
+            state: state.without_extras(),
             at,
             previous,
-            log_len,
+            log_len: 0,
         }));
+        let path = self.paths.item_mut(self.len);
         self.len += 1;
-        self.newest().copy_lists_from(state);
+        path.state.copy_extras_from(state);
+        path
     }
 
     #[inline]
     pub fn pop(&mut self) -> Option<&mut Path> {
-        self.len = self.len.checked_sub(1)?;
-        self.paths.get_mut(self.len)
+        let path = self.paths.get_mut(self.len.wrapping_sub(1))?;
+        self.len -= 1;
+        Some(path)
+    }
+
+    /// The path that is next to be popped.
+    pub fn peek(&self) -> Option<&Path> {
+        self.paths[..self.len].last()
     }
 
     /// The state of the path that was just pushed.
     #[inline]
     pub fn newest(&mut self) -> &mut State {
-        &mut self.paths[self.len - 1].state
+        &mut self.paths.item_mut(self.len.wrapping_sub(1)).state
     }
 
     pub fn states_mut(&mut self) -> impl Iterator<Item = &mut State> {

@@ -21,6 +21,6 @@ mod results;
 pub(crate) use audit::Audit;
 pub(crate) use footprint::Footprint;
 pub(crate) use hint::Hint;
-pub(crate) use record::Record;
+pub(crate) use record::{Record, Uses};
 pub(crate) use repeat::{Repeat, Shape};
 pub(crate) use results::Evaluator;

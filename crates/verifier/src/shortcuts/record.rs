@@ -1,68 +1,94 @@
 //! What a rule has used of the view while it checked one instruction.
 
-use std::ops::BitOr;
+use std::cell::Cell;
 
-/// Three masks of registers, and two flags, in one word.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Record(u64);
+/// Three masks of registers, and a flag. A rule adds to it even where it only looks.
+#[derive(Default)]
+pub(crate) struct Record {
+    uses: Cell<Uses>,
+    written: Cell<u16>,
+    is_opaque: Cell<bool>,
+}
 
-const READ: u32 = 16;
-const WRITTEN: u32 = 32;
+/// The registers that were looked at, and those that were marked as read.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Uses(u32);
 
-impl Record {
-    /// It used or changed something that the masks cannot tell: the stack, what is held, an id, another path.
-    pub const OTHER: Record = Record(1 << 48);
-    /// It left a note in the history, for backtracking to find. That is like a write to one more register.
-    pub const NOTED: Record = Record(1 << (WRITTEN + 15));
+/// A note in the history, for backtracking to find, is like a write to one more register.
+const NOTED: u16 = 1 << 15;
+
+impl Uses {
+    pub const NONE: Uses = Uses(0);
 
     /// It looked at what these registers hold.
-    pub const fn seen(regs: u16) -> Record {
-        Record(regs as u64)
+    pub const fn seen(regs: u16) -> Uses {
+        Uses(regs as u32)
     }
 
     /// It marked these registers as read, which shows no more than that they hold something.
-    pub const fn read(regs: u16) -> Record {
-        Record((regs as u64) << READ)
+    pub const fn read(regs: u16) -> Uses {
+        Uses((regs as u32) << 16)
     }
 
-    pub const fn written(regs: u16) -> Record {
-        Record((regs as u64) << WRITTEN)
+    pub const fn seen_and_read(regs: u16) -> Uses {
+        Uses(regs as u32 * 0x1_0001)
     }
 
-    pub fn seen_regs(self) -> u16 {
+    pub(super) fn seen_regs(self) -> u16 {
         self.0 as u16
     }
 
-    pub fn read_regs(self) -> u16 {
-        (self.0 >> READ) as u16
+    pub(super) fn read_regs(self) -> u16 {
+        (self.0 >> 16) as u16
     }
 
-    /// The highest bit is [`Record::NOTED`].
-    pub fn written_regs(self) -> u16 {
-        (self.0 >> WRITTEN) as u16
-    }
-
-    /// Whether it has left a note, or written a register that `bound` has not.
     #[inline(always)]
-    pub(super) fn writes_beyond(self, bound: Record) -> bool {
-        ((self.0 & !bound.0) >> WRITTEN) as u16 != 0
+    pub(super) fn is_within(self, bound: Uses) -> bool {
+        self.0 & !bound.0 == 0
     }
-
-    /// Whether it has seen and read no more than `bound` has, and done exactly the rest of what that has.
-    #[inline(always)]
-    pub fn is_within(self, bound: Record) -> bool {
-        self.0 | u64::from(bound.0 as u32) == bound.0
-    }
-
-    /// A bound that no record is within.
-    pub(super) const NEVER: Record = Record(1 << 63);
 }
 
-impl BitOr for Record {
-    type Output = Record;
+impl Record {
+    #[inline(always)]
+    pub fn add(&self, uses: Uses) {
+        self.uses.update(|so_far| Uses(so_far.0 | uses.0));
+    }
 
     #[inline(always)]
-    fn bitor(self, other: Record) -> Record {
-        Record(self.0 | other.0)
+    pub fn add_writes(&self, regs: u16) {
+        self.written.update(|so_far| so_far | regs);
+    }
+
+    /// It used or changed something that the masks cannot tell: the stack, what is held, an id, another path.
+    #[inline(always)]
+    pub fn add_other(&self) {
+        self.is_opaque.set(true);
+    }
+
+    /// It left a note in the history.
+    #[inline(always)]
+    pub fn add_note(&self) {
+        self.add_other();
+        self.add_writes(NOTED);
+    }
+
+    #[inline(always)]
+    pub(super) fn uses(&self) -> Uses {
+        self.uses.get()
+    }
+
+    /// The highest bit stands for a note.
+    #[inline(always)]
+    pub fn written(&self) -> u16 {
+        self.written.get()
+    }
+
+    pub fn read_or_written(&self) -> u16 {
+        self.uses().read_regs() | self.written()
+    }
+
+    #[inline(always)]
+    pub(super) fn is_opaque(&self) -> bool {
+        self.is_opaque.get()
     }
 }

@@ -5,7 +5,7 @@
 
 use bpfv_isa::Reg;
 
-use super::{Footprint, Record};
+use super::{Footprint, Record, Uses};
 use crate::state::{FrameHead, Trail, ValueId, bit};
 
 /// The one kind of run that can be repeated: it looks at two registers at most, and writes one at most.
@@ -13,7 +13,8 @@ use crate::state::{FrameHead, Trail, ValueId, bit};
 /// A shape is only a guess at what a rule will use. If the rule uses more, nothing is repeated.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shape {
-    bound: Record,
+    uses: Uses,
+    written: u16,
     sources: [Reg; 2],
     /// The first source stands in where nothing is written, and is given the value that it has.
     dst: Reg,
@@ -24,13 +25,20 @@ impl Shape {
     #[inline(always)]
     pub fn new(sources: [Reg; 2], dst: Option<Reg>, footprint: Footprint) -> Shape {
         let regs = bit(sources[0]) | bit(sources[1]);
-        let bound = Record::seen(regs) | Record::read(regs) | Record::written(dst.map_or(0, bit));
-        Shape { bound, sources, dst: dst.unwrap_or(sources[0]), footprint }
+        let (uses, written) = (Uses::seen_and_read(regs), dst.map_or(0, bit));
+        Shape { uses, written, sources, dst: dst.unwrap_or(sources[0]), footprint }
     }
 
     /// For an instruction that is never repeated.
     pub const fn never(footprint: Footprint) -> Shape {
-        Shape { bound: Record::NEVER, sources: [Reg::FP; 2], dst: Reg::FP, footprint }
+        // No rule writes the frame pointer.
+        Shape {
+            uses: Uses::NONE,
+            written: 1 << Reg::FP.number(),
+            sources: [Reg::FP; 2],
+            dst: Reg::FP,
+            footprint,
+        }
     }
 
     #[inline(always)]
@@ -40,8 +48,8 @@ impl Shape {
 
     /// Whether a run with this record can be repeated.
     #[inline(always)]
-    pub fn admits(&self, record: Record) -> bool {
-        record.is_within(self.bound)
+    pub fn admits(&self, record: &Record) -> bool {
+        !record.is_opaque() && record.written() == self.written && record.uses().is_within(self.uses)
     }
 
     #[inline(always)]
@@ -54,10 +62,8 @@ impl Shape {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Repeat {
     operands: (ValueId, ValueId),
-    /// The bits of the right operand that matter. Of one that the rule did not look at, only the class does.
-    mask: u32,
+    uses: Uses,
     result: ValueId,
-    read: u16,
     /// The instruction's, as it is for this result.
     footprint: Footprint,
 }
@@ -65,9 +71,8 @@ pub(crate) struct Repeat {
 impl Repeat {
     pub const NONE: Repeat = Repeat {
         operands: (ValueId::NONE, ValueId::NONE),
-        mask: 0,
+        uses: Uses::NONE,
         result: ValueId::NONE,
-        read: 0,
         footprint: Footprint::NONE,
     };
 
@@ -80,20 +85,18 @@ impl Repeat {
     /// That run has ended in `frame`. Keeps it if its record allows that, and takes the trail past it.
     /// Says whether it was kept.
     #[inline(always)]
-    pub fn learn(&mut self, shape: &Shape, record: Record, frame: &FrameHead, trail: &mut Trail) -> bool {
-        let is_kept = shape.admits(record);
+    pub fn learn(&mut self, shape: &Shape, record: &Record, frame: &FrameHead, trail: &mut Trail) -> bool {
+        let (is_kept, written) = (shape.admits(record), record.written());
         if is_kept {
-            let is_seen = record.seen_regs() & bit(shape.sources[1]) != 0;
-            self.mask = if is_seen { u32::MAX } else { ValueId::CLASS_BITS };
-            (self.result, self.read) = (frame.reg(shape.dst), record.read_regs());
+            (self.result, self.uses) = (frame.reg(shape.dst), record.uses());
             self.footprint = shape.footprint.giving(self.result);
-            self.footprint.pass(trail, shape.bound.written_regs());
+            self.footprint.pass(trail, written);
         } else {
             self.forget();
-            match record.written_regs() {
+            match written {
                 0 => shape.footprint.pass(trail, 0),
-                written if record.writes_beyond(shape.bound) => shape.footprint.opened().pass(trail, written),
-                written => shape.footprint.giving(frame.reg(shape.dst)).pass(trail, written),
+                _ if written != shape.written => shape.footprint.opened().pass(trail, written),
+                _ => shape.footprint.giving(frame.reg(shape.dst)).pass(trail, written),
             }
         }
         is_kept
@@ -104,17 +107,20 @@ impl Repeat {
         self.operands.0 = ValueId::NONE;
     }
 
+    /// Of a right operand that the rule did not look at, only the class matters.
     #[inline(always)]
-    pub fn applies_to(&self, (left, right): (ValueId, ValueId)) -> bool {
-        left == self.operands.0 && (right.to_bits() ^ self.operands.1.to_bits()) & self.mask == 0
+    pub fn applies_to(&self, shape: &Shape, (left, right): (ValueId, ValueId)) -> bool {
+        let is_unseen = || self.uses.seen_regs() & bit(shape.sources[1]) == 0;
+        left == self.operands.0
+            && (right == self.operands.1 || is_unseen() && right.is_of_same_class(self.operands.1))
     }
 
     /// Does to a path all that the run did.
     #[inline(always)]
     pub fn replay(&self, shape: &Shape, frame: &mut FrameHead, trail: &mut Trail) {
-        let written = shape.bound.written_regs();
+        let written = shape.written;
         frame.regs[shape.dst.index()] = self.result;
-        frame.read.regs |= self.read & !frame.written.regs;
+        frame.read.regs |= self.uses.read_regs() & !frame.written.regs;
         frame.written.regs |= written;
         self.footprint.enter(trail);
         self.footprint.pass(trail, written);

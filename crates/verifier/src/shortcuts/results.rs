@@ -6,6 +6,7 @@
 use super::Audit;
 use crate::domain::Bounds;
 use crate::eval::{Cast, Operation, REFUSED, Results};
+use crate::lists::Lookup;
 use crate::state::{Pool, ValueId};
 use crate::target::Target;
 
@@ -25,12 +26,14 @@ const LARGEST: usize = 1 << 12;
 /// A table in which a new entry replaces whatever was in its place. It grows as it is used.
 pub(crate) struct Evaluator {
     entries: Vec<Entry>,
+    /// What takes a hash to a place.
+    shift: u32,
     stored: usize,
 }
 
 impl Evaluator {
     pub fn new() -> Evaluator {
-        Evaluator { entries: vec![EMPTY; SMALLEST], stored: 0 }
+        Evaluator { entries: vec![EMPTY; SMALLEST], shift: u32::BITS - SMALLEST.ilog2(), stored: 0 }
     }
 
     /// The results, if the operands are constants or have been seen before.
@@ -89,19 +92,20 @@ impl Evaluator {
 
     #[inline(always)]
     fn place(&self, operation: u32, [left, right]: [ValueId; 2]) -> usize {
-        let key = u64::from(left.to_bits()) | u64::from(right.to_bits() ^ operation) << 32;
-        (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 50) as usize & (self.entries.len() - 1)
+        let key = left.to_bits() ^ (right.to_bits() ^ operation).rotate_left(14);
+        (key.wrapping_mul(0x9e37_79b9) >> self.shift) as usize
     }
 
     #[inline(always)]
     fn insert(&mut self, entry: Entry) {
         let place = self.place(entry.operation, entry.operands);
-        self.entries[place] = entry;
+        *self.entries.item_mut(place) = entry;
     }
 
     #[cold]
     fn grow(&mut self) {
         let larger = vec![EMPTY; 4 * self.entries.len()];
+        self.shift -= 2;
         for entry in std::mem::replace(&mut self.entries, larger) {
             if entry.operation != EMPTY.operation {
                 self.insert(entry);

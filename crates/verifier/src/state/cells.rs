@@ -117,8 +117,10 @@ impl CellSet {
     }
 
     /// The registers and then the slots, each in ascending order.
+    #[inline(always)]
     pub fn iter(self) -> impl Iterator<Item = Cell> {
-        regs_in(self.regs).map(Cell::Reg).chain(slots_in(self.slots).map(Cell::Slot))
+        let (mut regs, mut slots) = (regs_in(self.regs), slots_in(self.slots));
+        std::iter::from_fn(move || regs.next().map(Cell::Reg).or_else(|| slots.next().map(Cell::Slot)))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use bpfv_isa::Reg;
 
-use super::{Bytes, Cell, CellSet, FrameIdx, Place, Pool, SlotIdx, State, ValueId, slots_in};
+use super::{Bytes, CellSet, Class, FrameIdx, Place, Pool, SlotIdx, State, ValueId};
 
 /// Lets a rule refine values wherever they are. No change made through this counts as a write.
 pub(crate) struct Contents<'s> {
@@ -52,40 +52,26 @@ impl<'s> Contents<'s> {
         self.state.frame(frame).slot(slot).bytes
     }
 
-    /// The registers and spilled registers of a frame that pass a test.
-    #[inline]
-    pub fn select(&self, frame: FrameIdx, test: impl Fn(ValueId) -> bool) -> CellSet {
-        self.state.frame(frame).select(CellSet::ALL, test)
+    /// The registers and spilled registers of a frame that are of a class.
+    #[inline(always)]
+    pub fn select(&self, frame: FrameIdx, class: Class) -> CellSet {
+        self.state.frame(frame).select(CellSet::ALL, class)
     }
 
-    /// Offers each register, spilled register and stored argument that passes `filter` to `change`, which may replace it.
+    /// Offers each register, spilled register and stored argument of a class to `change`, which may replace it.
     #[inline]
     #[doc(alias = "bpf_for_each_reg_in_vstate")]
-    pub fn rewrite(
-        &mut self,
-        filter: impl Fn(ValueId) -> bool,
-        mut change: impl FnMut(&mut Pool, ValueId) -> Option<ValueId>,
-    ) {
+    pub fn rewrite(&mut self, class: Class, mut change: impl FnMut(&mut Pool, ValueId) -> Option<ValueId>) {
         for index in self.state.frame_indices() {
             let frame = self.state.frame_mut(index);
-            let spills = frame.stack.spills();
-            let mut offer = |cell| {
-                let old = frame.get(cell);
-                if filter(old)
-                    && let Some(new) = change(self.values, old)
-                {
+            for cell in frame.select(CellSet::ALL, class).iter() {
+                if let Some(new) = change(self.values, frame.get(cell)) {
                     frame.set(cell, new);
                 }
-            };
-            for reg in Reg::ALL {
-                offer(Cell::Reg(reg));
-            }
-            for slot in slots_in(spills) {
-                offer(Cell::Slot(slot));
             }
         }
-        if self.state.outgoing.is_some() {
-            self.rewrite_arguments(&mut |values, old| filter(old).then(|| change(values, old))?);
+        if self.state.has_outgoing() {
+            self.rewrite_arguments(&mut |values, old| class.has(old).then(|| change(values, old))?);
         }
     }
 

@@ -4,8 +4,9 @@ use std::ops::{Deref, DerefMut};
 
 use bpfv_isa::{InsnIdx, Reg};
 
+use super::handle::equal_among;
 use super::{
-    Cell, CellSet, CheckpointId, FrameIdx, Slot, SlotIdx, Stack, SubprogIdx, ValueId, bit, slots_in,
+    Cell, CellSet, CheckpointId, Class, FrameIdx, Slot, SlotIdx, Stack, SubprogIdx, ValueId, bit, slots_in,
 };
 
 /// Why a frame's function is running.
@@ -141,6 +142,12 @@ impl FrameHead {
         self.regs[reg.index()]
     }
 
+    /// The registers that hold the same handle in `other`.
+    #[inline(always)]
+    pub fn regs_equal_to(&self, other: &FrameHead) -> u16 {
+        equal_among(&self.regs, &other.regs)
+    }
+
     /// Makes every register but these and the frame pointer uninitialised.
     #[inline(always)]
     pub fn keep_regs(&mut self, kept: u16) {
@@ -192,6 +199,12 @@ impl Frame {
         self.stack.copy_from(&other.stack);
     }
 
+    #[inline(always)]
+    pub fn swap(&mut self, other: &mut Frame) {
+        std::mem::swap(&mut self.head, &mut other.head);
+        self.stack.swap(&mut other.stack);
+    }
+
     /// Empties the registers and the spills that are not in `read`.
     #[cold]
     pub fn forget_dead_values(&mut self) {
@@ -222,13 +235,15 @@ impl Frame {
         }
     }
 
-    /// The cells among `cells` whose register, or spilled register, passes a test.
-    #[inline]
-    pub fn select(&self, cells: CellSet, test: impl Fn(ValueId) -> bool) -> CellSet {
-        let regs =
-            Reg::ALL.iter().fold(0, |regs, &reg| regs | if test(self.reg(reg)) { bit(reg) } else { 0 });
-        let passing = slots_in(cells.slots & self.stack.spills()).filter(|&slot| test(self.slot(slot).value));
-        CellSet { regs: regs & cells.regs, slots: passing.fold(0, |slots, slot| slots | slot.bit()) }
+    /// The cells among `cells` whose register, or spilled register, is of a class.
+    #[inline(always)]
+    pub fn select(&self, cells: CellSet, class: Class) -> CellSet {
+        let passing =
+            slots_in(cells.slots & self.stack.spills()).filter(|&slot| class.has(self.slot(slot).value));
+        CellSet {
+            regs: class.among(&self.regs) & cells.regs,
+            slots: passing.fold(0, |slots, slot| slots | slot.bit()),
+        }
     }
 
     #[inline]

@@ -3,12 +3,14 @@
 mod cells;
 mod contents;
 mod frame;
+mod handle;
 mod outgoing;
 mod pool;
 mod resources;
 mod slot;
 mod stack;
 mod value;
+mod which;
 
 use std::mem::swap;
 use std::num::NonZeroU32;
@@ -20,12 +22,14 @@ pub(crate) use cells::{
 };
 pub(crate) use contents::Contents;
 pub(crate) use frame::{Activation, Ancestor, ChainIdx, Frame, FrameHead, Lineage, Role};
+pub(crate) use handle::{Class, ValueId};
 pub(crate) use outgoing::{AllOutgoing, Outgoing};
-pub(crate) use pool::{Pool, ValueId};
+pub(crate) use pool::Pool;
 pub(crate) use resources::{LockOwner, Resource, ResourceKind, Resources};
 pub(crate) use slot::{Byte, ByteSet, Bytes, Slot};
 pub(crate) use stack::Stack;
 pub(crate) use value::{FrameIdx, Pointee, SubprogIdx, Value};
+pub(crate) use which::{Running, WhichFrame};
 
 pub(crate) use crate::ty::{DynptrKind, Flags, Id, Kind, Type};
 
@@ -40,6 +44,12 @@ impl CheckpointId {
 
     pub fn index(self) -> usize {
         self.0.get() as usize - 1
+    }
+
+    /// The index, or for none one that is out of every range. One test then ends a chain and checks a bound.
+    #[inline(always)]
+    pub fn index_of(id: Option<CheckpointId>) -> usize {
+        id.map_or(0, |id| id.0.get()).wrapping_sub(1) as usize
     }
 }
 
@@ -90,11 +100,13 @@ pub(crate) struct State {
     /// The running function. It is kept apart so that its registers are at a fixed address.
     pub top: Frame,
     /// The functions that wait for it, outermost first.
-    pub callers: Vec<Frame>,
-    pub resources: Resources,
+    callers: Vec<Frame>,
+    resources: Resources,
     pub trail: Trail,
     /// In a program that passes arguments on the stack, from when it first stores one or makes a call.
-    pub outgoing: Option<AllOutgoing>,
+    outgoing: Option<AllOutgoing>,
+    /// Whether there may be anything in `callers`, `resources` or `outgoing`. Most states are one frame and no more.
+    has_extras: bool,
 }
 
 impl State {
@@ -105,6 +117,7 @@ impl State {
             resources: Resources::default(),
             trail: Trail::START,
             outgoing: None,
+            has_extras: false,
         }
     }
 
@@ -118,8 +131,7 @@ impl State {
     pub fn copy_from(&mut self, other: &State) {
         self.top.copy_from(&other.top);
         self.trail = other.trail;
-        self.resources.sections = other.resources.sections;
-        self.copy_lists_from(other);
+        self.copy_extras_from(other);
     }
 
     /// The same from a state that is no longer needed, whose lists need no copying.
@@ -127,52 +139,61 @@ impl State {
     pub fn take_from(&mut self, other: &mut State) {
         self.top.copy_from(&other.top);
         self.trail = other.trail;
-        self.resources.sections = other.resources.sections;
-        if self.either_has_lists(other) {
-            self.swap_lists(other);
+        if self.has_extras | other.has_extras {
+            self.swap_extras(other);
         }
     }
 
+    /// Exchanges two states, but for the slots that neither has touched.
+    pub fn swap(&mut self, other: &mut State) {
+        self.top.swap(&mut other.top);
+        swap(&mut self.trail, &mut other.trail);
+        self.swap_extras(other);
+    }
+
     #[inline(never)]
-    fn swap_lists(&mut self, other: &mut State) {
+    fn swap_extras(&mut self, other: &mut State) {
         swap(&mut self.callers, &mut other.callers);
-        swap(&mut self.resources.held, &mut other.resources.held);
-        swap(&mut self.resources.held_by_callers, &mut other.resources.held_by_callers);
+        swap(&mut self.resources, &mut other.resources);
         swap(&mut self.outgoing, &mut other.outgoing);
+        swap(&mut self.has_extras, &mut other.has_extras);
+    }
+
+    /// The start of a copy that can be made in its final place. [`State::copy_extras_from`] completes it.
+    #[inline(always)]
+    pub fn without_extras(&self) -> State {
+        State { trail: self.trail, ..State::new(self.top.clone()) }
     }
 
     #[inline(always)]
-    fn either_has_lists(&self, other: &State) -> bool {
-        self.callers.len() | other.callers.len() | self.resources.held.len() | other.resources.held.len() != 0
-            || self.outgoing.is_some() | other.outgoing.is_some()
-    }
-
-    /// The start of a copy that can be made in its final place. [`State::copy_lists_from`] completes it.
-    #[inline(always)]
-    pub fn without_lists(&self) -> State {
-        let resources = Resources { sections: self.resources.sections, ..Resources::default() };
-        State { top: self.top.clone(), callers: Vec::new(), resources, trail: self.trail, outgoing: None }
-    }
-
-    #[inline(always)]
-    pub fn copy_lists_from(&mut self, other: &State) {
-        if self.either_has_lists(other) {
-            self.replace_lists(other);
+    pub fn copy_extras_from(&mut self, other: &State) {
+        if self.has_extras | other.has_extras {
+            self.replace_extras(other);
         }
     }
 
     #[inline(never)]
-    fn replace_lists(&mut self, other: &State) {
-        self.callers.truncate(other.callers.len());
-        let (common, extra) = other.callers.split_at(self.callers.len());
+    fn replace_extras(&mut self, other: &State) {
+        self.has_extras = other.has_extras;
+        if let ([ours], [theirs]) = (&mut self.callers[..], &other.callers[..]) {
+            ours.copy_from(theirs);
+        } else if self.callers.len() | other.callers.len() != 0 {
+            self.replace_callers(&other.callers);
+        }
+        self.resources.copy_from(&other.resources);
+        if self.outgoing.is_some() | other.outgoing.is_some() {
+            self.replace_outgoing(other);
+        }
+    }
+
+    #[inline(never)]
+    fn replace_callers(&mut self, callers: &[Frame]) {
+        self.callers.truncate(callers.len());
+        let (common, extra) = callers.split_at(self.callers.len());
         self.callers.iter_mut().zip(common).for_each(|(ours, theirs)| ours.copy_from(theirs));
         if !extra.is_empty() {
             self.callers.reserve_exact(extra.len());
             self.callers.extend_from_slice(extra);
-        }
-        self.resources.copy_lists_from(&other.resources);
-        if self.outgoing.is_some() | other.outgoing.is_some() {
-            self.replace_outgoing(other);
         }
     }
 
@@ -182,26 +203,78 @@ impl State {
         self.outgoing.clone_from(&other.outgoing);
     }
 
+    /// Whether it may have more than one frame, hold anything, or have stored arguments.
+    #[inline(always)]
+    pub fn has_extras(&self) -> bool {
+        self.has_extras
+    }
+
+    /// Takes note if it has none of those any more.
+    #[inline(always)]
+    pub fn recount_extras(&mut self) {
+        if self.has_extras && self.callers.is_empty() {
+            self.has_extras = !self.resources.is_empty() || self.outgoing.is_some();
+        }
+    }
+
+    #[inline(always)]
+    pub fn callers(&self) -> &[Frame] {
+        &self.callers
+    }
+
+    #[inline(always)]
+    pub fn callers_mut(&mut self) -> &mut [Frame] {
+        &mut self.callers
+    }
+
+    /// The running frame, beside its callers.
+    #[inline(always)]
+    pub fn split_mut(&mut self) -> (&mut Frame, &mut [Frame]) {
+        (&mut self.top, &mut self.callers)
+    }
+
+    /// Has the running function wait for another.
+    #[inline]
+    pub fn push_frame(&mut self, callee: FrameHead) {
+        self.callers.extend_from_slice(std::slice::from_ref(&self.top));
+        self.top.restart(callee);
+        self.has_extras = true;
+    }
+
+    /// Has the running function's caller run again, if it has one.
+    #[inline]
+    pub fn pop_frame(&mut self) {
+        if let Some(caller) = self.callers.last() {
+            self.top.copy_from(caller);
+            self.callers.truncate(self.callers.len() - 1);
+        }
+        self.recount_extras();
+    }
+
+    #[inline(always)]
+    pub fn resources(&self) -> &Resources {
+        &self.resources
+    }
+
+    #[inline(always)]
+    pub fn resources_mut(&mut self) -> &mut Resources {
+        self.has_extras = true;
+        &mut self.resources
+    }
+
     #[inline]
     pub fn top_index(&self) -> FrameIdx {
         FrameIdx(self.callers.len() as u8)
     }
 
     /// A frame by its index. One that has returned gives the running frame.
-    #[inline]
+    #[inline(always)]
     pub fn frame(&self, index: FrameIdx) -> &Frame {
-        if index == self.top_index() {
-            &self.top
-        } else {
-            self.callers.get(index.index()).unwrap_or(&self.top)
-        }
+        self.callers.get(index.index()).unwrap_or(&self.top)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn frame_mut(&mut self, index: FrameIdx) -> &mut Frame {
-        if index == self.top_index() {
-            return &mut self.top;
-        }
         self.callers.get_mut(index.index()).unwrap_or(&mut self.top)
     }
 
@@ -230,11 +303,16 @@ impl State {
         self.frame_mut(place.frame).set(place.cell, value);
     }
 
+    pub fn has_outgoing(&self) -> bool {
+        self.outgoing.is_some()
+    }
+
     pub fn outgoing(&self, frame: FrameIdx) -> Outgoing {
         self.outgoing.as_ref().map_or_else(Outgoing::default, |all| all[frame.index()])
     }
 
     pub fn outgoing_mut(&mut self, frame: FrameIdx) -> &mut Outgoing {
+        self.has_extras = true;
         &mut self.outgoing.get_or_insert_default()[frame.index()]
     }
 
@@ -250,25 +328,27 @@ impl State {
     }
 
     /// Whether the two were reached through the same calls.
-    #[inline]
+    #[inline(always)]
     pub fn same_callsites(&self, other: &State) -> bool {
+        self.callers.len() | other.callers.len() == 0 || self.same_calls(other)
+    }
+
+    #[inline(always)]
+    fn same_calls(&self, other: &State) -> bool {
         self.top.call.callsite_key == other.top.call.callsite_key
-            && self.callers.len() == other.callers.len()
             && match (&self.callers[..], &other.callers[..]) {
-                ([] | [_], _) => true,
+                // The outermost frame has no call site.
+                ([_], [_]) => true,
                 ([_, ours], [_, theirs]) => ours.call.callsite_key == theirs.call.callsite_key,
-                _ => self.same_outer_callsites(other),
+                _ => self.same_outer_calls(other),
             }
     }
 
-    /// The outermost frame has no call site.
     #[inline(never)]
-    fn same_outer_callsites(&self, other: &State) -> bool {
-        self.callers
-            .iter()
-            .zip(&other.callers)
-            .skip(1)
-            .all(|(ours, theirs)| ours.call.callsite_key == theirs.call.callsite_key)
+    fn same_outer_calls(&self, other: &State) -> bool {
+        let callsite = |frame: &Frame| frame.call.callsite_key;
+        self.callers.len() == other.callers.len()
+            && self.callers.iter().map(callsite).eq(other.callers.iter().map(callsite))
     }
 
     /// The instruction that a frame is at, when the running one is at `at`.

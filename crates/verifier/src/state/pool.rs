@@ -4,121 +4,25 @@ use std::ops::Index;
 
 use bpfv_isa::Size;
 
-use super::{FrameIdx, Id, Kind, Pointee, State, Value};
+use super::handle::{CONSTANT, CONTRADICTORY, HAS_ID, POINTER, SCALAR};
+use super::{FrameIdx, Id, Kind, Pointee, State, Type, Value, ValueId};
 use crate::domain::Bounds;
-use crate::growth;
+use crate::lists::{self, Lookup};
 use crate::target::Target;
 use crate::target::capacity::FRAMES;
-
-/// A value in the [`Pool`]. Its low bits answer the commonest questions without a look at the pool.
-///
-/// The pool is compacted between instructions, so only states may keep a handle.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct ValueId(u32);
-
-const SCALAR: u32 = 1;
-const POINTER: u32 = 2;
-const HAS_ID: u32 = 4;
-const CONSTANT: u32 = 8;
-const CONTRADICTORY: u32 = 16;
-const TAG_BITS: u32 = 5;
-
-impl ValueId {
-    pub const NOT_INIT: ValueId = ValueId(0);
-    pub const UNKNOWN: ValueId = ValueId::scalar(1);
-    pub const ZERO: ValueId = ValueId(ValueId::scalar(2).0 | CONSTANT);
-    /// Equal to no handle in any pool.
-    pub const NONE: ValueId = ValueId(u32::MAX);
-    const FIRST_FRAME_POINTER: u32 = 6;
-    /// Handles below this index are the same in every pool.
-    const FIXED: usize = ValueId::FIRST_FRAME_POINTER as usize + FRAMES;
-
-    const fn scalar(index: u32) -> ValueId {
-        ValueId(index << TAG_BITS | SCALAR)
-    }
-
-    /// Any unsigned number of this size.
-    pub const fn unknown(size: Size) -> ValueId {
-        match size {
-            Size::B => ValueId::scalar(3),
-            Size::H => ValueId::scalar(4),
-            Size::W => ValueId::scalar(5),
-            Size::DW => ValueId::UNKNOWN,
-        }
-    }
-
-    pub const fn frame_pointer(frame: FrameIdx) -> ValueId {
-        ValueId((ValueId::FIRST_FRAME_POINTER + frame.0 as u32) << TAG_BITS | POINTER)
-    }
-
-    /// Whether this came from [`Pool::constant`]: one number, and nothing else.
-    pub fn is_constant(self) -> bool {
-        self.0 & CONSTANT != 0
-    }
-
-    pub fn is_scalar(self) -> bool {
-        self.0 & SCALAR != 0
-    }
-
-    pub fn is_pointer(self) -> bool {
-        self.0 & POINTER != 0
-    }
-
-    /// Whether the value has an id or carries a reference.
-    pub fn has_id(self) -> bool {
-        self.0 & HAS_ID != 0
-    }
-
-    /// Whether this is a scalar that may have copies.
-    pub fn is_linked_scalar(self) -> bool {
-        self.0 & (SCALAR | HAS_ID) == SCALAR | HAS_ID
-    }
-
-    /// Whether the value's bounds [contradict](Bounds::contradiction) each other.
-    pub fn is_contradictory(self) -> bool {
-        self.0 & CONTRADICTORY != 0
-    }
-
-    /// The handle itself if it has no id, and otherwise one that no value has.
-    #[inline(always)]
-    pub fn without_id_mark(self) -> ValueId {
-        ValueId(self.0 & !HAS_ID)
-    }
-
-    /// Makes each of up to four handles [`ValueId::NOT_INIT`], all at once, unless its bit is set in `kept`.
-    #[inline(always)]
-    pub fn keep(row: &mut [ValueId], kept: usize) {
-        static MASKS: [[u32; 4]; 16] = {
-            let (mut masks, mut index) = ([[0; 4]; 16], 0);
-            while index < 64 {
-                masks[index / 4][index % 4] = ((index / 4) as u32 >> (index % 4) & 1).wrapping_neg();
-                index += 1;
-            }
-            masks
-        };
-        row.iter_mut().zip(MASKS[kept % 16]).for_each(|(handle, mask)| handle.0 &= mask);
-    }
-
-    /// The bits of a handle that tell scalars, pointers and nothing at all apart.
-    pub const CLASS_BITS: u32 = SCALAR | POINTER;
-
-    pub fn to_bits(self) -> u32 {
-        self.0
-    }
-
-    fn index(self) -> usize {
-        (self.0 >> TAG_BITS) as usize
-    }
-}
 
 const RECENT_CONSTANTS: usize = 256;
 const FEWEST_RECENT: usize = 256;
 const MOST_RECENT: usize = 1 << 14;
 
+#[inline(always)]
+fn class(value: &Value) -> u32 {
+    if value.is_scalar() { SCALAR } else { POINTER }
+}
+
 #[inline]
 fn tags(value: &Value) -> u32 {
-    let class = if value.is_scalar() { SCALAR } else { POINTER };
-    class | if value.bounds.contradiction().is_some() { CONTRADICTORY } else { 0 }
+    class(value) | if value.bounds.contradiction().is_some() { CONTRADICTORY } else { 0 }
 }
 
 /// Masks and sizes share their low bits, so those alone would make them collide.
@@ -172,19 +76,22 @@ impl Pool {
 
     #[inline(always)]
     fn push(&mut self, value: Value, tags: u32) -> ValueId {
-        let handle = ValueId((self.entries.len() as u32) << TAG_BITS | tags);
-        growth::make_room(&mut self.entries);
+        let handle = ValueId::new(self.entries.len(), tags);
+        lists::make_room(&mut self.entries);
         self.entries.push(Entry { value, bare: handle });
         handle
     }
 
     #[inline]
     pub fn add(&mut self, value: Value) -> ValueId {
-        if value.id.is_some() || value.ref_id.is_some() {
-            self.push(value, tags(&value) | HAS_ID)
-        } else {
-            self.intern(&value)
-        }
+        if value.has_id() { self.push(value, tags(&value) | HAS_ID) } else { self.intern(&value) }
+    }
+
+    /// A pointer to the start of `target`.
+    #[inline(always)]
+    pub fn pointer(&mut self, ty: Type, target: Pointee, id: Id) -> ValueId {
+        let value = Value { id, ..Value::pointer(ty, target) };
+        if id.is_some() { self.push(value, POINTER | HAS_ID) } else { self.intern(&value) }
     }
 
     /// Equal values without ids mostly get equal handles, so that comparing or remembering handles is enough.
@@ -194,9 +101,12 @@ impl Pool {
             return self.constant(number);
         }
         let place = self.place_of(value);
-        if self[self.recent[place]] == *value {
-            return self.recent[place];
-        }
+        let known = *self.recent.item(place);
+        if self[known] == *value { known } else { self.add_recent(value, place) }
+    }
+
+    #[inline(never)]
+    fn add_recent(&mut self, value: &Value, place: usize) -> ValueId {
         let handle = self.push(*value, tags(value));
         self.recent[place] = handle;
         self.interned += 1;
@@ -229,17 +139,26 @@ impl Pool {
         self.add(value)
     }
 
+    /// The same where the bounds stay as they are, and so need no second look.
+    #[inline(always)]
+    pub fn relabel(&mut self, from: ValueId, change: impl FnOnce(&mut Value)) -> ValueId {
+        let mut value = self[from];
+        change(&mut value);
+        debug_assert_eq!(value.bounds, self[from].bounds);
+        match value.has_id() {
+            true => self.push(value, class(&value) | HAS_ID | from.tags() & CONTRADICTORY),
+            false => self.intern(&value),
+        }
+    }
+
     /// A scalar that has no id, with one.
     #[inline]
     pub fn with_id(&mut self, bare: ValueId, id: Id) -> ValueId {
-        let (index, handle) = (
-            self.entries.len(),
-            ValueId((self.entries.len() as u32) << TAG_BITS | SCALAR | HAS_ID | bare.0 & CONTRADICTORY),
-        );
-        growth::make_room(&mut self.entries);
-        self.entries.extend_from_within(bare.index()..bare.index() + 1);
-        self.entries[index].value.id = id;
-        handle
+        lists::make_room(&mut self.entries);
+        let (index, mut entry) = (self.entries.len(), *self.entries.item(bare.index()));
+        entry.value.id = id;
+        self.entries.push(entry);
+        ValueId::new(index, SCALAR | HAS_ID | bare.tags() & CONTRADICTORY)
     }
 
     /// The same scalar without its id. Ids are new on every path, and the numbers under them seldom are.
@@ -248,7 +167,7 @@ impl Pool {
         if !scalar.has_id() {
             return scalar;
         }
-        match self.entries[scalar.index()].bare {
+        match self.entries.item(scalar.index()).bare {
             bare if bare.has_id() => self.remove_id(scalar),
             bare => bare,
         }
@@ -298,7 +217,7 @@ impl Pool {
             if handle.index() >= ValueId::FIXED {
                 let new = &mut moved[handle.index()];
                 if *new == DROPPED {
-                    *new = ValueId((kept.len() as u32) << TAG_BITS | handle.0 & ((1 << TAG_BITS) - 1));
+                    *new = ValueId::new(kept.len(), handle.tags());
                     kept.push(Entry { value: self.entries[handle.index()].value, bare: *new });
                 }
                 *handle = *new;
@@ -328,6 +247,6 @@ impl Index<ValueId> for Pool {
 
     #[inline]
     fn index(&self, handle: ValueId) -> &Value {
-        &self.entries[handle.index()].value
+        &self.entries.item(handle.index()).value
     }
 }

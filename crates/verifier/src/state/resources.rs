@@ -70,7 +70,8 @@ impl Resources {
     }
 
     #[inline]
-    pub fn copy_lists_from(&mut self, other: &Resources) {
+    pub fn copy_from(&mut self, other: &Resources) {
+        self.sections = other.sections;
         if !(self.held.is_empty() && other.held.is_empty()) {
             self.held.clone_from(&other.held);
         }

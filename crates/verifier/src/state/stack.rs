@@ -1,5 +1,7 @@
 //! One frame's stack.
 
+use std::mem::swap;
+
 use super::{Byte, ByteSet, Pool, Slot, SlotIdx, ValueId, slots_in};
 use crate::target::capacity::STACK_SLOTS;
 use crate::target::{Feature, Target};
@@ -38,11 +40,20 @@ impl Stack {
 
     #[inline(always)]
     pub(super) fn copy_from(&mut self, other: &Stack) {
-        let used = usize::from(self.depth.max(other.depth)).min(STACK_SLOTS);
+        let used = usize::from(self.depth.max(other.depth));
         if used > 0 {
             (self.depth, self.spills, self.unerased) = (other.depth, other.spills, other.unerased);
             self.slots[..used].copy_from_slice(&other.slots[..used]);
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn swap(&mut self, other: &mut Stack) {
+        let used = usize::from(self.depth.max(other.depth));
+        self.slots[..used].swap_with_slice(&mut other.slots[..used]);
+        swap(&mut self.depth, &mut other.depth);
+        swap(&mut self.spills, &mut other.spills);
+        swap(&mut self.unerased, &mut other.unerased);
     }
 
     #[inline]

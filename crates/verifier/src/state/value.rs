@@ -39,6 +39,7 @@ impl FrameIdx {
 /// A pointer that turns out to be null keeps its target as a scalar, because the kernel's exact
 /// comparisons see it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(crate) enum Pointee {
     None,
     Stack(FrameIdx),
@@ -64,8 +65,8 @@ pub(crate) enum Pointee {
         first: bool,
     },
     Iter {
-        ty: TypeRef,
         drained: bool,
+        ty: TypeRef,
         depth: u32,
     },
     /// Saved interrupt flags; `by_lock` if taking a lock saved them.
@@ -133,6 +134,12 @@ impl Value {
 
     pub fn is_scalar(&self) -> bool {
         self.ty.kind == Kind::Scalar
+    }
+
+    /// Whether it has an id or carries a reference.
+    #[inline(always)]
+    pub fn has_id(&self) -> bool {
+        self.id.is_some() || self.ref_id.is_some()
     }
 
     /// The value of a scalar whose bits are all known.

@@ -98,8 +98,8 @@ impl<V: View> Rules<'_, V> {
             Some(src) => self.plan_mask(self.describe_move(op, dst, src, &bounds), pointer, &bounds)?,
             None => None,
         };
-        self.take_origin_of_pointer(dst, src, left);
-        let result = self.move_pointer(width, op, dst, [left, right], distance)?;
+
+        let result = self.move_pointer(width, op, dst, src, [left, right])?;
         self.view.write_handle(dst, result);
         self.check_still_inside(dst)?;
         let Some((moved, before)) = planned else { return Ok(()) };

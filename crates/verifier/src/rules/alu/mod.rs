@@ -23,11 +23,10 @@ impl<V: View> Rules<'_, V> {
         if self.has(Feature::ArenaArithmeticIsConsistent) && self.analysis.has_arena && width == Width::W64 {
             self.note_arena_arithmetic([left, right])?;
         }
-        let result = if left.is_scalar() && right.is_scalar() {
-            self.scalar_alu(width, op, dst, src, [left, right])?
-        } else {
-            self.pointer_alu(width, op, dst, src, [left, right])?
-        };
+        if !(left.is_scalar() && right.is_scalar()) {
+            return self.pointer_alu(width, op, dst, src, [left, right]);
+        }
+        let result = self.scalar_alu(width, op, dst, src, [left, right])?;
         self.view.write_handle(dst, result);
         Ok(())
     }
@@ -103,7 +102,7 @@ impl<V: View> Rules<'_, V> {
             Some(distance) if !id.is_shifted() => (id.shifted(width), distance),
             _ => (Id::NONE, 0),
         };
-        self.view.values_mut().derive(result, |value| (value.id, value.off) = link)
+        self.view.values_mut().relabel(result, |value| (value.id, value.off) = link)
     }
 
     /// The kernel clears the upper half after arithmetic on an arena's pointers, so all paths must agree on that.

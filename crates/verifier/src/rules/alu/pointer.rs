@@ -16,6 +16,18 @@ impl<V: View> Rules<'_, V> {
         op: AluOp,
         dst: Reg,
         src: Operand,
+        operands: [ValueId; 2],
+    ) -> Result {
+        self.pointer_result(width, op, dst, src, operands).map(|result| self.view.write_handle(dst, result))
+    }
+
+    #[inline(always)]
+    fn pointer_result(
+        &mut self,
+        width: Width,
+        op: AluOp,
+        dst: Reg,
+        src: Operand,
         [left, right]: [ValueId; 2],
     ) -> Result<ValueId> {
         // An arena's pointers are plain 32-bit offsets, and any of them is safe.
@@ -26,23 +38,22 @@ impl<V: View> Rules<'_, V> {
         } else if is_in_arena(right) && self.has(Feature::ArenaSourcePropagates) {
             return Ok(right);
         }
-        let (distance, distance_in) = match (left.is_scalar(), right.is_scalar()) {
+        let distance_in = match (left.is_scalar(), right.is_scalar()) {
             (false, false) if op == AluOp::Sub => return Ok(ValueId::UNKNOWN),
             (false, false) => return Err(PathFault::PointerWithPointer { dst, op }.into()),
-            (false, true) => (right, src),
-            (true, _) => (left, Operand::Reg(dst)),
+            (false, true) => src,
+            (true, _) => Operand::Reg(dst),
         };
         if let Operand::Reg(scalar) = distance_in {
             self.view.mark_precise(scalar)?;
         }
-        self.take_origin_of_pointer(dst, src, left);
-        self.move_pointer(width, op, dst, [left, right], distance)
+        self.move_pointer(width, op, dst, src, [left, right])
     }
 
     /// A kernel quirk: a scalar to which a pointer is added gets that register's link to the last checkpoint. This shows
     /// only in `r0` after a callback that runs once, as a checkpoint in there forgets that the call wrote it.
     #[inline(always)]
-    pub(super) fn take_origin_of_pointer(&mut self, dst: Reg, src: Operand, left: ValueId) {
+    fn take_origin_of_pointer(&mut self, dst: Reg, src: Operand, left: ValueId) {
         if self.has(Feature::SumKeepsWholePointer)
             && !self.has(Feature::CallbacksRepeat)
             && let (Reg::R0, Operand::Reg(pointer), true) = (dst, src, left.is_scalar())
@@ -51,17 +62,18 @@ impl<V: View> Rules<'_, V> {
         }
     }
 
-    /// `distance` is the operand that is a scalar.
+    /// One operand is a scalar.
     #[inline(always)]
     pub(super) fn move_pointer(
         &mut self,
         width: Width,
         op: AluOp,
         dst: Reg,
+        src: Operand,
         [left, right]: [ValueId; 2],
-        distance: ValueId,
     ) -> Result<ValueId> {
-        let number = self.view.values_mut().without_id(distance);
+        self.take_origin_of_pointer(dst, src, left);
+        let number = self.view.values_mut().without_id(if left.is_scalar() { left } else { right });
         let operands = if left.is_scalar() { [number, right] } else { [left, number] };
         let [mut result, ..] = self.view.evaluate(Operation::PointerArithmetic(width, op), operands);
         match result {
@@ -75,7 +87,7 @@ impl<V: View> Rules<'_, V> {
             && !self.view.value(number).bounds.bits.is_const()
         {
             let id = self.view.fresh_id();
-            result = self.view.values_mut().derive(result, |pointer| pointer.id = id);
+            result = self.view.values_mut().relabel(result, |pointer| pointer.id = id);
         }
         self.repaired(result, "alu")
     }

@@ -5,7 +5,9 @@ use bpfv_isa::Reg;
 use super::Comparison;
 
 use crate::rules::{Rules, Side, View};
-use crate::state::{Cell, CellSet, Contents, FrameIdx, Linked, Place, Value, ValueId, regs_in, slots_in};
+use crate::state::{
+    Cell, CellSet, Class, Contents, FrameIdx, Linked, Place, Value, ValueId, regs_in, slots_in,
+};
 use crate::target::{Feature, Target, Wording};
 
 impl<V: View> Rules<'_, V> {
@@ -36,7 +38,7 @@ impl<V: View> Rules<'_, V> {
                     u16::MAX
                 };
                 let (here, mut surplus) = (self.view.contents(Side::Here), CellSet::EMPTY);
-                let candidates = here.select(frame, ValueId::is_linked_scalar);
+                let candidates = here.select(frame, Class::LINKED_SCALARS);
                 let mut add_if_copy = |cell: Cell| {
                     let place = Place { frame, cell };
                     if here.values[here.get(place)].id.unshifted() == id && !linked.push(place, limit) {
@@ -101,7 +103,7 @@ impl<V: View> Rules<'_, V> {
 /// A kernel quirk: at first, this older search passed over spills of fewer than eight bytes.
 fn refine_all(contents: &mut Contents<'_>, known: ValueId, target: &Target) {
     for frame in contents.frame_indices() {
-        for cell in contents.select(frame, ValueId::is_linked_scalar).iter() {
+        for cell in contents.select(frame, Class::LINKED_SCALARS).iter() {
             let is_narrow = matches!(cell, Cell::Slot(slot) if contents.bytes(frame, slot).spilled_len() < 8);
             let place = Place { frame, cell };
             let is_seen = !is_narrow || target.has(Feature::SpillsEveryScalar);

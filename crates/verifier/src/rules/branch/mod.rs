@@ -52,13 +52,20 @@ impl<V: View> Rules<'_, V> {
             self.view.mark_precise(dst)?;
             return Ok(self.conclude(Some(is_taken)));
         }
-        self.compare_with_immediate(width, cond, dst, imm)
+        self.compare_with_immediate(width, cond, dst, left, imm)
     }
 
     #[inline(never)]
-    fn compare_with_immediate(&mut self, width: Width, cond: Cond, dst: Reg, imm: i32) -> Result<bool> {
+    fn compare_with_immediate(
+        &mut self,
+        width: Width,
+        cond: Cond,
+        dst: Reg,
+        left: ValueId,
+        imm: i32,
+    ) -> Result<bool> {
         let right = self.view.values_mut().constant(i64::from(imm).cast_unsigned());
-        self.compare(&Comparison { width, cond, dst, src: Operand::Imm(imm) }, self.view.handle(dst), right)
+        self.compare(&Comparison { width, cond, dst, src: Operand::Imm(imm) }, left, right)
     }
 
     #[inline(never)]
@@ -81,25 +88,35 @@ impl<V: View> Rules<'_, V> {
     #[inline(always)]
     fn compare(&mut self, test: &Comparison, left: ValueId, right: ValueId) -> Result<bool> {
         if !(left.is_scalar() && right.is_scalar()) {
-            let outcome = self.decide_on_pointers(test, left, right);
-            match outcome {
-                Some(_) => self.mark_operands_precise(test)?,
-                None => self.follow_both_pointers(test, [left, right])?,
-            }
-            return Ok(self.conclude(outcome));
+            return self.compare_pointers(*test, [left, right]);
         }
         let numbers = [self.view.values_mut().without_id(left), self.view.values_mut().without_id(right)];
         let Comparison { width, cond, dst, .. } = *test;
         let operation = Operation::Comparison { width, cond, is_on_itself: test.src_reg() == Some(dst) };
         let sides = self.view.evaluate(operation, numbers);
-        let outcome = match sides {
-            [IMPOSSIBLE, ..] => Some(false),
-            [.., IMPOSSIBLE] => Some(true),
-            _ => None,
+        let is_taken = match sides {
+            [IMPOSSIBLE, ..] => false,
+            [.., IMPOSSIBLE] => true,
+            _ if numbers == [left, right] && !is_any_contradictory(sides) => {
+                return self.follow_lone_scalars(test, sides).map(|()| self.conclude(None));
+            }
+            _ => {
+                return self
+                    .follow_both_scalars(&{ *test }, [left, right], numbers, sides)
+                    .map(|()| self.conclude(None));
+            }
         };
+        self.mark_operands_precise(test)?;
+        Ok(self.conclude(Some(is_taken)))
+    }
+
+    /// At least one operand is no scalar.
+    #[inline(never)]
+    fn compare_pointers(&mut self, test: Comparison, [left, right]: [ValueId; 2]) -> Result<bool> {
+        let outcome = self.decide_on_pointers(&test, left, right);
         match outcome {
-            Some(_) => self.mark_operands_precise(test)?,
-            None => self.follow_both_scalars(test, [left, right], numbers, sides)?,
+            Some(_) => self.mark_operands_precise(&test)?,
+            None => self.follow_both_pointers(&test, [left, right])?,
         }
         Ok(self.conclude(outcome))
     }
@@ -160,6 +177,7 @@ impl<V: View> Rules<'_, V> {
         if_stack(test.dst) | test.src_reg().map_or(0, if_stack)
     }
 
+    #[inline(always)]
     fn decide_on_pointers(&mut self, test: &Comparison, left: ValueId, right: ValueId) -> Option<bool> {
         let stack_pointers = self.stack_operands(test);
         if stack_pointers != 0 && self.has(Feature::BacktrackingSkipsStackOperands) {
@@ -174,10 +192,10 @@ impl<V: View> Rules<'_, V> {
     }
 
     /// A side that is not followed must stay impossible for whatever this state is later taken to cover.
-    #[inline]
+    #[inline(always)]
     fn mark_operands_precise(&mut self, test: &Comparison) -> Result {
         if self.has(Feature::ListsCopiesBeforeDeciding) {
-            self.list_copies(test);
+            self.list_copies(&{ *test });
         }
         if self.view.handle(test.dst).is_scalar() {
             self.view.mark_precise(test.dst)?;
@@ -187,7 +205,22 @@ impl<V: View> Rules<'_, V> {
             .map_or(Ok(()), |src| self.view.mark_precise(src))
     }
 
-    #[inline]
+    /// Neither operand has copies, so each side differs in them alone.
+    #[inline(always)]
+    fn follow_lone_scalars(&mut self, test: &Comparison, sides: Results) -> Result {
+        let narrow = |rules: &mut Self, left, right| {
+            if let Some(src) = test.src_reg() {
+                rules.view.set_handle(src, right);
+            }
+            rules.view.set_handle(test.dst, left);
+        };
+        narrow(self, sides[0], sides[1]);
+        self.view.fork(self.jump_target())?;
+        narrow(self, sides[2], sides[3]);
+        Ok(())
+    }
+
+    #[inline(never)]
     fn follow_both_scalars(
         &mut self,
         test: &Comparison,
@@ -195,7 +228,7 @@ impl<V: View> Rules<'_, V> {
         numbers: [ValueId; 2],
         mut sides: Results,
     ) -> Result {
-        if sides.iter().fold(false, |any, side| any | side.is_contradictory()) {
+        if is_any_contradictory(sides) {
             self.repair_sides(&mut sides)?;
         }
         let linked = self.fork_comparison(test, left, right)?;
@@ -237,7 +270,7 @@ impl<V: View> Rules<'_, V> {
         self.view.set_handle(reg, not_taken);
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn follow_both_pointers(&mut self, test: &Comparison, [left, right]: [ValueId; 2]) -> Result {
         let is_wide = test.width == Width::W64;
         if self.is_null_test(test, self.view.value(left), self.view.value(right).is_null()) {
@@ -276,6 +309,11 @@ impl<V: View> Rules<'_, V> {
         self.view.fork(self.jump_target())?;
         Ok(linked)
     }
+}
+
+#[inline(always)]
+fn is_any_contradictory(sides: Results) -> bool {
+    sides.iter().fold(false, |any, side| any | side.is_contradictory())
 }
 
 /// The side of a branch that was just forked on which its jump is taken, or else is not.

@@ -8,7 +8,7 @@ use super::{Comparison, side};
 use crate::domain::Tnum;
 use crate::fault::Result;
 use crate::rules::{Rules, Side, View};
-use crate::state::{Flags, Id, Kind, Place, Pointee, Value, ValueId};
+use crate::state::{Class, Flags, Id, Kind, Place, Pointee, Value, ValueId};
 use crate::target::Feature;
 use crate::target::limits::POINTER_OFFSET;
 use crate::target::maps::fields::FieldKind;
@@ -69,18 +69,14 @@ impl<V: View> Rules<'_, V> {
     }
 
     /// Follows both sides of `if reg == 0`, deciding every copy of the pointer.
+    #[inline(never)]
     #[doc(alias = "mark_ptr_or_null_regs")]
     pub(super) fn follow_null_test(&mut self, reg: Reg, null_if_taken: bool, target: InsnIdx) -> Result {
         let id = self.view.reg(reg).id;
         let mut copies: SmallVec<[(Place, [ValueId; 2]); 4]> = SmallVec::new();
-        let mut last = None;
+        let (class, mut last) = (if id.is_some() { Class::pointers(true) } else { Class::POINTERS }, None);
         for frame in self.view.contents(Side::Here).frame_indices() {
-            let here = self.view.contents(Side::Here);
-            let candidates = match id.is_some() {
-                true => here.select(frame, |handle| handle.is_pointer() & handle.has_id()),
-                false => here.select(frame, ValueId::is_pointer),
-            };
-            for cell in candidates.iter() {
+            for cell in self.view.contents(Side::Here).select(frame, class).iter() {
                 let place = Place { frame, cell };
                 let handle = self.view.contents(Side::Here).get(place);
                 let outcomes = match last {
@@ -146,14 +142,16 @@ impl<V: View> Rules<'_, V> {
             let non_null = self.non_null(self.view.value(pointer));
             return [ValueId::ZERO, self.view.values_mut().add(non_null)];
         }
-        let null =
-            Value { ty: Kind::Scalar.plain(), id: Id::NONE, ref_id: Id::NONE, ..*self.view.value(pointer) };
         let mut non_null = self.non_null(self.view.value(pointer));
         // A lock is known by the id of the value that it is in.
         if !self.holds_lock(&non_null) {
             non_null.id = Id::NONE;
         }
-        [self.view.values_mut().add(null), self.view.values_mut().add(non_null)]
+        let values = self.view.values_mut();
+        let null = values.relabel(pointer, |null| {
+            (null.ty, null.id, null.ref_id) = (Kind::Scalar.plain(), Id::NONE, Id::NONE)
+        });
+        [null, values.relabel(pointer, |value| *value = non_null)]
     }
 
     /// Where a nullable pointer equals one that is not, it is not null. Its copies do not learn this.

@@ -4,7 +4,7 @@ use bpfv_isa::{Cond, Reg};
 
 use super::side;
 use crate::rules::{Rules, View};
-use crate::state::{Kind, Value, ValueId};
+use crate::state::{Class, Kind, Value};
 use crate::target::Feature;
 use crate::target::limits::PACKET_OFFSET;
 
@@ -51,6 +51,7 @@ pub(super) fn ends_at(pointer: &Value, end: &Value) -> bool {
 
 impl<V: View> Rules<'_, V> {
     /// Applies an ordering of two pointers to both sides of the branch that was just forked.
+    #[inline(never)]
     #[doc(alias = "try_match_pkt_pointers", alias = "find_good_pkt_pointers")]
     pub(super) fn learn_packet_range(&mut self, dst: Reg, cond: Cond, src: Reg) {
         let (reg, cond) = if ends_at(self.view.reg(dst), self.view.reg(src)) {
@@ -71,7 +72,7 @@ impl<V: View> Rules<'_, V> {
         let Value { ty, off, id, bounds, .. } = *self.view.value(handle);
         if ty.kind == Kind::Packet {
             let mark = if strictly_inside { AT_END } else { PAST_END };
-            let outside = self.view.values_mut().derive(handle, |pointer| pointer.set_packet_range(mark));
+            let outside = self.view.values_mut().relabel(handle, |pointer| pointer.set_packet_range(mark));
             self.view.contents(side(!inside_if_taken)).set_reg(reg, outside);
         }
         // A pointer that might wrap around proves nothing by being below the end.
@@ -82,11 +83,11 @@ impl<V: View> Rules<'_, V> {
             return;
         }
         let range = proved + i32::from(strictly_inside);
-        let may_match = |handle: ValueId| handle.is_pointer() && handle.has_id() == id.is_some();
-        self.view.contents(side(inside_if_taken)).rewrite(may_match, |values, handle| {
+
+        self.view.contents(side(inside_if_taken)).rewrite(Class::pointers(id.is_some()), |values, handle| {
             let pointer = &values[handle];
             (pointer.ty == ty && pointer.id == id && pointer.packet_range() < range)
-                .then(|| values.derive(handle, |pointer| pointer.set_packet_range(range)))
+                .then(|| values.relabel(handle, |pointer| pointer.set_packet_range(range)))
         });
     }
 }

@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::fault::{ResourceFault, Result};
 use crate::rules::{Rules, Side, View};
-use crate::state::{Id, ResourceKind, Value, ValueId};
+use crate::state::{Class, Id, ResourceKind, Value};
 
 impl<V: View> Rules<'_, V> {
     /// Acquires a reference that must be released before `parent` is.
@@ -43,7 +43,7 @@ impl<V: View> Rules<'_, V> {
             };
             self.view
                 .contents(Side::Here)
-                .rewrite(ValueId::has_id, |pool, old| ends(&pool[old]).then_some(stale));
+                .rewrite(Class::WITH_ID, |pool, old| ends(&pool[old]).then_some(stale));
             self.end_dynptrs(ends);
         }
         Ok(())

@@ -5,7 +5,7 @@ use bpfv_isa::Reg;
 use super::fields::FieldUse;
 use crate::fault::{ResourceFault, Result};
 use crate::rules::{Rules, View};
-use crate::state::{Flags, Id, LockOwner, Pointee, Resource, ResourceKind, Value, ValueId};
+use crate::state::{Class, Flags, Id, LockOwner, Pointee, Resource, ResourceKind, Value};
 use crate::target::Feature;
 use crate::target::maps::fields::FieldKind;
 
@@ -106,7 +106,7 @@ impl<V: View> Rules<'_, V> {
         // Only the lock kept the nodes of its lists and trees from being freed.
         let spared =
             if self.has(Feature::UntrustedObjectsAreUnowned) { Flags::UNTRUSTED } else { Flags::empty() };
-        self.invalidate(ValueId::is_pointer, |value| value.ty.is_non_owning() && !value.ty.has(spared));
+        self.invalidate(Class::POINTERS, |value| value.ty.is_non_owning() && !value.ty.has(spared));
         self.leave_section();
         Ok(())
     }

@@ -25,13 +25,15 @@ use crate::program::SubprogIdx;
 use crate::rules::Flow;
 use crate::rules::{Rules, View};
 use crate::state::{Id, Kind};
-use crate::target::helpers::{Audience, Helper};
+use crate::target::helpers::{Audience, Helper, Proto};
 use crate::target::kfuncs::Sets;
 use crate::target::{Feature, Kernel, Wording};
 
 /// What the kernel remembers about calls from one path to the next.
 pub(super) struct Calls<'a> {
     audience: Audience,
+    /// By their ids, the helpers that the program has been found free to call.
+    helpers: [Option<&'static Proto>; Helper::COUNT + 1],
     sets: Sets,
     kfuncs: kfunc::Resolved<'a>,
     signatures: function::Signatures,
@@ -47,6 +49,7 @@ impl<'a> Calls<'a> {
     pub fn new(analysis: &Analysis<'a>, kernel: &Kernel) -> Calls<'a> {
         Calls {
             audience: Audience::of(&analysis.hook, kernel),
+            helpers: [None; _],
             sets: Sets::of(&analysis.hook, kernel),
             kfuncs: kfunc::Resolved::default(),
             signatures: function::Signatures::default(),

@@ -5,7 +5,7 @@ use bpfv_isa::Reg;
 
 use crate::fault::{Rejection, ResourceFault, Result};
 use crate::rules::{Rules, Side, View};
-use crate::state::{Flags, FrameIdx, Id, Kind, Resource, ResourceKind, Role, Value, ValueId};
+use crate::state::{Class, Flags, FrameIdx, Id, Kind, Resource, ResourceKind, Role, Value, ValueId};
 use crate::target::Feature;
 
 /// A way in which a path leaves the running function.
@@ -106,7 +106,7 @@ impl<V: View> Rules<'_, V> {
         }
         let was_held = self.forget_reference(id);
         if was_held {
-            self.invalidate(ValueId::has_id, |value| value.ref_id == id);
+            self.invalidate(Class::WITH_ID, |value| value.ref_id == id);
         }
         Ok(was_held)
     }
@@ -115,10 +115,10 @@ impl<V: View> Rules<'_, V> {
     /// False if it is not this path's to give.
     pub(super) fn disown(&mut self, reference: Id, requalify: impl Fn(Flags) -> Flags) -> bool {
         let is_own_id = self.has(Feature::ReferencesHaveParents);
-        self.view.contents(Side::Here).rewrite(ValueId::has_id, |pool, old| {
+        self.view.contents(Side::Here).rewrite(Class::WITH_ID, |pool, old| {
             let carried = if is_own_id { pool[old].id } else { pool[old].ref_id };
             (carried == reference).then(|| {
-                pool.derive(old, |value| {
+                pool.relabel(old, |value| {
                     *if is_own_id { &mut value.id } else { &mut value.ref_id } = Id::NONE;
                     value.ty.flags = requalify(value.ty.flags);
                 })
@@ -132,11 +132,11 @@ impl<V: View> Rules<'_, V> {
         if self.target.capabilities().may_leak_pointers() { ValueId::UNKNOWN } else { ValueId::NOT_INIT }
     }
 
-    /// Makes the values that pass both tests stale.
+    /// Makes the values of a class stale if they pass a test.
     #[inline]
-    pub(super) fn invalidate(&mut self, filter: impl Fn(ValueId) -> bool, is_stale: impl Fn(&Value) -> bool) {
+    pub(super) fn invalidate(&mut self, class: Class, is_stale: impl Fn(&Value) -> bool) {
         let stale = self.stale_pointer();
-        self.view.contents(Side::Here).rewrite(filter, |pool, old| is_stale(&pool[old]).then_some(stale));
+        self.view.contents(Side::Here).rewrite(class, |pool, old| is_stale(&pool[old]).then_some(stale));
     }
 
     /// Forgets every pointer into the packet, which may have moved.
@@ -145,7 +145,7 @@ impl<V: View> Rules<'_, V> {
             if self.has(Feature::HidesStalePackets) { self.stale_pointer() } else { ValueId::UNKNOWN };
         self.view
             .contents(Side::Here)
-            .rewrite(ValueId::is_pointer, |pool, old| is_in_packet(&pool[old]).then_some(stale));
+            .rewrite(Class::POINTERS, |pool, old| is_in_packet(&pool[old]).then_some(stale));
     }
 
     /// Checks that the path has given back what it must before it leaves.

@@ -17,7 +17,7 @@ impl<V: View> Rules<'_, V> {
         if !access.is_store() {
             self.check_within_depth(access.base, span, access.off, access.len())?;
         }
-        self.claim(span, access.len(), access.off);
+        self.claim(span, span.frame, access.len(), access.off);
         match access.direction {
             Direction::Load { dst, .. } => self.guard_load(span, access.size, dst.is_some())?,
             Direction::Store { source } => {
@@ -31,7 +31,7 @@ impl<V: View> Rules<'_, V> {
                 }
             }
         }
-        self.access_stack(access, span)
+        self.access_stack(access, span, span.frame)
     }
 
     /// A read may not make a frame grow.

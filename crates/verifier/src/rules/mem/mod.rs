@@ -22,7 +22,7 @@ pub(super) use stack_range::StackRange;
 use crate::eval::Cast;
 use crate::fault::{MemoryFault, Result};
 use crate::rules::{Rules, View};
-use crate::state::{Flags, FrameIdx, Kind, Pointee, Type, Value, ValueId};
+use crate::state::{Flags, FrameIdx, Kind, Pointee, Running, SlotIdx, Type, Value, ValueId};
 use crate::target::{Feature, Wording};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +54,12 @@ impl Access {
     }
 }
 
+/// In a form from which the compiler sees that it is aligned, and within the stack.
+#[inline(always)]
+fn offset_of(slot: SlotIdx) -> i16 {
+    !(8 * slot.index() as i16 + 7)
+}
+
 impl<V: View> Rules<'_, V> {
     #[inline(never)]
     #[doc(alias = "check_load_mem")]
@@ -66,9 +72,14 @@ impl<V: View> Rules<'_, V> {
         self.load_through::<true>(dst, Reg::FP, off, size, false)
     }
 
-    #[inline(never)]
-    pub(super) fn fill_register(&mut self, dst: Reg, off: i16) -> Result {
-        self.load_through::<true>(dst, Reg::FP, off, Size::DW, false)
+    #[inline(always)]
+    pub(super) fn fill_register(&mut self, dst: Reg, slot: SlotIdx) -> Result {
+        self.load_through::<true>(dst, Reg::FP, offset_of(slot), Size::DW, false)
+    }
+
+    #[inline(always)]
+    pub(super) fn spill_register(&mut self, slot: SlotIdx, source: Reg) -> Result {
+        self.store::<true>(Reg::FP, offset_of(slot), Size::DW, Some(source))
     }
 
     #[inline(always)]
@@ -124,11 +135,7 @@ impl<V: View> Rules<'_, V> {
         size: Size,
         source: Reg,
     ) -> Result {
-        match size {
-            // Most stores to the frame are spills, and this lets the compiler fold their size.
-            Size::DW if OWN_FRAME => self.store::<OWN_FRAME>(base, off, Size::DW, Some(source)),
-            _ => self.store::<OWN_FRAME>(base, off, size, Some(source)),
-        }
+        self.store::<OWN_FRAME>(base, off, size, Some(source))
     }
 
     #[inline(never)]
@@ -184,7 +191,9 @@ impl<V: View> Rules<'_, V> {
             _ if ty.may_be_null() && !(ty.kind == Kind::Buf && self.has(Feature::ReadsNullableBuffers)) => {
                 return Err(MemoryFault::InvalidDereference { reg: base, ty }.into());
             }
-            Kind::Stack if OWN_FRAME => self.access_stack(access, &self.locate_access(pointer, access)?)?,
+            Kind::Stack if OWN_FRAME => {
+                self.access_stack(access, &self.locate_access(pointer, access)?, Running)?
+            }
             Kind::Stack => self.access_any_stack(access)?,
             Kind::MapValue => self.access_map_value(access)?,
             Kind::Packet | Kind::PacketMeta => self.access_packet(access)?,

@@ -8,7 +8,7 @@ use crate::fault::{MemoryFault, Result, StackUse};
 use crate::program::InsnFlags;
 use crate::rules::{Rules, View};
 use crate::state::{
-    Byte, ByteSet, Bytes, Cell, FrameIdx, Kind, Place, Slot, SlotIdx, Value, ValueId, slots_in,
+    Byte, ByteSet, Bytes, Cell, FrameIdx, Kind, Place, Slot, SlotIdx, Value, ValueId, WhichFrame, slots_in,
 };
 use crate::target::Feature;
 
@@ -26,14 +26,20 @@ impl<V: View> Rules<'_, V> {
         if self.is_guarded() {
             self.access_guarded_stack(access, &span)
         } else {
-            self.access_stack(access, &span)
+            self.access_stack(access, &span, span.frame)
         }
     }
 
+    /// `frame` is the span's.
     #[inline(always)]
     #[doc(alias = "check_stack_read", alias = "check_stack_write")]
-    pub(super) fn access_stack(&mut self, access: &Access, span: &Span) -> Result<ValueId> {
-        self.claim(span, access.len(), access.off);
+    pub(super) fn access_stack(
+        &mut self,
+        access: &Access,
+        span: &Span,
+        frame: impl WhichFrame,
+    ) -> Result<ValueId> {
+        self.claim(span, frame, access.len(), access.off);
         if !self.has(Feature::HelpersBreakFastcall) {
             // A kernel quirk: a fixed read is held against the running function, whichever frame it reads.
             let is_fixed_read = span.is_fixed && !access.is_store();
@@ -43,12 +49,10 @@ impl<V: View> Rules<'_, V> {
             );
         }
         match (access.direction, span.is_fixed) {
-            (Direction::Load { dst, .. }, true) => {
-                self.fill(span.frame, span.start, access.size, dst.is_some())
-            }
+            (Direction::Load { dst, .. }, true) => self.fill(frame, span.start, access.size, dst.is_some()),
             (Direction::Load { dst, .. }, false) => self.read_variable_stack(access, span, dst.is_some()),
             (Direction::Store { source }, true) => {
-                self.spill(span.frame, span.start, access.size, source).map(|()| ValueId::UNKNOWN)
+                self.spill(frame, span.start, access.size, source).map(|()| ValueId::UNKNOWN)
             }
             (Direction::Store { source }, false) => {
                 self.write_variable_stack(span, source).map(|()| ValueId::UNKNOWN)
@@ -59,9 +63,13 @@ impl<V: View> Rules<'_, V> {
     /// The slots that fastcall spills use can be given back only if nothing else uses them.
     #[inline(always)]
     pub(super) fn check_fastcall_contract(&mut self, frame: FrameIdx, off: i32) {
-        if !self.has_fastcalls {
-            return;
+        if self.has_fastcalls {
+            self.note_use_of_fastcall_slots(frame, off);
         }
+    }
+
+    #[cold]
+    fn note_use_of_fastcall_slots(&mut self, frame: FrameIdx, off: i32) {
         let subprog = self.view.activation_of(frame).subprog;
         if self.analysis.subprogs[subprog].fastcall.is_some_and(|spills| off < spills.top.into()) {
             let is_pattern =
@@ -77,11 +85,11 @@ impl<V: View> Rules<'_, V> {
     }
 
     #[inline(always)]
-    fn spill(&mut self, frame: FrameIdx, off: i32, size: Size, source: Option<Reg>) -> Result {
+    fn spill(&mut self, frame: impl WhichFrame, off: i32, size: Size, source: Option<Reg>) -> Result {
         let index = SlotIdx::at(off);
         self.begin_store(frame, index, size)?;
         let Some(value) = self.value_to_spill(frame, off, size, source)? else {
-            return self.write_bytes(frame, off, size, source);
+            return self.write_bytes(self.view.index_of(frame), off, size, source);
         };
         let old = self.view.slot(frame, index).bytes;
         let rest =
@@ -93,7 +101,7 @@ impl<V: View> Rules<'_, V> {
     }
 
     #[inline(always)]
-    pub(super) fn begin_store(&mut self, frame: FrameIdx, index: SlotIdx, size: Size) -> Result {
+    pub(super) fn begin_store(&mut self, frame: impl WhichFrame, index: SlotIdx, size: Size) -> Result {
         self.destroy_any_dynptr(frame, index)?;
         self.view.show_slots(index.bit());
         if size == Size::DW {
@@ -103,11 +111,11 @@ impl<V: View> Rules<'_, V> {
     }
 
     #[inline(always)]
-    pub(super) fn destroy_any_dynptr(&mut self, frame: FrameIdx, slot: SlotIdx) -> Result {
+    pub(super) fn destroy_any_dynptr(&mut self, frame: impl WhichFrame, slot: SlotIdx) -> Result {
         match self.view.slot(frame, slot).bytes.get(0) == Byte::Dynptr
             && self.has(Feature::WritesDestroyDynptrs)
         {
-            true => self.destroy_dynptr_at(frame, slot),
+            true => self.destroy_dynptr_at(self.view.index_of(frame), slot),
             false => Ok(()),
         }
     }
@@ -116,7 +124,7 @@ impl<V: View> Rules<'_, V> {
     #[inline(always)]
     fn value_to_spill(
         &mut self,
-        frame: FrameIdx,
+        frame: impl WhichFrame,
         off: i32,
         size: Size,
         source: Option<Reg>,
@@ -139,7 +147,9 @@ impl<V: View> Rules<'_, V> {
                 self.view.note_source();
                 Err(MemoryFault::PartialPointerSpill.into())
             }
-            Kind::Stack if frame != self.view.top_index() => Err(MemoryFault::StackPointerEscapes.into()),
+            Kind::Stack if self.view.index_of(frame) != self.view.top_index() => {
+                Err(MemoryFault::StackPointerEscapes.into())
+            }
             _ => Ok(Some(self.view.handle(source))),
         }
     }
@@ -194,7 +204,7 @@ impl<V: View> Rules<'_, V> {
 
     /// The value that a load gives, before it is cut to size.
     #[inline(always)]
-    fn fill(&mut self, frame: FrameIdx, off: i32, size: Size, is_kept: bool) -> Result<ValueId> {
+    fn fill(&mut self, frame: impl WhichFrame, off: i32, size: Size, is_kept: bool) -> Result<ValueId> {
         let index = SlotIdx::at(off);
         let slot = self.view.slot(frame, index);
         if self.has(Feature::BacktracksAcrossFrames) {
@@ -208,14 +218,14 @@ impl<V: View> Rules<'_, V> {
         if size == Size::DW && slot.bytes == Bytes::all(Byte::Spill) {
             self.view.note_stack_access(frame, index);
             return Ok(if self.has(Feature::LinksFills) && is_kept {
-                self.link_spill(frame, index)
+                self.link_spill(self.view.index_of(frame), index)
             } else {
                 slot.value
             });
         }
         let set = ByteSet::at(off, size.bytes());
         if slot.bytes.is_spill() {
-            return self.fill_part(frame, off, size, is_kept);
+            return self.fill_part(self.view.index_of(frame), off, size, is_kept);
         }
         self.check_readable(slot.bytes, slot.bytes.unreadable().and(set), off, size)?;
         Ok(self.plain_stack_value(slot.bytes.matching(Byte::Zero).contains(set)))

@@ -5,7 +5,7 @@ use bpfv_isa::{Reg, Size};
 use super::Access;
 use crate::fault::{MemoryFault, Rejection, Result, StackUse};
 use crate::rules::{Rules, View};
-use crate::state::{Byte, ByteSet, FrameIdx, Kind, Slot, SlotIdx, Value, ValueId};
+use crate::state::{Byte, ByteSet, FrameIdx, Kind, Slot, SlotIdx, Value, ValueId, WhichFrame};
 use crate::target::limits::{POINTER_OFFSET, STACK_BYTES};
 use crate::target::{Feature, Wording};
 
@@ -97,14 +97,15 @@ impl<V: View> Rules<'_, V> {
         })
     }
 
-    /// Counts an access, whose offset has the fixed part `off`, towards the depth of its frame and function.
+    /// Counts an access, whose offset has the fixed part `off`, towards the depth of its function and of
+    /// its frame, which is `frame`.
     #[inline(always)]
-    pub(super) fn claim(&mut self, span: &Span, size: i32, off: i32) {
+    pub(super) fn claim(&mut self, span: &Span, frame: impl WhichFrame, size: i32, off: i32) {
         if size != 0 && self.has(Feature::HelpersBreakFastcall) {
             self.check_fastcall_contract(span.frame, span.start);
         }
         let lowest = SlotIdx::at(span.start);
-        let grows = self.view.stack_mut(span.frame).reach(lowest);
+        let grows = self.view.stack_mut(frame).reach(lowest);
         if self.has(Feature::ReadsOnlyWrittenDepth) {
             self.count_depth(span.frame, off);
         } else if grows {
@@ -165,7 +166,7 @@ impl<V: View> Rules<'_, V> {
             self.guard_buffer(reg, &span, off, size, usage)?;
         }
         if !self.has(Feature::ReadsOnlyWrittenDepth) {
-            self.claim(&span, size, off);
+            self.claim(&span, span.frame, size, off);
         } else if !is_filled {
             self.count_depth(span.frame, span.start);
         }
@@ -197,7 +198,7 @@ impl<V: View> Rules<'_, V> {
             self.check_within_depth(reg, span, off, size)?;
         }
         let Some(secret) = self.first_secret(span) else { return Ok(()) };
-        self.claim(span, size, off);
+        self.claim(span, span.frame, size, off);
         self.view.mark_slots_read(span.frame, Span { end: secret, ..*span }.mask());
         Err(self.unreadable(reg, span, secret, size, usage))
     }
@@ -208,7 +209,7 @@ impl<V: View> Rules<'_, V> {
         if size > 0 {
             let pointer = self.view.reg(reg);
             let (span, off) = (self.locate(reg, pointer, pointer.off, size, StackUse::Write)?, pointer.off);
-            self.claim(&span, size, off);
+            self.claim(&span, span.frame, size, off);
             self.check_fastcall_contract(span.frame, span.start);
             self.view.show_slots(span.mask());
             if self.is_guarded() {
@@ -229,6 +230,7 @@ impl<V: View> Rules<'_, V> {
     }
 
     /// Reads every byte of a span.
+    #[inline(always)]
     fn read_span(&mut self, reg: Reg, span: &Span, size: i32, usage: StackUse, reader: Reader) -> Result {
         let (stack, values) = self.view.stack_and_values(span.frame);
         if self.target.has(Feature::ReadsOnlyWrittenDepth)

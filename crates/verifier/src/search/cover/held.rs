@@ -7,9 +7,9 @@ use crate::target::{Feature, HeldTarget};
 impl<T: HeldTarget> Comparison<'_, T> {
     #[inline(always)]
     pub(super) fn rest_agrees(&mut self, old: &State, current: &State) -> bool {
-        self.resources_agree(&old.resources, &current.resources)
+        self.resources_agree(old.resources(), current.resources())
             && (!self.target.has(Feature::HasStackArguments)
-                || old.outgoing.is_none() && current.outgoing.is_none()
+                || !(old.has_outgoing() || current.has_outgoing())
                 || self.arguments_agree(old, current))
     }
 

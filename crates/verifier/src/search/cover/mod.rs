@@ -11,7 +11,9 @@ pub(super) use self::guarded::Scalars;
 pub(super) use self::values::is_same_value;
 use super::id_map::IdMap;
 use crate::program::Flow;
-use crate::state::{Cell, CellSet, Frame, Pool, Slot, SlotIdx, State, ValueId, bit, regs_in, slots_in};
+use crate::state::{
+    Cell, CellSet, Class, Frame, Pool, Slot, SlotIdx, State, ValueId, bit, regs_in, slots_in,
+};
 use crate::target::{Feature, HeldTarget};
 
 /// How closely two states have to agree.
@@ -46,9 +48,9 @@ pub(super) struct Scope<'a> {
 
 /// One comparison of a saved state with the current one.
 pub(super) struct Comparison<'a, T> {
-    values: &'a Pool,
+    pub values: &'a Pool,
     ids: &'a mut IdMap,
-    target: &'a T,
+    pub target: &'a T,
     strictness: Strictness,
     scalars: Scalars,
 }
@@ -89,9 +91,8 @@ impl<'a, T: HeldTarget> Comparison<'a, T> {
         }
         self.ids.reset();
         self.check_changed_cells(&old.top, &current.top).map_err(Mismatch::Top)?;
-        let agrees = (old.callers.is_empty() || self.callers_agree(old, current))
-            && old.top.call.callback_depth <= current.top.call.callback_depth
-            && self.rest_agrees(old, current)
+        let agrees = old.top.call.callback_depth <= current.top.call.callback_depth
+            && (!(old.has_extras() | current.has_extras()) || self.extras_agree(old, current))
             && !(self.ids.renames()
                 && self.target.has(Feature::MapsEveryId)
                 && self.is_kept_id_renamed(old, current));
@@ -99,21 +100,24 @@ impl<'a, T: HeldTarget> Comparison<'a, T> {
     }
 
     #[inline(never)]
-    fn callers_agree(&mut self, old: &State, current: &State) -> bool {
-        old.callers.iter().zip(&current.callers).all(|(ours, theirs)| {
+    fn extras_agree(&mut self, old: &State, current: &State) -> bool {
+        old.callers().iter().zip(current.callers()).all(|(ours, theirs)| {
             if !self.target.has(Feature::MapsEveryId) {
                 self.ids.reset();
             }
             ours.call.callback_depth <= theirs.call.callback_depth
                 && self.check_changed_cells(ours, theirs).is_ok()
-        })
+        }) && self.rest_agrees(old, current)
     }
 
     #[inline(always)]
     fn check_changed_cells(&mut self, old: &Frame, current: &Frame) -> Result<(), Cell> {
-        for reg in regs_in(old.read.regs) {
-            let (ours, theirs) = (old.reg(reg), current.reg(reg));
-            if ours != theirs && !self.covers(ours, theirs, old.precise.regs >> reg.index() & 1 != 0) {
+        for reg in regs_in(old.read.regs & !old.regs_equal_to(current)) {
+            if !self.covers(
+                old.reg(reg),
+                current.reg(reg),
+                u32::from(old.precise.regs) >> reg.index() & 1 != 0,
+            ) {
                 return Err(Cell::Reg(reg));
             }
         }
@@ -129,23 +133,22 @@ impl<'a, T: HeldTarget> Comparison<'a, T> {
     fn is_kept_id_renamed(&self, old: &State, current: &State) -> bool {
         self.is_kept_id_renamed_in(&old.top, &current.top)
             || old
-                .callers
+                .callers()
                 .iter()
-                .zip(&current.callers)
+                .zip(current.callers())
                 .any(|(ours, theirs)| self.is_kept_id_renamed_in(ours, theirs))
     }
 
     #[inline(never)]
     fn is_kept_id_renamed_in(&self, old: &Frame, current: &Frame) -> bool {
         let is_kept = |ours: ValueId, theirs: ValueId| ours.has_id() && ours == theirs;
-        for reg in regs_in(old.read.regs) {
-            if is_kept(old.reg(reg), current.reg(reg)) && self.is_renamed(old, Cell::Reg(reg)) {
-                return true;
-            }
-        }
-        slots_in(old.read.slots).any(|slot| {
-            is_kept(old.slot(slot).value, current.slot(slot).value) && self.is_renamed(old, Cell::Slot(slot))
-        })
+        let regs =
+            old.select(CellSet::of_regs(old.read.regs & old.regs_equal_to(current)), Class::WITH_ID).regs;
+        regs_in(regs).any(|reg| self.is_renamed(old, Cell::Reg(reg)))
+            || slots_in(old.read.slots).any(|slot| {
+                is_kept(old.slot(slot).value, current.slot(slot).value)
+                    && self.is_renamed(old, Cell::Slot(slot))
+            })
     }
 
     /// Whether some id that comparing this cell with itself would match stands for another.
@@ -195,7 +198,7 @@ impl<'a, T: HeldTarget> Comparison<'a, T> {
         }
         self.ids.reset();
         self.check_whole_frame(&old.top, &current.top, scope).map_err(Mismatch::Top)?;
-        let mut callers = old.frame_indices().zip(old.callers.iter().zip(&current.callers));
+        let mut callers = old.frame_indices().zip(old.callers().iter().zip(current.callers()));
         let agrees = callers.all(|(index, (ours, theirs))| {
             let scope = Scope { at: old.position_of(index, scope.at), ..scope };
             ours.call.callback_depth <= theirs.call.callback_depth

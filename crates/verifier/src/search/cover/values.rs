@@ -13,7 +13,22 @@ impl<T: HeldTarget> Comparison<'_, T> {
         if old.is_scalar() && !is_precise {
             return current.is_scalar();
         }
-        old == current.without_id_mark() || self.covers_value(old, current)
+        old == current.without_id_mark()
+            || match old.is_scalar()
+                && self.strictness != Strictness::Exact
+                && self.target.has(Feature::MapsEveryId)
+            {
+                true => self.covers_scalar(old, current),
+                false => self.covers_value(old, current),
+            }
+    }
+
+    #[inline(always)]
+    fn covers_scalar(&mut self, old: ValueId, current: ValueId) -> bool {
+        let (old, current) = (&self.values[old], &self.values[current]);
+        old.bounds.covers(&current.bounds, self.target)
+            && old.ty == current.ty
+            && (!(old.id.is_some() || current.id.is_some()) || self.links_agree(old, current))
     }
 
     #[inline(never)]
@@ -34,7 +49,6 @@ impl<T: HeldTarget> Comparison<'_, T> {
             return is_same_value(old, current, self.ids);
         }
         match old.kind() {
-            Kind::Scalar => old.bounds.covers(&current.bounds, self.target) && self.links_agree(old, current),
             Kind::MapKey | Kind::MapValue | Kind::Mem | Kind::Buf | Kind::TpBuffer => {
                 old.same_origin(current)
                     && old.bounds.contains(&current.bounds)
@@ -84,31 +98,31 @@ impl<T: HeldTarget> Comparison<'_, T> {
             && self.ids.matches(old.map_uid(), current.map_uid())
     }
 
-    /// Scalars that were copies of each other must still be, or a comparison would teach less.
+    /// Scalars that were copies of each other must still be, or a comparison would teach less. One of these has an id.
+    #[inline(never)]
     fn links_agree(&mut self, old: &Value, current: &Value) -> bool {
         if !old.id.is_some() && self.target.has(Feature::UnlinkedScalarCoversLinked) {
             return true;
         }
         // A kernel quirk: where scalars have to be equal, one that has taken a step of zero is as good as its copies.
-
         if old.id.shift() != current.id.shift() && self.scalars != Scalars::Equal
             || old.id.is_shifted() && old.off != current.off
         {
             return false;
         }
-        if !(old.id.is_some() || current.id.is_some()) {
-            return true;
-        }
+
         let (ours, theirs) = (self.ids.or_temporary(old.id), self.ids.or_temporary(current.id));
         let needs_base = ours.is_shifted() && self.target.has(Feature::UnlinkedScalarCoversLinked);
         self.ids.matches(ours, theirs)
             && (!needs_base || self.ids.matches(ours.unshifted(), theirs.unshifted()))
     }
 
+    #[inline(always)]
     fn covers_packet(&self, old: &Value, current: &Value) -> bool {
         old.off == current.off && self.covers_range(old, current) && old.bounds.contains(&current.bounds)
     }
 
+    #[inline(always)]
     fn covers_range(&self, old: &Value, current: &Value) -> bool {
         let (ours, theirs) = (old.packet_range(), current.packet_range());
         let is_marked = self.target.has(Feature::ComparesPacketEndMarks) && (ours < 0 || theirs < 0);

@@ -11,7 +11,7 @@ use crate::program::Analysis;
 use crate::search::checkpoints::Checkpoints;
 use crate::state::{
     Ancestor, CALLER_SAVED, CellSet, ChainIdx, CheckpointId, Frame, FrameIdx, Lineage, State, SubprogIdx,
-    ValueId, WRITABLE, bit, regs_in,
+    ValueId, WRITABLE, WhichFrame, bit, regs_in,
 };
 
 #[derive(Default)]
@@ -27,14 +27,14 @@ impl Liveness for ParentChains {
     }
 
     #[inline(always)]
-    fn read_slots(&mut self, path: &mut State, _: InsnIdx, frame: FrameIdx, slots: u64) {
-        let frame = path.frame_mut(frame);
+    fn read_slots(&mut self, path: &mut State, _: InsnIdx, frame: impl WhichFrame, slots: u64) {
+        let frame = frame.of_mut(path);
         frame.read.slots |= slots & !frame.written.slots;
     }
 
     #[inline(always)]
-    fn write_slots(&mut self, path: &mut State, frame: FrameIdx, slots: u64) {
-        path.frame_mut(frame).written.slots |= slots;
+    fn write_slots(&mut self, path: &mut State, frame: impl WhichFrame, slots: u64) {
+        frame.of_mut(path).written.slots |= slots;
     }
 
     #[inline(always)]
@@ -43,18 +43,16 @@ impl Liveness for ParentChains {
     #[inline(always)]
     fn publish(&mut self, path: &mut State, checkpoints: &mut Checkpoints) {
         self.report(checkpoints, path.trail.parent, path.top_index(), &mut path.top);
-        if !path.callers.is_empty() {
+        if !path.callers().is_empty() {
             self.report_callers(path, checkpoints);
         }
     }
 
     /// Makes the new checkpoint the parent of the path's cells.
-    #[inline]
+    #[inline(always)]
     fn start_segment(&mut self, path: &mut State) {
-        let grandparent = path.trail.parent;
-        for (index, caller) in path.callers.iter_mut().enumerate() {
-            bypass_for_scratch_registers(caller, FrameIdx(index as u8), grandparent);
-            restart(caller, WRITABLE & !CALLER_SAVED);
+        if !path.callers().is_empty() {
+            restart_callers(path);
         }
         path.top.lineage.moved = 0;
         restart(&mut path.top, WRITABLE);
@@ -72,7 +70,7 @@ impl Liveness for ParentChains {
             frame.read |= read;
         };
         inherit(&mut path.top, &old.top, WRITABLE);
-        for (caller, old) in path.callers.iter_mut().zip(&old.callers) {
+        for (caller, old) in path.callers_mut().iter_mut().zip(old.callers()) {
             inherit(caller, old, WRITABLE & !CALLER_SAVED);
         }
     }
@@ -113,8 +111,9 @@ impl Liveness for ParentChains {
 impl ParentChains {
     #[inline(never)]
     fn report_callers(&mut self, path: &mut State, checkpoints: &mut Checkpoints) {
-        for (index, caller) in path.callers.iter_mut().enumerate() {
-            self.report(checkpoints, path.trail.parent, FrameIdx(index as u8), caller);
+        let parent = path.trail.parent;
+        for (index, caller) in path.callers_mut().iter_mut().enumerate() {
+            self.report(checkpoints, parent, FrameIdx(index as u8), caller);
         }
     }
 
@@ -129,8 +128,20 @@ impl ParentChains {
     ) {
         if !frame.read.is_empty() {
             let read = std::mem::take(&mut frame.read);
-            self.longest_walk = self.longest_walk.max(mark(checkpoints, parent, index, &frame.lineage, read));
+            let walked = mark(checkpoints, parent, index, &frame.lineage, read);
+            if walked > self.longest_walk {
+                self.longest_walk = walked;
+            }
         }
+    }
+}
+
+#[inline(never)]
+fn restart_callers(path: &mut State) {
+    let grandparent = path.trail.parent;
+    for (index, caller) in path.callers_mut().iter_mut().enumerate() {
+        bypass_for_scratch_registers(caller, FrameIdx(index as u8), grandparent);
+        restart(caller, WRITABLE & !CALLER_SAVED);
     }
 }
 
@@ -149,7 +160,7 @@ fn bypass_for_scratch_registers(caller: &mut Frame, frame: FrameIdx, parent: Opt
 }
 
 /// Marks what a child with this lineage has read, and gives the length of the walk.
-#[inline(never)]
+#[inline(always)]
 fn mark(
     checkpoints: &mut Checkpoints,
     mut next: Option<CheckpointId>,
@@ -162,8 +173,7 @@ fn mark(
     }
     cells &= lineage.inherited;
     let mut walked = 0;
-    while let Some(id) = next {
-        let state = checkpoints.state_mut(id);
+    while let Some(state) = checkpoints.state_if_any(next) {
         next = state.trail.parent;
         let frame = state.frame_mut(index);
         cells &= !frame.read;

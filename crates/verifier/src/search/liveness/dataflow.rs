@@ -9,7 +9,7 @@ use bpfv_isa::{Insn, InsnIdx};
 use super::Liveness;
 use crate::program::{Analysis, Flow, InsnFlags, SubprogIdx};
 use crate::search::checkpoints::Checkpoints;
-use crate::state::{CellSet, ChainIdx, CheckpointId, Frame, FrameIdx, State};
+use crate::state::{CellSet, ChainIdx, CheckpointId, Frame, FrameIdx, State, WhichFrame};
 use crate::target::capacity::FRAMES;
 
 /// What one instruction does to the slots of one frame.
@@ -226,13 +226,13 @@ impl Liveness for DataFlow {
     }
 
     #[inline(never)]
-    fn read_slots(&mut self, path: &mut State, at: InsnIdx, frame: FrameIdx, slots: u64) {
-        self.chains[path.top.chain.index()].read(frame, at, slots);
+    fn read_slots(&mut self, path: &mut State, at: InsnIdx, frame: impl WhichFrame, slots: u64) {
+        self.chains[path.top.chain.index()].read(frame.index_in(path), at, slots);
     }
 
     #[inline]
-    fn write_slots(&mut self, _: &mut State, frame: FrameIdx, slots: u64) {
-        self.staged[frame.index()] |= slots;
+    fn write_slots(&mut self, path: &mut State, frame: impl WhichFrame, slots: u64) {
+        self.staged[frame.index_in(path).index()] |= slots;
     }
 
     /// Records what the instruction overwrote, which may be nothing.

@@ -12,9 +12,10 @@ pub(super) use self::dataflow::DataFlow;
 pub(super) use self::precomputed::Precomputed;
 use super::checkpoints::Checkpoints;
 use super::{Loops, Search};
+use crate::lists::Lookup;
 use crate::program::Analysis;
 use crate::shortcuts::Hint;
-use crate::state::{CellSet, ChainIdx, CheckpointId, Frame, FrameIdx, Pool, State, SubprogIdx};
+use crate::state::{CellSet, ChainIdx, CheckpointId, Frame, Pool, State, SubprogIdx, WhichFrame};
 use crate::target::{Feature, HeldTarget, Target};
 
 /// One way of finding that out. Its answer is the `read` mask in each frame of a finished checkpoint.
@@ -43,8 +44,8 @@ pub(super) trait Liveness: Default {
         function: SubprogIdx,
         analysis: &Analysis<'_>,
     ) -> ChainIdx;
-    fn read_slots(&mut self, path: &mut State, at: InsnIdx, frame: FrameIdx, slots: u64);
-    fn write_slots(&mut self, path: &mut State, frame: FrameIdx, slots: u64);
+    fn read_slots(&mut self, path: &mut State, at: InsnIdx, frame: impl WhichFrame, slots: u64);
+    fn write_slots(&mut self, path: &mut State, frame: impl WhichFrame, slots: u64);
     /// An instruction that could have written slots is over. It has `stayed` in its function, or has not.
     fn end_writes(&mut self, path: &State, at: InsnIdx, stayed: bool);
     /// Somebody is about to look at the marks of the path's checkpoints, or to save the path as one.
@@ -86,22 +87,33 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     }
 
     /// Fixes what is live in those of this point's checkpoints whose marks have become final.
-    #[inline(never)]
+    #[inline(always)]
     #[doc(alias = "clean_live_states")]
-    pub(super) fn clean_bucket(&mut self, bucket: usize) {
-        let mut next = self.checkpoints.buckets[bucket].newest;
-        while let Some(id) = next {
-            let checkpoint = &self.checkpoints[id];
-            next = checkpoint.next;
-            let may_change = !checkpoint.is_cleaned || checkpoint.loop_entry.is_some();
-            if may_change && checkpoint.open_paths == 0 && self.clean(id) {
-                let to_clean = &mut self.checkpoints.buckets[bucket].to_clean;
-                *to_clean -= 1;
-                if *to_clean == 0 && !self.loops.changes_when_asked() {
-                    return;
-                }
-            }
+    pub(super) fn clean_bucket(&mut self, bucket: usize, newest: CheckpointId) {
+        // Mostly the newest is the only one.
+        if let Some(next) = self.clean_one(bucket, newest) {
+            self.clean_older(bucket, next);
         }
+    }
+
+    #[inline(never)]
+    fn clean_older(&mut self, bucket: usize, mut id: CheckpointId) {
+        while let Some(next) = self.clean_one(bucket, id) {
+            id = next;
+        }
+    }
+
+    /// Gives the next checkpoint of the bucket, unless none of the rest can change.
+    #[inline(always)]
+    fn clean_one(&mut self, bucket: usize, id: CheckpointId) -> Option<CheckpointId> {
+        let checkpoint = &self.checkpoints[id];
+        let (next, may_change) = (checkpoint.next, !checkpoint.is_cleaned || checkpoint.loop_entry.is_some());
+        if may_change && checkpoint.open_paths == 0 && self.clean(id) {
+            let to_clean = &mut self.checkpoints.buckets.item_mut(bucket).to_clean;
+            *to_clean -= 1;
+            return next.filter(|_| *to_clean > 0 || self.loops.changes_when_asked());
+        }
+        next
     }
 
     /// Says whether this finished checkpoint's marks have just become final.

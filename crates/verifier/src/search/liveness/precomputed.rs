@@ -10,7 +10,7 @@ use super::Liveness;
 
 use crate::program::{Analysis, Flow, Halves, InsnFlags, InstanceId, SubprogIdx};
 use crate::search::checkpoints::Checkpoints;
-use crate::state::{CellSet, ChainIdx, CheckpointId, Frame, FrameIdx, Pool, State};
+use crate::state::{CellSet, ChainIdx, CheckpointId, Frame, Pool, State, WhichFrame};
 use crate::target::Target;
 
 /// A function as reached through one series of calls.
@@ -79,7 +79,7 @@ impl Chain {
     #[inline(never)]
     fn clean_callers(&self, path: &mut State, offset: u32, flow: &Flow, values: &Pool, target: &Target) {
         let mut callsite = path.top.call.callsite_key;
-        for (caller, live) in path.callers.iter_mut().rev().zip(self.callers.iter().rev()) {
+        for (caller, live) in path.callers_mut().iter_mut().rev().zip(self.callers.iter().rev()) {
             keep_live(caller, flow.live_before(InsnIdx(callsite)), live.at(offset), values, target);
             callsite = caller.call.callsite_key;
         }
@@ -116,16 +116,16 @@ impl Liveness for Precomputed {
         let chain = &self.chains[path.top.chain.index()];
         let offset = at.0.wrapping_sub(chain.start.0);
         keep_live(&mut path.top, flow.live_before(at), chain.own.at(offset), values, target);
-        if !path.callers.is_empty() {
+        if !path.callers().is_empty() {
             chain.clean_callers(path, offset, flow, values, target);
         }
     }
 
     #[inline(always)]
-    fn read_slots(&mut self, _: &mut State, _: InsnIdx, _: FrameIdx, _: u64) {}
+    fn read_slots(&mut self, _: &mut State, _: InsnIdx, _: impl WhichFrame, _: u64) {}
 
     #[inline(always)]
-    fn write_slots(&mut self, _: &mut State, _: FrameIdx, _: u64) {}
+    fn write_slots(&mut self, _: &mut State, _: impl WhichFrame, _: u64) {}
 
     #[inline(always)]
     fn end_writes(&mut self, _: &State, _: InsnIdx, _: bool) {}

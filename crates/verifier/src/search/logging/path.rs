@@ -124,8 +124,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     }
 
     fn cells_to_show(&self) -> CellSet {
-        let record = self.shortcuts.record.get();
-        self.shown | CellSet::of_regs(record.read_regs() | record.written_regs()) & CellSet::ALL
+        self.shown | CellSet::of_regs(self.shortcuts.record.read_or_written()) & CellSet::ALL
     }
 
     /// Logs the cells that were used since the last time, beside the instruction that used them if it can.
@@ -138,7 +137,8 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         let cells = self.cells_to_show();
         self.shown = CellSet::EMPTY;
         // Nothing is repeated while there is a log, so only the log has a use for what is on the record.
-        self.shortcuts.record.set(Record::OTHER);
+        self.shortcuts.record = Record::default();
+        self.shortcuts.record.add_other();
         let changes = self.describe_cells(None, self.state.top_index(), cells);
         let Some(log) = &mut self.log else { return };
         if !log.start_comment() {

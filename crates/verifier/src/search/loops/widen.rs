@@ -4,7 +4,7 @@ use bpfv_isa::InsnIdx;
 
 use crate::search::cover::is_same_value;
 use crate::search::{Liveness, Loops, Search};
-use crate::state::{CellSet, CheckpointId, ValueId};
+use crate::state::{CellSet, CheckpointId, Class, ValueId};
 use crate::target::{Feature, HeldTarget};
 
 impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
@@ -26,7 +26,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         for index in old.frame_indices().rev() {
             let (old, current) = (old.frame(index), self.state.frame_mut(index));
             let both_hold = CellSet { slots: current.stack.spills(), ..CellSet::ALL };
-            for cell in old.select(both_hold & !old.precise, ValueId::is_scalar).iter() {
+            for cell in old.select(both_hold & !old.precise, Class::SCALARS).iter() {
                 let (ours, theirs) = (old.get(cell), current.get(cell));
                 let is_same = ours == theirs && !ours.has_id()
                     || match self.target.has(Feature::WideningIgnoresIds) {

@@ -16,6 +16,10 @@ pub(in crate::search) struct Mark {
     pub was_all_precise: bool,
 }
 
+/// The marks of one walk, in their order.
+#[derive(Default)]
+pub(in crate::search) struct Journal(pub Vec<Mark>);
+
 impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     /// Walks in full, takes the marks back, and walks again with every shortcut.
     #[cold]
@@ -47,8 +51,8 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     }
 
     fn journaled<R>(&mut self, walk: impl FnOnce(&mut Self) -> R) -> (R, Vec<Mark>) {
-        self.checkpoints.journal = Some(Vec::new());
-        (walk(self), self.checkpoints.journal.take().unwrap_or_default())
+        self.checkpoints.journal = Some(Box::default());
+        (walk(self), self.checkpoints.journal.take().unwrap_or_default().0)
     }
 }
 

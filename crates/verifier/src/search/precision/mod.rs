@@ -16,18 +16,18 @@ mod wanted;
 
 use bpfv_isa::Reg;
 
-pub(super) use audit::Mark;
+pub(super) use audit::{Journal, Mark};
 pub(super) use older::has_footprints;
 pub(super) use undo::Undo;
 pub(super) use wanted::Wanted;
 
 use self::undo::Undone;
 use self::walk::{Segment, Trace, Walker, bug};
-use crate::fault::Result;
+use crate::fault::{Rejection, Result};
 use crate::search::{Liveness, Loops, Search};
 use crate::shortcuts::Footprint;
 use crate::state::{
-    ARGUMENTS, Cell, CellSet, CheckpointId, Frame, FrameIdx, Place, ValueId, bit, regs_in, slots_in,
+    ARGUMENTS, Cell, CellSet, CheckpointId, Class, Frame, FrameIdx, Place, State, bit, regs_in, slots_in,
 };
 use crate::target::{Feature, HeldTarget};
 
@@ -42,7 +42,10 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     #[inline(never)]
     fn trace_untraced(&mut self, reg: Reg) -> Result {
-        self.trace(Place { frame: self.state.top_index(), cell: Cell::Reg(reg) })?;
+        if !self.state.top.reg(reg).is_scalar() {
+            return Err(self.misuse());
+        }
+        self.trace_cells(self.state.top_index(), CellSet::of_regs(bit(reg)))?;
         self.state.trail.untraced &= !bit(reg);
         Ok(())
     }
@@ -52,7 +55,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[doc(alias = "__mark_chain_precision")]
     pub(super) fn trace(&mut self, place: Place) -> Result {
         if !self.state.get(place).is_scalar() {
-            return Err(bug(&self.target, format_args!("backtracking misuse")));
+            return Err(self.misuse());
         }
         // The older walk knows one frame, which need not be the running one.
         let frame = if self.target.has(Feature::BacktracksAcrossFrames) {
@@ -65,20 +68,37 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         self.backtrack(None, &mut wanted).map(drop)
     }
 
+    #[inline(always)]
+    fn trace_cells(&mut self, running: FrameIdx, cells: CellSet) -> Result {
+        let mut wanted = Wanted::new(running);
+        wanted.running = cells;
+        self.backtrack(None, &mut wanted).map(drop)
+    }
+
+    #[cold]
+    fn misuse(&self) -> Rejection {
+        bug(&self.target, format_args!("backtracking misuse"))
+    }
+
     /// Whether a path that this checkpoint covers may have anything to inherit from it.
     #[inline(always)]
     pub(super) fn has_precise_cells(&self, covering: CheckpointId) -> bool {
         let old = self.checkpoints.state(covering);
-        !(old.top.precise.is_empty() && old.callers.is_empty())
+        !(old.top.precise.is_empty() && old.callers().is_empty())
     }
 
     /// What the rest of a covering path depended on, the pruned path would have too.
     #[inline(always)]
     #[doc(alias = "propagate_precision")]
     pub(super) fn inherit_precision(&mut self, covering: CheckpointId) -> Result {
-        match self.target.has(Feature::BacktracksAcrossFrames) {
-            true => self.carry_precision(covering, None).map(drop),
-            false => self.carry_precision_by_cell(covering),
+        let old = self.checkpoints.state(covering);
+        if !self.target.has(Feature::BacktracksAcrossFrames) {
+            self.carry_precision_by_cell(covering)
+        } else if old.callers().is_empty() && self.log.is_none() {
+            let cells = L::needed_precise(&old.top);
+            if cells.is_empty() { Ok(()) } else { self.trace_cells(FrameIdx(0), cells) }
+        } else {
+            self.carry_precision(covering, None).map(drop)
         }
     }
 
@@ -98,6 +118,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     }
 
     /// Walks back from a pruned state, or the current one. Says whether anything was newly marked.
+    #[inline(never)]
     pub(super) fn carry_precision(
         &mut self,
         covering: CheckpointId,
@@ -106,10 +127,10 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         let old = self.checkpoints.state(covering);
         let mut wanted = Wanted::new(old.top_index());
         wanted.running = L::needed_precise(&old.top);
-        for frame in (0..old.top_index().0).map(FrameIdx) {
-            let cells = L::needed_precise(old.frame(frame));
+        for (index, caller) in old.callers().iter().enumerate() {
+            let cells = L::needed_precise(caller);
             if !cells.is_empty() {
-                *wanted.of(frame) = cells;
+                *wanted.of(FrameIdx(index as u8)) = cells;
             }
         }
         if self.log.is_some() {
@@ -120,9 +141,15 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     #[inline(always)]
     fn backtrack(&mut self, from: Option<CheckpointId>, wanted: &mut Wanted) -> Result<bool> {
-        if self.shortcuts.trusts_traced {
-            self.walk_unless_traced(from, wanted)
-        } else if self.shortcuts.skips_walks {
+        match self.shortcuts.trusts_traced {
+            true => self.walk_unless_traced(from, wanted),
+            false => self.backtrack_in_full(from, wanted),
+        }
+    }
+
+    #[inline(never)]
+    fn backtrack_in_full(&mut self, from: Option<CheckpointId>, wanted: &mut Wanted) -> Result<bool> {
+        if self.shortcuts.skips_walks {
             self.audit_walk(from, wanted)
         } else if !self.target.capabilities().may_be_complex() {
             Ok(false)
@@ -147,74 +174,91 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         self.shortcuts.skips_walks & self.target.has(Feature::BacktracksAcrossFrames)
     }
 
+    /// A checkpoint's state, or the current one.
+    #[inline(always)]
+    fn state_at(&self, checkpoint: Option<CheckpointId>) -> &State {
+        checkpoint.map_or(&self.state, |id| self.checkpoints.state(id))
+    }
+
     #[inline(never)]
     fn walk_back<const LOGGED: bool>(
         &mut self,
         from: Option<CheckpointId>,
         wanted: &mut Wanted,
     ) -> Result<bool> {
-        let (state, last, end) = match from.map(|id| (self.checkpoints.state(id), id)) {
-            Some((state, id)) => (state, self.checkpoints[id].at, state.trail.history_end),
-            None => (&self.state, self.at, self.history.end()),
-        };
-        let (trail, mut involved) = (&state.trail, Footprint::involved(&state.trail));
-        let entries = trail.history_start as usize..end as usize;
-        let (mut segment, mut above) =
-            (Segment { first: trail.first, last, following: None, entries }, trail.parent);
-        let (across_frames, mut walking, mut changed) =
-            (self.target.has(Feature::BacktracksAcrossFrames), from, false);
-        if self.target.has(Feature::TracesLinkedScalars) {
-            self.want_copies(from, wanted);
-        }
+        let mut end = from;
         loop {
-            if LOGGED {
-                self.log_segment(wanted, Some(segment.last), segment.first, segment.following);
-            }
-            if !self.target.has(Feature::WalksWholeSegments) {
-                self.keep_last_round(&mut segment);
-            } else if self.target.has(Feature::CheckpointsForgetArrival) && above.is_some() {
-                self.skip_first_round(&mut segment);
-            }
-            let parent = match (self.pass_segment::<LOGGED>(&segment, involved, wanted)?, above) {
-                (Undone::Resolved, _) => return Ok(changed),
-                (Undone::Pending, Some(parent)) => parent,
-                (Undone::Pending, None) if !across_frames => return Ok(changed),
-                _ => {
-                    // A later walk from further down would have more to mark, so it may not stop where it meets this one.
-                    self.history.entries[segment.entries]
-                        .iter_mut()
-                        .for_each(|entry| entry.walked = CellSet::EMPTY);
-                    // The older walk gives up only on what lies beyond the segment that it is in.
-                    self.mark_all_precise_above(if across_frames { from } else { walking });
-                    return Ok(changed);
-                }
-            };
-            let Some(is_new) = self.mark_checkpoint::<LOGGED>(parent, wanted)? else {
-                self.mark_all_precise_above(if across_frames { from } else { Some(parent) });
-                return Ok(changed);
-            };
-            if !is_new {
-                return Ok(changed);
-            }
             if self.target.has(Feature::TracesLinkedScalars) {
-                self.want_copies(Some(parent), wanted);
+                self.want_copies(end, wanted);
             }
-            let (following, state) = (Some(segment.first), self.checkpoints.state(parent));
-            let trail = &state.trail;
-            involved = Footprint::involved(&state.trail);
-            let (first, entries) = (trail.first, trail.history_start as usize..trail.history_end as usize);
-            (above, walking, changed) = (trail.parent, Some(parent), true);
-            let Some(last) = self.checkpoints[parent].previous else {
-                self.log_segment(wanted, None, first, following);
-                return self.reach_entry(parent, wanted).map(|()| true);
+            let trail = &self.state_at(end).trail;
+            let is_carried = Footprint::carries(trail, wanted.running)
+                && self.splits_walks()
+                && !wanted.involves_callers();
+            let parent = match trail.parent {
+                Some(parent) if is_carried => parent,
+                _ => match self.pass_segment::<LOGGED>(from, end, wanted)? {
+                    Some(parent) => parent,
+                    None => break,
+                },
             };
-            segment = Segment { first, last, following, entries };
+            if !self.mark_checkpoint::<LOGGED>(from, parent, wanted)? {
+                break;
+            }
+            end = Some(parent);
+        }
+        Ok(end != from)
+    }
+
+    /// Walks through the segment that has led to `end`. Gives the checkpoint that it starts at, if the walk goes on.
+    #[inline(never)]
+    fn pass_segment<const LOGGED: bool>(
+        &mut self,
+        from: Option<CheckpointId>,
+        end: Option<CheckpointId>,
+        wanted: &mut Wanted,
+    ) -> Result<Option<CheckpointId>> {
+        let (trail, last, following, history_end) = match end {
+            None => (&self.state.trail, self.at, None, self.history.end()),
+            Some(id) => {
+                let (checkpoint, trail) = (&self.checkpoints[id], &self.checkpoints.state(id).trail);
+                match checkpoint.previous {
+                    _ if end == from => (trail, checkpoint.at, None, trail.history_end),
+                    Some(last) => (trail, last, Some(checkpoint.at), trail.history_end),
+                    None => return self.reach_entry(id, wanted).map(|()| None),
+                }
+            }
+        };
+        let (parent, involved) = (trail.parent, Footprint::involved(trail));
+        let entries = trail.history_start as usize..history_end as usize;
+        let mut segment = Segment { first: trail.first, last, following, entries };
+        if LOGGED {
+            self.log_segment(wanted, Some(last), segment.first, following);
+        }
+        if !self.target.has(Feature::WalksWholeSegments) {
+            self.keep_last_round(&mut segment);
+        } else if self.target.has(Feature::CheckpointsForgetArrival) && parent.is_some() {
+            self.skip_first_round(&mut segment);
+        }
+        let across_frames = self.target.has(Feature::BacktracksAcrossFrames);
+        match self.walk_segment::<LOGGED>(&segment, involved, wanted)? {
+            Undone::Resolved => Ok(None),
+            Undone::Pending if parent.is_some() || !across_frames => Ok(parent),
+            _ => {
+                // A later walk from further down would have more to mark, so it may not stop where it meets this one.
+                self.history.entries[segment.entries]
+                    .iter_mut()
+                    .for_each(|entry| entry.walked = CellSet::EMPTY);
+                // The older walk gives up only on what lies beyond the segment that it is in.
+                self.mark_all_precise_above(if across_frames { from } else { end });
+                Ok(None)
+            }
         }
     }
 
     /// Walks through a segment with only those wanted cells that something in it has to do with.
     #[inline(always)]
-    fn pass_segment<const LOGGED: bool>(
+    fn walk_segment<const LOGGED: bool>(
         &mut self,
         segment: &Segment,
         involved: CellSet,
@@ -222,58 +266,57 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     ) -> Result<Undone> {
         let splits = self.splits_walks();
         let passing = if splits { wanted.running & !involved } else { CellSet::EMPTY };
-        if passing == wanted.running && !wanted.involves_callers() && splits {
-            return Ok(Undone::Pending);
-        }
         wanted.running &= !passing;
-        let outcome = self.walk_segment::<LOGGED>(segment, wanted)?;
-        wanted.running |= passing;
-        Ok(if outcome == Undone::Resolved && !passing.is_empty() { Undone::Pending } else { outcome })
-    }
-
-    #[inline(always)]
-    fn walk_segment<const LOGGED: bool>(&mut self, segment: &Segment, wanted: &mut Wanted) -> Result<Undone> {
         let walker = Walker {
             program: self.program,
             analysis: self.analysis,
             undos: &self.undos,
             target: &self.target,
-            joins_earlier_walks: self.splits_walks(),
+            joins_earlier_walks: splits,
         };
         let (entries, mut trace) = (&mut self.history.entries[segment.entries.clone()], Trace::new());
         let outcome = walker.walk::<LOGGED>(segment, entries, wanted, &mut trace);
         if LOGGED {
             trace.into_iter().for_each(|(at, frame, cells)| self.log_undo(at, frame, cells));
         }
-        outcome
+        wanted.running |= passing;
+        outcome.map(|outcome| {
+            if outcome == Undone::Resolved && !passing.is_empty() { Undone::Pending } else { outcome }
+        })
     }
 
     /// Marks the wanted scalars of a checkpoint, and stops wanting what needs no more walking. Says
-    /// whether any mark is new, or nothing if the older walk has lost track of the stack.
+    /// whether the walk goes on, as it does if any mark is new.
     #[inline(always)]
     fn mark_checkpoint<const LOGGED: bool>(
         &mut self,
+        from: Option<CheckpointId>,
         id: CheckpointId,
         wanted: &mut Wanted,
-    ) -> Result<Option<bool>> {
+    ) -> Result<bool> {
         if LOGGED || wanted.involves_callers() || !self.target.has(Feature::BacktracksAcrossFrames) {
-            return self.mark_every_frame(id, wanted);
+            return self.mark_every_frame(from, id, wanted);
         }
         let frame = self.checkpoints.state_mut(id).frame_mut(wanted.frame);
         let cells = wanted.running & !frame.precise;
         if cells.is_empty() {
-            return Ok(Some(false));
+            return Ok(false);
         } else if cells.slots & !frame.stack.spills() != 0 {
-            return self.mark_every_frame(id, wanted);
+            return self.mark_every_frame(from, id, wanted);
         }
         wanted.running = scalars_among(frame, cells);
         frame.precise |= wanted.running;
         self.checkpoints.note_marks(id, wanted.frame, wanted.running);
-        Ok(Some(!wanted.running.is_empty()))
+        Ok(!wanted.running.is_empty())
     }
 
     #[inline(never)]
-    fn mark_every_frame(&mut self, id: CheckpointId, wanted: &mut Wanted) -> Result<Option<bool>> {
+    fn mark_every_frame(
+        &mut self,
+        from: Option<CheckpointId>,
+        id: CheckpointId,
+        wanted: &mut Wanted,
+    ) -> Result<bool> {
         let (across_frames, is_logged) =
             (self.target.has(Feature::BacktracksAcrossFrames), self.logs_details());
         let (mut index, mut is_new) = (wanted.frame, false);
@@ -295,7 +338,9 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             is_new |= !new.is_empty();
             self.checkpoints.note_marks(id, index, new);
             if beyond_stack != 0 {
-                return Ok(None);
+                // The older walk has lost track of the stack.
+                self.mark_all_precise_above(if across_frames { from } else { Some(id) });
+                return Ok(false);
             }
             if scalars != cells {
                 *wanted.of(index) = scalars;
@@ -308,7 +353,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             }
             if index.0 == 0 || !across_frames || !(is_logged || wanted.involves_callers()) {
                 wanted.recount_callers();
-                return Ok(Some(is_new));
+                return Ok(is_new);
             }
             index.0 -= 1;
         }
@@ -322,13 +367,15 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             outgoing.values.iter().rev().fold(0, |mask, value| mask << 1 | u8::from(value.is_scalar()));
         *wanted &= scalars & !outgoing.precise;
         outgoing.precise |= *wanted;
-        self.checkpoints.note_arguments(id, frame, *wanted);
+        self.checkpoints.journal_marks(id, frame, CellSet::EMPTY, *wanted);
         *wanted != 0
     }
 
     /// The walk has come to the start of a global function, whose arguments are all that can be left.
     #[cold]
-    fn reach_entry(&self, id: CheckpointId, wanted: &mut Wanted) -> Result {
+    fn reach_entry(&mut self, id: CheckpointId, wanted: &mut Wanted) -> Result {
+        let (first, following) = (self.checkpoints.state(id).trail.first, self.checkpoints[id].at);
+        self.log_segment(wanted, None, first, Some(following));
         let (function, left) = (self.checkpoints.state(id).top.call.subprog, wanted.running);
         if function.index() > 0 && (left & !CellSet::of_regs(ARGUMENTS)).is_empty() {
             return Ok(());
@@ -346,14 +393,14 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     /// The fallback when a value cannot be traced: every scalar of every earlier checkpoint.
     #[doc(alias = "mark_all_scalars_precise")]
     pub(super) fn mark_all_precise_above(&mut self, start: Option<CheckpointId>) {
-        let state = start.map_or(&self.state, |id| self.checkpoints.state(id));
+        let state = self.state_at(start);
         let (mut next, top) = (state.trail.parent, state.top_index());
         self.log_fallback(top);
         while let Some(id) = next.filter(|&id| !self.checkpoints[id].is_all_precise) {
             next = self.checkpoints[id].parent;
             for index in self.checkpoints.state(id).frame_indices() {
                 let frame = self.checkpoints.state_mut(id).frame_mut(index);
-                let forced = frame.select(!frame.precise, ValueId::is_scalar);
+                let forced = frame.select(!frame.precise, Class::SCALARS);
                 frame.precise |= forced;
                 self.checkpoints.note_marks(id, index, forced);
                 self.log_forced(index, forced);

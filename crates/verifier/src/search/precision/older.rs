@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::Wanted;
 use super::walk::Segment;
 use crate::search::{Liveness, Loops, Search};
-use crate::state::{CellSet, CheckpointId, Id, Place, ValueId};
+use crate::state::{CellSet, CheckpointId, Class, Id, Place};
 use crate::target::{Feature, HeldTarget, Target};
 
 /// Whether footprints describe this kernel's walks, so that some may be skipped.
@@ -44,10 +44,10 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[inline(never)]
     #[doc(alias = "mark_precise_scalar_ids")]
     pub(super) fn want_copies(&self, checkpoint: Option<CheckpointId>, wanted: &mut Wanted) {
-        let state = checkpoint.map_or(&self.state, |id| self.checkpoints.state(id));
+        let state = self.state_at(checkpoint);
         let places = || {
             state.frame_indices().flat_map(|frame| {
-                let linked = state.frame(frame).select(CellSet::ALL, ValueId::is_linked_scalar);
+                let linked = state.frame(frame).select(CellSet::ALL, Class::LINKED_SCALARS);
                 linked.iter().map(move |cell| Place { frame, cell })
             })
         };

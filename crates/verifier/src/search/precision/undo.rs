@@ -5,6 +5,7 @@ use bpfv_isa::{AtomicOp, Callee, Insn, InsnIdx, Op, Operand, Reg, opcode};
 use super::Wanted;
 use super::walk::Walker;
 use crate::fault::Result;
+use crate::lists::Lookup;
 use crate::program::InsnFlags;
 use crate::search::history::Note;
 use crate::shortcuts::Footprint;
@@ -218,7 +219,7 @@ impl Walker<'_, '_> {
 
     #[inline(always)]
     pub(super) fn undo_noted(&self, at: InsnIdx, note: &Note, wanted: &mut Wanted) -> Undone {
-        let undo = self.undos[at.index()];
+        let undo = *self.undos.item(at.index());
         match *note {
             Note::Stack(frame, slot) => return undo_access(undo, frame, slot, wanted),
             Note::Argument(index) => return undo_argument(undo, index, wanted),

@@ -44,21 +44,10 @@ impl Walker<'_, '_> {
         wanted: &mut Wanted,
         trace: &mut Trace,
     ) -> Result<Undone> {
-        let undos = self.undos;
         let mut end = segment.last.index() + usize::from(segment.following.is_some());
         let (mut following, mut entries) = (segment.following.unwrap_or(segment.last), entries.iter_mut());
         while let Some(entry) = entries.next_back() {
-            let at = entry.at;
-            // Most entries are spills and fills of slots that are not wanted.
-            if !LOGGED
-                && !entry.matters_to(wanted.running.slots)
-                && let Some(run) = undos.get(at.index()..end)
-                && run.iter().all(|undo| !undo.fires(wanted.running.regs | Undo::ALWAYS))
-            {
-                (end, following) = (at.index(), at);
-                continue;
-            }
-            let has_note = !matches!(entry.note, Note::None);
+            let (at, has_note) = (entry.at, !matches!(entry.note, Note::None));
             let mut outcome =
                 self.undo_run::<LOGGED>(at.index() + usize::from(has_note), end, following, wanted, trace)?;
             if has_note && outcome == Undone::Pending && at.index() < end {
@@ -71,10 +60,13 @@ impl Walker<'_, '_> {
                 return Ok(outcome);
             }
             if self.joins_earlier_walks {
-                wanted.running &= !entry.walked;
+                let walked = entry.walked;
                 entry.walked |= wanted.running;
-                if wanted.is_empty() {
-                    return Ok(Undone::Resolved);
+                if !(wanted.running & walked).is_empty() {
+                    wanted.running &= !walked;
+                    if wanted.is_empty() {
+                        return Ok(Undone::Resolved);
+                    }
                 }
             }
             if at == segment.first && entries.len() == 0 {
@@ -95,45 +87,34 @@ impl Walker<'_, '_> {
         wanted: &mut Wanted,
         trace: &mut Trace,
     ) -> Result<Undone> {
-        if start >= end {
-            return Ok(Undone::Pending);
-        }
-        let mut undos = self.undos[start..end].iter();
+        let (undos, mut index) = (&self.undos[..end], end);
         let mut regs = wanted.running.regs | Undo::ALWAYS;
-        while let Some(undo) = undos.next_back() {
+        while index > start {
+            index -= 1;
+            let (at, undo) = (InsnIdx(index as u32), &undos[index]);
             if LOGGED {
-                let running = CellSet { regs: regs & !Undo::ALWAYS, ..wanted.running };
-                trace.push((InsnIdx::new(start + undos.len()), wanted.frame, running));
+                trace.push((at, wanted.frame, wanted.running));
             }
             if !undo.fires(regs) {
                 continue;
             }
-            match undo.on_registers(regs) {
-                Some(before) if before != Undo::ALWAYS => regs = before,
-                Some(_) => {
-                    (regs, wanted.running.regs) = (Undo::ALWAYS, 0);
-                    if wanted.is_empty() {
-                        return Ok(Undone::Resolved);
-                    }
+            let outcome = match undo.on_registers(wanted.running.regs) {
+                Some(before) => {
+                    wanted.running.regs = before;
+                    if before == 0 && wanted.is_empty() { Undone::Resolved } else { Undone::Pending }
+                }
+                None if !self.target.has(Feature::BacktracksAnySpill) && undo.spares(wanted.running) => {
+                    continue;
                 }
                 None => {
-                    wanted.running.regs = regs & !Undo::ALWAYS;
-                    if !self.target.has(Feature::BacktracksAnySpill) && undo.spares(wanted.running) {
-                        continue;
-                    }
-                    let at = InsnIdx::new(start + undos.len());
-                    match self.undo_in_full(
-                        at,
-                        if at.index() + 1 == end { following } else { at.next() },
-                        wanted,
-                    )? {
-                        Undone::Pending => regs = wanted.running.regs | Undo::ALWAYS,
-                        outcome => return Ok(outcome),
-                    }
+                    self.undo_in_full(at, if index + 1 == end { following } else { at.next() }, wanted)?
                 }
+            };
+            if outcome != Undone::Pending {
+                return Ok(outcome);
             }
+            regs = wanted.running.regs | Undo::ALWAYS;
         }
-        wanted.running.regs = regs & !Undo::ALWAYS;
         Ok(Undone::Pending)
     }
 }

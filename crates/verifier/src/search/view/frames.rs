@@ -39,12 +39,11 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             return Err(PathFault::CallStackTooDeep(self.target.limits().frames + 1).into());
         }
         let callee = self.new_frame(subprog, FrameIdx(caller.0 + 1), Some(self.at));
-        self.state.callers.extend_from_slice(std::slice::from_ref(&self.state.top));
-        self.state.top.restart(callee);
+        self.state.push_frame(callee);
         self.state.top.call.role = role;
         self.state.trail.untraced = u16::MAX;
         if self.target.has(Feature::ReferencesPerFrame) {
-            let resources = &mut self.state.resources;
+            let resources = self.state.resources_mut();
             resources.held_by_callers.extend(resources.held.iter().map(|&resource| (caller, resource)));
         }
         Ok(())
@@ -56,12 +55,12 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         let (callee, is_callback) = (self.state.top_index(), self.state.top.call.role == Role::Callback);
         let described = self.log.is_some().then(|| self.describe_frame(None, callee));
         let result = take(&self.state, callee, Reg::R0);
-        let Some(caller) = self.state.callers.last_mut() else { return };
+        let Some(caller) = self.state.callers_mut().last_mut() else { return };
         if !is_callback {
             place(caller, Reg::R0, result);
         }
         if self.target.has(Feature::ReferencesPerFrame) {
-            let resources = &mut self.state.resources;
+            let resources = self.state.resources_mut();
             let own = resources.held_by_callers.partition_point(|(frame, _)| frame.0 + 1 < callee.0);
             let before_call = resources.held_by_callers.drain(own..).map(|(_, resource)| resource);
             if is_callback {
@@ -69,11 +68,8 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
                 resources.held.extend(before_call);
             }
         }
-        if let Some(caller) = self.state.callers.last() {
-            self.state.top.copy_from(caller);
-            self.state.callers.truncate(self.state.callers.len() - 1);
-        }
-        if self.state.outgoing.is_some() {
+        self.state.pop_frame();
+        if self.state.has_outgoing() {
             *self.state.outgoing_mut(callee) = Outgoing::default();
             self.state.outgoing_mut(self.state.top_index()).values.fill(ValueId::NOT_INIT);
         }
@@ -92,9 +88,10 @@ pub(super) fn pass_register(state: &mut State, from: Reg, to: Reg) {
 #[inline(never)]
 pub(super) fn pass_arguments(state: &mut State) {
     let index = FrameIdx(state.top_index().0.saturating_sub(1));
-    let Some(caller) = state.callers.last() else { return };
+    let parent = state.trail.parent;
+    let (callee, [.., caller]) = state.split_mut() else { return };
     for reg in Reg::ARGS {
-        place(&mut state.top, reg, take_from(caller, index, state.trail.parent, reg));
+        place(callee, reg, take_from(caller, index, parent, reg));
     }
 }
 

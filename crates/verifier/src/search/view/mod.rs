@@ -1,6 +1,6 @@
 //! The search as rules see it. Each use goes on the [`Record`], from which the shortcuts learn.
 //!
-//! Every method here notes [`Record::OTHER`], but for those on registers, which the record can tell in full,
+//! Every method here counts as [opaque](Record::add_other), but for those on registers, which the record can tell in full,
 //! and those whose answers are the same each time that an instruction runs.
 
 mod frames;
@@ -16,31 +16,45 @@ use super::{Liveness, Loops, Search, Shortcuts};
 use crate::eval::{Operation, Results};
 use crate::facts::{InsnFacts, SubprogUse};
 use crate::fault::{PathFault, Rejection, Result};
+use crate::lists::Lookup;
 use crate::options::Mode;
 use crate::rules::{Round, Side, View};
-use crate::shortcuts::Record;
+use crate::shortcuts::{Record, Uses};
 use crate::state::{
     Activation, CALLER_SAVED, CheckpointId, Contents, FrameHead, FrameIdx, Id, Linked, Outgoing, Place,
-    Pointee, Pool, Resources, Role, SlotIdx, Stack, SubprogIdx, Value, ValueId, bit,
+    Pointee, Pool, Resources, Role, SlotIdx, Stack, SubprogIdx, Value, ValueId, WhichFrame, bit,
 };
 use crate::target::{Feature, HeldTarget};
 
 impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[inline(always)]
-    fn record(&self, used: Record) {
-        self.shortcuts.record.update(|record| record | used);
+    fn record(&self) -> &Record {
+        &self.shortcuts.record
+    }
+
+    /// Marks a register read, and gives what it holds.
+    #[inline(always)]
+    fn use_register(&mut self, reg: Reg, uses: Uses) -> Result<ValueId> {
+        self.record().add(uses);
+        let frame = &mut self.state.top;
+        let handle = frame.reg(reg);
+        if handle == ValueId::NOT_INIT {
+            return Err(uninitialized(reg));
+        }
+        frame.read.regs |= bit(reg) & !frame.written.regs;
+        Ok(handle)
     }
 
     /// Itself, for a use that the record cannot describe.
     #[inline(always)]
     fn opaque(&self) -> &Self {
-        self.record(Record::OTHER);
+        self.record().add_other();
         self
     }
 
     #[inline(always)]
     fn opaque_mut(&mut self) -> &mut Self {
-        self.record(Record::OTHER);
+        self.record().add_other();
         self
     }
 
@@ -96,19 +110,18 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
 
     #[inline(always)]
     fn handle(&self, reg: Reg) -> ValueId {
-        self.record(Record::seen(bit(reg)));
+        self.record().add(Uses::seen(bit(reg)));
         self.state.top.reg(reg)
     }
 
     #[inline(always)]
     fn require(&mut self, reg: Reg) -> Result {
-        self.record(Record::read(bit(reg)));
-        let frame = &mut self.state.top;
-        if frame.reg(reg) == ValueId::NOT_INIT {
-            return Err(uninitialized(reg));
-        }
-        frame.read.regs |= bit(reg) & !frame.written.regs;
-        Ok(())
+        self.use_register(reg, Uses::read(bit(reg))).map(drop)
+    }
+
+    #[inline(always)]
+    fn read(&mut self, reg: Reg) -> Result<ValueId> {
+        self.use_register(reg, Uses::seen_and_read(bit(reg)))
     }
 
     #[inline]
@@ -119,7 +132,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
 
     #[inline(always)]
     fn write_handle(&mut self, reg: Reg, value: ValueId) {
-        self.record(Record::written(bit(reg)));
+        self.record().add_writes(bit(reg));
         self.state.top.regs[reg.index()] = value;
         self.state.top.written.regs |= bit(reg);
     }
@@ -143,7 +156,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
 
     #[inline]
     fn clobber_caller_saved(&mut self) {
-        self.record(Record::written(CALLER_SAVED));
+        self.record().add_writes(CALLER_SAVED);
         self.destroy_caller_saved();
         self.mark_written(CALLER_SAVED);
     }
@@ -154,13 +167,18 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
     }
 
     #[inline(always)]
-    fn stack(&self, frame: FrameIdx) -> &Stack {
-        &self.opaque().state.frame(frame).stack
+    fn index_of(&self, frame: impl WhichFrame) -> FrameIdx {
+        frame.index_in(&self.opaque().state)
     }
 
     #[inline(always)]
-    fn stack_mut(&mut self, frame: FrameIdx) -> &mut Stack {
-        &mut self.opaque_mut().state.frame_mut(frame).stack
+    fn stack(&self, frame: impl WhichFrame) -> &Stack {
+        &frame.of(&self.opaque().state).stack
+    }
+
+    #[inline(always)]
+    fn stack_mut(&mut self, frame: impl WhichFrame) -> &mut Stack {
+        &mut frame.of_mut(&mut self.opaque_mut().state).stack
     }
 
     #[inline(always)]
@@ -170,13 +188,13 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
     }
 
     #[inline(always)]
-    fn mark_slots_read(&mut self, frame: FrameIdx, slots: u64) {
+    fn mark_slots_read(&mut self, frame: impl WhichFrame, slots: u64) {
         let Self { liveness, state, at, .. } = self.opaque_mut();
         liveness.read_slots(state, *at, frame, slots);
     }
 
     #[inline(always)]
-    fn mark_slots_written(&mut self, frame: FrameIdx, slots: u64) {
+    fn mark_slots_written(&mut self, frame: impl WhichFrame, slots: u64) {
         let Self { liveness, state, .. } = self.opaque_mut();
         liveness.write_slots(state, frame, slots);
     }
@@ -189,12 +207,12 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
 
     #[inline(always)]
     fn resources(&self) -> &Resources {
-        &self.opaque().state.resources
+        self.opaque().state.resources()
     }
 
     #[inline(always)]
     fn resources_mut(&mut self) -> &mut Resources {
-        &mut self.opaque_mut().state.resources
+        self.opaque_mut().state.resources_mut()
     }
 
     fn outgoing(&self, frame: FrameIdx) -> Outgoing {
@@ -207,7 +225,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
     }
 
     fn note_argument_access(&mut self, index: usize) {
-        self.record(Record::OTHER | Record::NOTED);
+        self.record().add_note();
         self.add_to_history(Note::Argument(index as u8));
     }
 
@@ -221,11 +239,11 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
     }
 
     #[inline(always)]
-    fn note_stack_access(&mut self, frame: FrameIdx, slot: SlotIdx) {
+    fn note_stack_access(&mut self, frame: impl WhichFrame, slot: SlotIdx) {
         if self.target.has(Feature::BacktracksAnySpill) {
-            self.record(Record::OTHER | Record::NOTED);
-            self.add_to_history(Note::Stack(frame, slot));
-            if !self.undos[self.at.index()].is_load() {
+            self.record().add_note();
+            self.add_to_history(Note::Stack(frame.index_in(&self.state), slot));
+            if !self.undos.item(self.at.index()).is_load() {
                 self.state.trail.involved.slots |= slot.bit();
             }
         }
@@ -233,7 +251,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
 
     #[inline]
     fn note_comparison(&mut self, linked: &Linked, stack_operands: u16) {
-        self.record(Record::OTHER | Record::NOTED);
+        self.record().add_note();
         self.add_to_history(Note::Comparison(*linked, stack_operands));
         for place in linked.places() {
             self.state.trail.involved |= place.cell.into();
@@ -269,7 +287,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
     }
 
     fn clobber_callers_registers(&mut self) {
-        if let Some(caller) = self.opaque_mut().state.callers.last_mut() {
+        if let Some(caller) = self.opaque_mut().state.callers_mut().last_mut() {
             destroy_caller_saved(caller);
             caller.written.regs |= CALLER_SAVED;
             self.shown.regs |= CALLER_SAVED;
@@ -291,7 +309,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
 
     fn swap_with_fork(&mut self) {
         self.opaque_mut().pass_for_fork();
-        std::mem::swap(&mut self.state, self.worklist.newest());
+        self.state.swap(self.worklist.newest());
     }
 
     fn fork_speculatively(&mut self, target: InsnIdx) -> Result {
@@ -324,19 +342,19 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
 
     #[inline(always)]
     fn facts(&self) -> &InsnFacts {
-        &self.facts[self.at.index()]
+        self.facts.item(self.at.index())
     }
 
     /// Only an instruction's last run is ever repeated, so that finds the facts as it has left them.
-    #[inline]
+    #[inline(always)]
     fn facts_mut(&mut self) -> &mut InsnFacts {
-        &mut self.facts[self.at.index()]
+        self.facts.item_mut(self.at.index())
     }
 
     #[inline(always)]
     fn note_branch(&mut self, outcome: Option<bool>) {
         let Self { facts, at, .. } = self.opaque_mut();
-        let facts = &mut facts[at.index()];
+        let facts = facts.item_mut(at.index());
         facts.taken |= outcome != Some(false);
         facts.not_taken |= outcome != Some(true);
     }

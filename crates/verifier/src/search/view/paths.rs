@@ -28,8 +28,10 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     #[inline(always)]
     fn queue(&mut self, target: InsnIdx, too_many: fn(usize) -> PathFault) -> Result {
-        let log_len = self.log.as_ref().map_or(0, |log| log.len());
-        self.worklist.push(&self.state, target, self.at, log_len);
+        let path = self.worklist.push(&self.state, target, self.at);
+        if let Some(log) = &self.log {
+            path.log_len = log.len();
+        }
         match self.worklist.len() {
             pending if pending > self.target.limits().pending_paths => Err(too_many(pending).into()),
             _ => Ok(()),
@@ -40,7 +42,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[inline(always)]
     pub(super) fn pass_for_fork(&mut self) {
         let trail = &mut self.state.trail;
-        trail.untraced |= self.shortcuts.record.get().written_regs();
+        trail.untraced |= self.shortcuts.record.written();
         self.shortcuts.footprint.pass(trail, 0);
     }
 }

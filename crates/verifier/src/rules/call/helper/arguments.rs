@@ -24,12 +24,14 @@ impl<'a, V: View> Rules<'a, V> {
     #[doc(alias = "check_func_arg")]
     pub(super) fn check_helper_argument(&mut self, call: &mut HelperCall<'a>, reg: Reg, arg: &Arg) -> Result {
         let handle = self.view.read(reg)?;
+        if arg.kind == ArgKind::Anything && handle.is_scalar() {
+            return Ok(());
+        }
         let value = self.view.value(handle);
         let is_whole = |kind| value.ty.is(kind) && value.off == 0 && value.bounds.bits == Tnum::ZERO;
         let is_own_memory = || value.ty.is(Kind::Stack) || value.ty.is(Kind::MapValue);
         // Nearly every argument is one of these, which pass the general checks by construction.
         match arg.kind {
-            ArgKind::Anything if value.is_scalar() => Ok(()),
             ArgKind::Anything
                 if value.kind() != Kind::Btf && self.target.capabilities().may_leak_pointers() =>
             {
@@ -38,6 +40,9 @@ impl<'a, V: View> Rules<'a, V> {
             ArgKind::Context if is_whole(Kind::Context) => Ok(()),
             ArgKind::Buffer(_) if is_own_memory() => Ok(()),
             ArgKind::Key if is_own_memory() => self.use_key(call, reg),
+            ArgKind::Value(usage) if is_own_memory() && self.has_plain_values(call) => {
+                self.use_value(call, reg, usage)
+            }
             ArgKind::Size { may_be_zero } if value.ty.is(Kind::Scalar) => {
                 self.use_size(call, reg, may_be_zero)
             }
@@ -98,6 +103,12 @@ impl<'a, V: View> Rules<'a, V> {
             _ => ResourceFault::ReleasesUnreferenced(reg),
         }
         .into())
+    }
+
+    #[inline(always)]
+    fn has_plain_values(&self, call: &HelperCall<'_>) -> bool {
+        let map_type = call.map.map(|(map, _)| self.analysis.maps.def(map).map_type);
+        !matches!(map_type, Some(MapType::Sockmap | MapType::Sockhash | MapType::BloomFilter))
     }
 
     /// What a "value" is depends on the map: a socket, or something to test a Bloom filter with.
@@ -187,10 +198,7 @@ impl<'a, V: View> Rules<'a, V> {
             ArgKind::Map => call.take_map(map_instance(value))?,
             ArgKind::Key => self.use_key(call, reg)?,
             ArgKind::Size { may_be_zero } => self.use_size(call, reg, may_be_zero)?,
-            ArgKind::Value(usage) => {
-                let size = call.map.map_or(0, |(map, _)| self.analysis.maps.def(map).value_size);
-                call.fill = self.check_buffer(reg, size as i32, usage, false)?.or(call.fill);
-            }
+            ArgKind::Value(usage) => self.use_value(call, reg, usage)?,
             ArgKind::Sized { usage, size, aligned } => {
                 call.fill = self.check_buffer(reg, size.into(), usage, false)?.or(call.fill);
                 if aligned {
@@ -273,7 +281,14 @@ impl<'a, V: View> Rules<'a, V> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
+    fn use_value(&mut self, call: &mut HelperCall<'_>, reg: Reg, usage: Usage) -> Result {
+        let size = call.map.map_or(0, |(map, _)| self.analysis.maps.def(map).value_size);
+        call.fill = self.check_buffer(reg, size as i32, usage, false)?.or(call.fill);
+        Ok(())
+    }
+
+    #[inline(always)]
     fn use_key(&mut self, call: &mut HelperCall<'_>, reg: Reg) -> Result {
         let Some(map) = call.map.map(|(map, _)| self.analysis.maps.def(map)) else { return Ok(()) };
         self.check_buffer(reg, map.key_size as i32, Usage::In, false)?;

@@ -91,9 +91,9 @@ impl<'a, V: View> Rules<'a, V> {
         Ok(Flow::Next)
     }
 
-    /// Checks that the program may call the helper here.
-    #[inline]
-    fn begin_helper_call(&self, id: i32) -> Result<HelperCall<'a>> {
+    /// Checks that the program may call the helper anywhere.
+    #[inline(never)]
+    fn admit_helper(&mut self, id: i32) -> Result<(Helper, &'static Proto)> {
         let offered = Helper::from_id(id).and_then(|helper| {
             let audience = match helper {
                 Helper::OverrideReturn => self.calls.audience.with_configuration(self.kernel),
@@ -105,6 +105,16 @@ impl<'a, V: View> Rules<'a, V> {
         if proto.gpl_only && !self.program.gpl_compatible || !self.calls.audience.contains(proto.guard) {
             self.check_restrictions(helper, proto)?;
         }
+        self.calls.helpers[helper as usize] = Some(proto);
+        Ok((helper, proto))
+    }
+
+    /// Checks that it may call it here.
+    #[inline]
+    fn begin_helper_call(&mut self, id: i32) -> Result<HelperCall<'a>> {
+        let admitted =
+            Helper::from_id(id).and_then(|helper| Some((helper, self.calls.helpers[helper as usize]?)));
+        let (helper, proto) = admitted.map_or_else(|| self.admit_helper(id), Ok)?;
         if proto.might_sleep {
             self.check_helper_may_sleep(HelperName { id, is_known: true })?;
         }

@@ -68,7 +68,7 @@ impl<V: View> Rules<'_, V> {
         if is_lookup && holds_objects(self.analysis.maps.def(map).map_type) {
             return self.object_from_map(value, map);
         }
-        self.view.values_mut().add(value)
+        self.view.values_mut().pointer(value.ty, value.target, value.id)
     }
 
     /// The result of a lookup in a map whose values stand for sockets or maps.

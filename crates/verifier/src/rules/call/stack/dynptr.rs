@@ -7,7 +7,7 @@ use super::super::following;
 use super::{Misplaced, Slots};
 use crate::fault::{CallFault, Position, ResourceFault, Result};
 use crate::rules::{Rules, View};
-use crate::state::{Byte, DynptrKind, Flags, FrameIdx, Id, Kind, Pointee, SlotIdx, Value, ValueId};
+use crate::state::{Byte, Class, DynptrKind, Flags, FrameIdx, Id, Kind, Pointee, SlotIdx, Value};
 use crate::target::Feature;
 
 const SLOTS: u8 = 2;
@@ -301,7 +301,7 @@ impl<V: View> Rules<'_, V> {
         }
         self.empty_slots(slots);
         self.note_written(slots);
-        self.invalidate(ValueId::is_pointer, |value| {
+        self.invalidate(Class::POINTERS, |value| {
             let is_unqualified = value.kind() == Kind::Mem && Flags::MAYBE_NULL.contains(value.ty.flags);
             is_unqualified && matches!(value.target, Pointee::Mem { dynptr, .. } if dynptr == id)
         });

@@ -6,7 +6,7 @@ use super::super::following;
 use super::Slots;
 use crate::fault::{KfuncFault, Result};
 use crate::rules::{Rules, Side, View};
-use crate::state::{Byte, Cell, Flags, FrameIdx, Id, Kind, Place, Pointee, Value, ValueId, slots_in};
+use crate::state::{Byte, Cell, Class, Flags, FrameIdx, Id, Kind, Place, Pointee, Value, ValueId, slots_in};
 use crate::target::kfuncs::ITERATOR_PREFIX;
 use crate::target::{Feature, TypeRef};
 
@@ -111,7 +111,7 @@ impl<V: View> Rules<'_, V> {
         let iterator = self.view.contents(Side::Here).get(place);
         if let Pointee::Iter { ty, drained: false, depth } = self.view.value(iterator).target {
             let previous = self.view.previous_visit(self.view.at(), true);
-            let mut with = |target| self.view.values_mut().derive(iterator, |value| value.target = target);
+            let mut with = |target| self.view.values_mut().relabel(iterator, |value| value.target = target);
             let advanced = with(Pointee::Iter { ty, drained: false, depth: depth + 1 });
             let drained = with(Pointee::Iter { ty, drained: true, depth });
             self.fork_with(self.view.at().next(), |rules| {
@@ -139,7 +139,7 @@ impl<V: View> Rules<'_, V> {
             };
             pool[old].ty.has(Flags::RCU).then(|| pool.derive(old, change))
         };
-        self.view.contents(Side::Here).rewrite(ValueId::is_pointer, distrusted);
+        self.view.contents(Side::Here).rewrite(Class::POINTERS, distrusted);
         for frame in (0..=self.view.top_index().0).map(FrameIdx) {
             for index in slots_in(self.view.stack(frame).used_slots()) {
                 let slot = self.view.slot(frame, index);
