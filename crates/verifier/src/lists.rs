@@ -43,3 +43,8 @@ impl<T> Lookup<T> for [T] {
 fn unknown_id() -> ! {
     panic!("an id names nothing")
 }
+
+/// Keeps a branch a branch, where the compiler would work out both sides and choose.
+#[cold]
+#[inline(always)]
+pub(crate) fn seldom() {}

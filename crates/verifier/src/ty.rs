@@ -8,7 +8,7 @@ use bpfv_isa::Width;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 #[doc(alias = "bpf_reg_type")]
-// As wide as its flags, so that a `Type` has no padding and compares as one word.
+// As wide as its flags, so that a `Type` has no padding.
 #[repr(u16)]
 pub(crate) enum Kind {
     #[strum(serialize = "?")]
@@ -76,10 +76,20 @@ bitflags::bitflags! {
 }
 
 /// A kind with its qualifiers. It prints as the kernel names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Eq)]
+#[repr(C, align(4))]
 pub(crate) struct Type {
     pub kind: Kind,
     pub flags: Flags,
+}
+
+impl PartialEq for Type {
+    /// As one word.
+    #[inline(always)]
+    fn eq(&self, other: &Type) -> bool {
+        let word = |ty: &Type| ty.kind as u32 | u32::from(ty.flags.bits()) << 16;
+        word(self) == word(other)
+    }
 }
 
 impl Kind {

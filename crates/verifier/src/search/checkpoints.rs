@@ -6,6 +6,7 @@ use std::ops::{Index, IndexMut};
 use bpfv_isa::InsnIdx;
 
 use super::eviction::MissBudget;
+use super::history::Previous;
 use super::loops::VisitId;
 use super::precision::{Journal, Mark};
 use super::{Liveness, Loops, Search};
@@ -20,7 +21,7 @@ use crate::target::{Feature, HeldTarget, Target};
 pub(crate) struct Checkpoint {
     pub at: InsnIdx,
     /// The instruction that the path came from.
-    pub previous: Option<InsnIdx>,
+    pub previous: Previous,
     pub parent: Option<CheckpointId>,
     /// How many checkpoints precede it on its path.
     pub depth: u32,
@@ -47,7 +48,7 @@ pub(crate) struct Checkpoint {
 impl Checkpoint {
     const OPEN: Checkpoint = Checkpoint {
         at: InsnIdx(0),
-        previous: None,
+        previous: Previous::NONE,
         parent: None,
         depth: 0,
         open_paths: 1,
@@ -174,7 +175,7 @@ impl Checkpoints {
         &mut self,
         state: &State,
         at: InsnIdx,
-        previous: Option<InsnIdx>,
+        previous: Previous,
         bucket: usize,
         misses: MissBudget,
     ) -> CheckpointId {
@@ -189,7 +190,7 @@ impl Checkpoints {
     }
 
     /// Saves a state that no path will be compared with.
-    pub fn add_unlisted(&mut self, state: &State, at: InsnIdx, previous: Option<InsnIdx>) -> CheckpointId {
+    pub fn add_unlisted(&mut self, state: &State, at: InsnIdx, previous: Previous) -> CheckpointId {
         let id = self.store(state);
         self.open(id, state, at, previous);
         id
@@ -203,13 +204,7 @@ impl Checkpoints {
     }
 
     #[inline(always)]
-    fn open(
-        &mut self,
-        id: CheckpointId,
-        state: &State,
-        at: InsnIdx,
-        previous: Option<InsnIdx>,
-    ) -> &mut Checkpoint {
+    fn open(&mut self, id: CheckpointId, state: &State, at: InsnIdx, previous: Previous) -> &mut Checkpoint {
         let (parent, depth) = (state.trail.parent, self.depth_below(state.trail.parent));
         let header = &mut self[id];
         *header = Checkpoint { at, previous, parent, depth, ..Checkpoint::OPEN };

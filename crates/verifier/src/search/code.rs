@@ -61,7 +61,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             let is_straight = || self.analysis.flags.get(at).is_some_and(|flags| !flags.intersects(STOPS));
             if !(ahead
                 && step.jumps == 0
-                && step.insn.form != Form::Rare
+                && !matches!(step.insn.form, Form::Rare)
                 && is_straight()
                 && !steps.item(at).is_straight)
             {
@@ -82,7 +82,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         let is_straight = !flags.intersects(STOPS);
         (step.insn, step.flags, step.is_straight) = (insn, flags, is_straight);
         self.facts.item_mut(at).reached = true;
-        let (undo, target) = (self.undos.item_mut(at), &self.target);
+        let (undo, target) = (self.walker.undos.item_mut(at), &self.target);
         // The frame pointer stands in where an instruction has no operand.
         const NONE: [Reg; 2] = [Reg::FP; 2];
         *undo = match form {

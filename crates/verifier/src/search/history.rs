@@ -7,6 +7,32 @@ use crate::search::{Liveness, Loops, Search};
 use crate::state::{CellSet, FrameIdx, Linked, SlotIdx, Trail};
 use crate::target::{Feature, HeldTarget};
 
+/// The instruction that a path has come from, unless it has just started. It is half as large as an `Option`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Previous(InsnIdx);
+
+impl Previous {
+    pub const NONE: Previous = Previous(InsnIdx(u32::MAX));
+
+    #[inline(always)]
+    pub fn get(self) -> Option<InsnIdx> {
+        (self.0 != Previous::NONE.0).then_some(self.0)
+    }
+
+    /// Where the straight run that led here ends.
+    #[inline(always)]
+    pub fn end_of_run(self) -> usize {
+        self.0.0.wrapping_add(1) as usize
+    }
+}
+
+impl From<InsnIdx> for Previous {
+    #[inline(always)]
+    fn from(at: InsnIdx) -> Previous {
+        Previous(at)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Note {
     None,
@@ -22,7 +48,7 @@ pub(crate) enum Note {
 #[doc(alias = "bpf_jmp_history_entry")]
 pub(crate) struct Entry {
     pub at: InsnIdx,
-    pub previous: InsnIdx,
+    pub previous: Previous,
     pub note: Note,
     /// The cells of the running frame that backtracking has already followed from before this instruction.
     pub walked: CellSet,
@@ -48,7 +74,7 @@ impl History {
 
     /// Makes the entry of the instruction that is processed as number `count`.
     #[inline(always)]
-    fn add(&mut self, at: InsnIdx, previous: InsnIdx, note: Note, count: u32) {
+    fn add(&mut self, at: InsnIdx, previous: Previous, note: Note, count: u32) {
         lists::make_room(&mut self.entries);
         self.entries.push(Entry { at, previous, note, walked: CellSet::EMPTY });
         self.last_made = count;
@@ -75,7 +101,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             // Walks from here on may end short of where footprints say.
             self.state.trail.untraced = u16::MAX;
         }
-        self.history.add(self.at, self.previous.unwrap_or(self.at), Note::None, self.pace.insns);
+        self.history.add(self.at, self.previous, Note::None, self.pace.insns);
     }
 
     /// Gives the current instruction an entry. It gets at most one each time that it runs.
@@ -85,7 +111,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         let history = &mut self.history;
         if history.last_made != self.pace.insns {
             // Only a jump point is reached from anywhere but the slot before, and it has its entry already.
-            history.add(self.at, InsnIdx(self.at.0.saturating_sub(1)), note, self.pace.insns);
+            history.add(self.at, InsnIdx(self.at.0.wrapping_sub(1)).into(), note, self.pace.insns);
         } else if let Some(entry) = history.entries.last_mut() {
             entry.note = note;
         }

@@ -29,13 +29,13 @@ use bpfv_isa::{InsnIdx, Reg};
 
 use self::checkpoints::Checkpoints;
 use self::cover::Scalars;
-use self::history::History;
+use self::history::{History, Previous};
 use self::id_map::IdMap;
 use self::liveness::{DataFlow, Liveness, ParentChains, Precomputed};
 use self::loops::{Components, Entries, Loops};
 pub(crate) use self::observer::{Observer, Snapshot};
 pub(crate) use self::obstacles::Obstacles;
-use self::precision::Undo;
+use self::precision::Walker;
 use self::run::Explorer;
 use self::worklist::Worklist;
 use crate::facts::{InsnFacts, SubprogUse};
@@ -131,13 +131,12 @@ struct Search<'a, L, C, T> {
     kernel: &'a Kernel,
     analysis: &'a Analysis<'a>,
     target: T,
-    /// For each instruction that a path has reached, how backtracking undoes it.
-    undos: Vec<Undo>,
+    walker: Walker<'a, T>,
 
     // The path that is being followed.
     at: InsnIdx,
     /// The instruction before `at` on this path.
-    previous: Option<InsnIdx>,
+    previous: Previous,
     state: State,
     values: Pool,
     last_id: Id,
@@ -208,9 +207,9 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
             kernel,
             analysis,
             target: T::hold(target),
-            undos: vec![Undo::NOTHING; len],
+            walker: Walker::new(program, analysis, T::hold(target)),
             at: InsnIdx(0),
-            previous: None,
+            previous: Previous::NONE,
             state: State::blank(),
             values: Pool::new(target),
             last_id: Id::NONE,

@@ -109,20 +109,21 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
         let mode = if CAREFUL { self.shortcuts.mode } else { Mode::Fast };
         while let Some((id, is_ruled_out)) = self.pass_plain_misses::<CAREFUL>(&mut cursor, flags, saves) {
             if mode == Mode::Plain || !is_ruled_out {
-                match self.meet(id, self.checkpoints[id].open_paths > 0, flags)? {
-                    Verdict::Miss => {}
-                    Verdict::Covered => return self.prune(id, None, flags).map(|()| true),
-                    Verdict::CoveredInLoop(head) => {
-                        return self.prune_in_loop(id, head, flags).map(|()| true);
+                let checkpoint = &self.checkpoints[id];
+                if CAREFUL || checkpoint.open_paths > 0 || self.loops.may_be_in_open_loop(checkpoint) {
+                    if self.meet_and_prune(id, flags)? {
+                        return Ok(true);
                     }
+                } else if self.are_changed_cells_covered(id) && self.passes_guards(id, Strictness::Marked) {
+                    return self.prune(id, None, false, flags).map(|()| true);
                 }
             } else if mode == Mode::Audit {
                 self.audit_hint(id, flags);
             }
-            if *saves && self.checkpoints[id].open_paths > 0 {
-                *saves = self.saves_in_loop(flags);
-            }
             let checkpoint = &mut self.checkpoints[id];
+            if *saves && checkpoint.open_paths > 0 {
+                *saves = self.pace.saves_in_loop(flags, &self.history, &self.state, &self.target);
+            }
             cursor.next = checkpoint.next;
             match checkpoint.misses.miss(*saves) {
                 true => self.evict(id, cursor.newer),
@@ -176,14 +177,20 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
         }
     }
 
-    #[inline(always)]
-    fn saves_in_loop(&self, flags: InsnFlags) -> bool {
-        self.pace.saves_in_loop(flags, &self.history, &self.state, &self.target)
+    /// Says whether a checkpoint of any kind covers the path, which then ends.
+    #[inline(never)]
+    fn meet_and_prune(&mut self, id: CheckpointId, flags: InsnFlags) -> Result<bool> {
+        let loop_head = match self.meet(id, flags)? {
+            Verdict::Miss => return Ok(false),
+            Verdict::Covered => None,
+            Verdict::CoveredInLoop(head) => Some(head),
+        };
+        self.prune_in_general(id, loop_head, flags).map(|()| true)
     }
 
     #[inline(always)]
-    fn meet(&mut self, id: CheckpointId, is_open: bool, flags: InsnFlags) -> Result<Verdict> {
-        if is_open {
+    fn meet(&mut self, id: CheckpointId, flags: InsnFlags) -> Result<Verdict> {
+        if self.checkpoints[id].open_paths > 0 {
             return self.meet_open(id, flags);
         }
         Ok(match self.loops.open_around(&mut self.checkpoints, id) {
@@ -196,8 +203,8 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
     /// Makes the comparison that a checkpoint's hint has said will fail.
     #[cold]
     fn audit_hint(&mut self, id: CheckpointId, flags: InsnFlags) {
-        let (hint, is_open, at) = (self.checkpoints[id].hint, self.checkpoints[id].open_paths > 0, self.at);
-        let misses = matches!(self.meet(id, is_open, flags), Ok(Verdict::Miss));
+        let (hint, at) = (self.checkpoints[id].hint, self.at);
+        let misses = matches!(self.meet(id, flags), Ok(Verdict::Miss));
         self.shortcuts
             .audit
             .expect(misses, format_args!("{hint:?} rules out a checkpoint that matters at {at}"));
@@ -299,14 +306,28 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
     }
 
     /// Ends the path. Whatever the rest of the covering path read or depended on, this one would have too.
+    /// Unless it is a `general` case, the checkpoint is finished and there is no log.
     #[inline(always)]
-    fn prune(&mut self, covering: CheckpointId, loop_head: Option<CheckpointId>, flags: InsnFlags) -> Result {
-        self.checkpoints[covering].misses.hit();
-        self.liveness.inherit(&mut self.state, &mut self.checkpoints, covering);
-        if self.log.is_some() {
+    fn prune(
+        &mut self,
+        covering: CheckpointId,
+        loop_head: Option<CheckpointId>,
+        general: bool,
+        flags: InsnFlags,
+    ) -> Result {
+        let checkpoint = &mut self.checkpoints[covering];
+        checkpoint.misses.hit();
+        // An open checkpoint is on this very path.
+        if general && checkpoint.open_paths > 0 {
             self.publish_reads();
         }
-        if loop_head.is_some() || self.log.is_some() || self.has_precise_cells(covering) {
+        let (old, is_logged) = (self.checkpoints.state(covering), general && self.log.is_some());
+        let may_have_precise_cells = !(L::needed_precise(&old.top).is_empty() && old.callers().is_empty());
+        self.liveness.inherit(&mut self.state, old);
+        if is_logged {
+            self.publish_reads();
+        }
+        if loop_head.is_some() || is_logged || may_have_precise_cells {
             if flags.contains(InsnFlags::JUMP_POINT) {
                 self.record_arrival();
             }
@@ -315,15 +336,20 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
         if let Some(head) = loop_head {
             C::close(self, covering, head)?;
         }
-        if self.log.is_some() {
+        if is_logged {
             self.log_pruned();
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn prune_in_loop(&mut self, covering: CheckpointId, head: CheckpointId, flags: InsnFlags) -> Result {
-        self.prune(covering, Some(head), flags)
+    fn prune_in_general(
+        &mut self,
+        covering: CheckpointId,
+        loop_head: Option<CheckpointId>,
+        flags: InsnFlags,
+    ) -> Result {
+        self.prune(covering, loop_head, true, flags)
     }
 
     #[inline(never)]

@@ -1,8 +1,10 @@
 //! The main loop.
 
 use bpfv_abi::Program;
+use bpfv_isa::InsnIdx;
 
 use super::code::{Step, UNDECODED};
+use super::history::Previous;
 use super::step::{run_one, run_straight};
 use super::{Explored, Liveness, Loops, Observer, Search, Snapshot};
 use crate::fault::{PathFault, Result};
@@ -121,15 +123,21 @@ impl<'a, 'o, L: Liveness, C: Loops, T: HeldTarget> Explorer<'a, 'o, L, C, T> {
         careful_from: u32,
     ) -> Result<bool> {
         loop {
-            let at = rules.view.at;
-            rules.view.pace.insns += 1;
-            if rules.view.pace.insns > careful_from {
-                return Ok(true);
-            } else if !(rules.view.arrive::<false>(steps)? && run_straight(rules, steps, at)?) {
-                rules.view.finish_path()?;
-                if !rules.view.resume_next_path() {
-                    return Ok(false);
+            let mut at = rules.view.at;
+            // Where a path ends, it goes outside the program.
+            while let Some(&Step { flags, .. }) = steps.get(at.index()) {
+                rules.view.at = at;
+                rules.view.pace.insns += 1;
+                if rules.view.pace.insns > careful_from {
+                    return Ok(true);
+                } else if !rules.view.arrive::<false>(at, flags, steps)? {
+                    break;
                 }
+                at = run_straight(rules, steps, at)?;
+            }
+            rules.view.finish_path()?;
+            if !rules.view.resume_next_path() {
+                return Ok(false);
             }
         }
     }
@@ -153,7 +161,7 @@ impl<'a, 'o, L: Liveness, C: Loops, T: HeldTarget> Explorer<'a, 'o, L, C, T> {
         if search.pace.insns > search.pace.insn_limit {
             return Err(PathFault::TooManyInstructions(search.pace.insns).into());
         }
-        if !search.arrive::<true>(&mut self.steps)? {
+        if !search.arrive::<true>(search.at, self.steps[search.at.index()].flags, &mut self.steps)? {
             return Ok(false);
         }
         search.log_step();
@@ -171,7 +179,7 @@ impl<'a, 'o, L: Liveness, C: Loops, T: HeldTarget> Explorer<'a, 'o, L, C, T> {
 
 impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     fn start_function(&mut self, function: SubprogIdx) {
-        (self.at, self.previous) = (self.analysis.subprogs[function].start, None);
+        (self.at, self.previous) = (self.analysis.subprogs[function].start, Previous::NONE);
         self.checkpoints.forget_all();
         self.history.clear();
         self.loops.start_function();
@@ -184,12 +192,15 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     /// Does what has to happen before the current instruction runs. Says whether the path goes on, or is pruned.
     #[inline(always)]
-    fn arrive<const CAREFUL: bool>(&mut self, steps: &mut [Step]) -> Result<bool> {
-        let at = self.at.index();
-        let mut flags = steps.item(at).flags;
+    fn arrive<const CAREFUL: bool>(
+        &mut self,
+        at: InsnIdx,
+        mut flags: InsnFlags,
+        steps: &mut [Step],
+    ) -> Result<bool> {
         if flags.contains(InsnFlags::UNVISITED) {
             self.decode(steps, !CAREFUL);
-            flags = steps.item(at).flags;
+            flags = steps.item(at.index()).flags;
         }
         if flags.contains(InsnFlags::PRUNE_POINT) && self.try_to_prune::<CAREFUL>(flags, steps)? {
             return Ok(false);
@@ -234,7 +245,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[doc(alias = "pop_stack")]
     fn resume_next_path(&mut self) -> bool {
         let Some(path) = self.worklist.pop() else { return false };
-        (self.at, self.previous) = (path.at, Some(path.previous));
+        (self.at, self.previous) = (path.at, path.previous.into());
         self.state.take_from(&mut path.state);
         self.history.resume(&mut self.state.trail, self.loops.needs_finished_history());
         true

@@ -13,13 +13,13 @@ use crate::state::ValueId;
 use crate::target::HeldTarget;
 
 /// Runs the current instruction, which is `at`, and those that follow it, up to one that something has to precede.
-/// Says whether the path goes on.
+/// Gives that one, which is outside the program if the path ends.
 #[inline(always)]
 pub(super) fn run_straight<'a, L: Liveness, C: Loops, T: HeldTarget>(
     rules: &mut Rules<'a, Search<'a, L, C, T>>,
     steps: &mut [Step],
     mut at: InsnIdx,
-) -> Result<bool> {
+) -> Result<InsnIdx> {
     let mut step = steps.item_mut(at.index());
     loop {
         let state = &mut rules.view.state;
@@ -35,11 +35,10 @@ pub(super) fn run_straight<'a, L: Liveness, C: Loops, T: HeldTarget>(
         };
         match steps.get_mut(next.index()) {
             Some(straight) if straight.is_straight => (at, step) = (next, straight),
-            Some(_) => {
-                (rules.view.previous, rules.view.at) = (Some(at), next);
-                return Ok(true);
+            _ => {
+                rules.view.previous = at.into();
+                return Ok(next);
             }
-            None => return Ok(false),
         }
         rules.view.pace.insns += 1;
     }
@@ -79,7 +78,7 @@ pub(super) fn run_one<'a, L: Liveness, C: Loops, T: HeldTarget>(
     let next = next?;
     let goes_on = next.index() < steps.len();
     if goes_on {
-        (search.previous, search.at) = (Some(at), next);
+        (search.previous, search.at) = (at.into(), next);
     }
     Ok(goes_on)
 }
@@ -101,7 +100,7 @@ fn apply_rule<'a, L: Liveness, C: Loops, T: HeldTarget>(
     operands: (ValueId, ValueId),
     check: impl FnOnce(&mut Rules<'a, Search<'a, L, C, T>>, &Decoded) -> Result<InsnIdx>,
 ) -> Result<InsnIdx> {
-    let (frame, search) = (rules.view.state.top_index(), &mut rules.view);
+    let (frame, search) = (L::COUNTS_WRITES.then(|| rules.view.state.top_index()), &mut rules.view);
     search.at = at;
     search.shortcuts.record = Record::default();
     search.shortcuts.footprint = step.shape.footprint();
@@ -116,7 +115,7 @@ fn apply_rule<'a, L: Liveness, C: Loops, T: HeldTarget>(
         rules.view.pace.jumps += step.jumps;
     }
     if step.may_store {
-        rules.view.liveness.end_writes(state, at, state.top_index() == frame);
+        rules.view.liveness.end_writes(state, at, Some(state.top_index()) == frame);
     }
     Ok(next)
 }

@@ -21,6 +21,8 @@ pub(crate) enum Hint {
     PointerInSlot(SlotIdx, Pointer),
     /// A pointer whose offset is folded and variable.
     Offsets(Cell, Offsets),
+    /// A pointer to something else, by its [digest](crate::state::Pointee::digest).
+    Target(Cell, u32),
     /// A value that differs in a way that its summary does not show. It is kept by its handle.
     Value(Cell, ValueId),
     /// A live slot, and what its bytes are.
@@ -168,6 +170,11 @@ impl Hint {
                 Cell::Reg(reg) => Hint::PointerInReg(reg, Pointer::of(value)),
                 Cell::Slot(slot) => Hint::PointerInSlot(slot, Pointer::of(value)),
             })
+        } else if has_fixed_target(value)
+            && old.is_pointer()
+            && value.target.digest() != values[handle].target.digest()
+        {
+            Some(Hint::Target(cell, value.target.digest()))
         } else {
             (old != ValueId::NOT_INIT && differs(value, &values[handle])).then_some(Hint::Value(cell, old))
         }
@@ -181,6 +188,7 @@ impl Hint {
             Hint::PointerInReg(reg, summary) => summary.excludes(&values[current.reg(*reg)]),
             Hint::PointerInSlot(slot, summary) => summary.excludes(&values[current.slot(*slot).value]),
             Hint::Offsets(cell, summary) => summary.excludes(&values[current.get(*cell)]),
+            Hint::Target(cell, digest) => values[current.get(*cell)].target.digest() != *digest,
             Hint::Value(cell, old) => differs(&values[*old], &values[current.get(*cell)]),
             Hint::Bytes(slot, bytes) => cannot_cover(*bytes, current.slot(*slot).bytes),
             Hint::None | Hint::Cell(_) => false,
@@ -195,11 +203,21 @@ fn covers_other_shapes(value: &Value) -> bool {
         || !value.is_scalar() && (!value.bounds.bits.is_const() || value.map_uid().is_some())
 }
 
+#[inline(always)]
+fn has_fixed_target(value: &Value) -> bool {
+    !(value.is_scalar() || value.ty.is_packet())
+}
+
 /// Whether `old` cannot cover `current`, whatever their ids are.
 #[inline(always)]
 fn differs(old: &Value, current: &Value) -> bool {
-    let has_fixed_target = !(old.is_scalar() || old.ty.is_packet());
-    has_fixed_target && !old.target.same_bytes(current.target) || !old.bounds.contains(&current.bounds)
+    !old.bounds.contains(&current.bounds) || has_fixed_target(old) && points_elsewhere(old, current)
+}
+
+#[cold]
+#[inline(never)]
+fn points_elsewhere(old: &Value, current: &Value) -> bool {
+    !old.target.same_bytes(current.target)
 }
 
 /// Whether two slots differ whatever their values are. A spill may cover bytes of which nothing is known.

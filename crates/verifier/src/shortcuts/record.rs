@@ -2,12 +2,16 @@
 
 use std::cell::Cell;
 
+use bpfv_isa::Reg;
+
 /// Three masks of registers, and a flag. A rule adds to it even where it only looks.
 #[derive(Default)]
+#[repr(align(8))]
 pub(crate) struct Record {
     uses: Cell<Uses>,
     written: Cell<u16>,
-    is_opaque: Cell<bool>,
+    /// 1 or 0. It leaves no padding, so one store clears the record.
+    opaque: Cell<u16>,
 }
 
 /// The registers that were looked at, and those that were marked as read.
@@ -34,7 +38,21 @@ impl Uses {
         Uses(regs as u32 * 0x1_0001)
     }
 
-    pub(super) fn seen_regs(self) -> u16 {
+    /// The same for one register. A table is quicker than a shift, which x86 does only by one register.
+    #[inline(always)]
+    pub fn of_source(reg: Reg) -> Uses {
+        const EACH: [Uses; 11] = {
+            let (mut each, mut number) = ([Uses::NONE; 11], 0);
+            while number < each.len() {
+                each[number] = Uses::seen_and_read(1 << number);
+                number += 1;
+            }
+            each
+        };
+        EACH[reg.index()]
+    }
+
+    pub fn seen_regs(self) -> u16 {
         self.0 as u16
     }
 
@@ -62,7 +80,7 @@ impl Record {
     /// It used or changed something that the masks cannot tell: the stack, what is held, an id, another path.
     #[inline(always)]
     pub fn add_other(&self) {
-        self.is_opaque.set(true);
+        self.opaque.set(1);
     }
 
     /// It left a note in the history.
@@ -89,6 +107,6 @@ impl Record {
 
     #[inline(always)]
     pub(super) fn is_opaque(&self) -> bool {
-        self.is_opaque.get()
+        self.opaque.get() != 0
     }
 }

@@ -62,7 +62,8 @@ impl Shape {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Repeat {
     operands: (ValueId, ValueId),
-    uses: Uses,
+    seen: u16,
+    read: u16,
     result: ValueId,
     /// The instruction's, as it is for this result.
     footprint: Footprint,
@@ -71,7 +72,8 @@ pub(crate) struct Repeat {
 impl Repeat {
     pub const NONE: Repeat = Repeat {
         operands: (ValueId::NONE, ValueId::NONE),
-        uses: Uses::NONE,
+        seen: 0,
+        read: 0,
         result: ValueId::NONE,
         footprint: Footprint::NONE,
     };
@@ -88,7 +90,8 @@ impl Repeat {
     pub fn learn(&mut self, shape: &Shape, record: &Record, frame: &FrameHead, trail: &mut Trail) -> bool {
         let (is_kept, written) = (shape.admits(record), record.written());
         if is_kept {
-            (self.result, self.uses) = (frame.reg(shape.dst), record.uses());
+            self.result = frame.reg(shape.dst);
+            (self.seen, self.read) = (record.uses().seen_regs(), record.uses().read_regs());
             self.footprint = shape.footprint.giving(self.result);
             self.footprint.pass(trail, written);
         } else {
@@ -110,7 +113,7 @@ impl Repeat {
     /// Of a right operand that the rule did not look at, only the class matters.
     #[inline(always)]
     pub fn applies_to(&self, shape: &Shape, (left, right): (ValueId, ValueId)) -> bool {
-        let is_unseen = || self.uses.seen_regs() & bit(shape.sources[1]) == 0;
+        let is_unseen = || self.seen & bit(shape.sources[1]) == 0;
         left == self.operands.0
             && (right == self.operands.1 || is_unseen() && right.is_of_same_class(self.operands.1))
     }
@@ -120,7 +123,7 @@ impl Repeat {
     pub fn replay(&self, shape: &Shape, frame: &mut FrameHead, trail: &mut Trail) {
         let written = shape.written;
         frame.regs[shape.dst.index()] = self.result;
-        frame.read.regs |= self.uses.read_regs() & !frame.written.regs;
+        frame.read.regs |= self.read & !frame.written.regs;
         frame.written.regs |= written;
         self.footprint.enter(trail);
         self.footprint.pass(trail, written);

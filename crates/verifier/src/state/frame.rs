@@ -9,6 +9,8 @@ use super::{
     Cell, CellSet, CheckpointId, Class, FrameIdx, Slot, SlotIdx, Stack, SubprogIdx, ValueId, bit, slots_in,
 };
 
+use crate::lists::seldom;
+
 /// Why a frame's function is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -238,12 +240,14 @@ impl Frame {
     /// The cells among `cells` whose register, or spilled register, is of a class.
     #[inline(always)]
     pub fn select(&self, cells: CellSet, class: Class) -> CellSet {
-        let passing =
-            slots_in(cells.slots & self.stack.spills()).filter(|&slot| class.has(self.slot(slot).value));
-        CellSet {
-            regs: class.among(&self.regs) & cells.regs,
-            slots: passing.fold(0, |slots, slot| slots | slot.bit()),
+        let mut slots = 0;
+        for slot in slots_in(cells.slots & self.stack.spills()) {
+            if class.has(self.slot(slot).value) {
+                seldom();
+                slots |= slot.bit();
+            }
         }
+        CellSet { regs: class.among(&self.regs) & cells.regs, slots }
     }
 
     #[inline]

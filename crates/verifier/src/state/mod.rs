@@ -31,6 +31,7 @@ pub(crate) use stack::Stack;
 pub(crate) use value::{FrameIdx, Pointee, SubprogIdx, Value};
 pub(crate) use which::{Running, WhichFrame};
 
+use crate::lists::seldom;
 pub(crate) use crate::ty::{DynptrKind, Flags, Id, Kind, Type};
 
 /// A saved state that later paths are compared with.
@@ -270,12 +271,12 @@ impl State {
     /// A frame by its index. One that has returned gives the running frame.
     #[inline(always)]
     pub fn frame(&self, index: FrameIdx) -> &Frame {
-        self.callers.get(index.index()).unwrap_or(&self.top)
+        self.callers.get(index.index()).inspect(|_| seldom()).unwrap_or(&self.top)
     }
 
     #[inline(always)]
     pub fn frame_mut(&mut self, index: FrameIdx) -> &mut Frame {
-        self.callers.get_mut(index.index()).unwrap_or(&mut self.top)
+        self.callers.get_mut(index.index()).inspect(|_| seldom()).unwrap_or(&mut self.top)
     }
 
     /// The index of every frame, outermost first.

@@ -119,12 +119,7 @@ impl Pool {
 
     #[inline(always)]
     fn place_of(&self, value: &Value) -> usize {
-        let target = match value.target {
-            Pointee::Map { map, .. } => map.0,
-            Pointee::Packet { range } => range.cast_unsigned(),
-            Pointee::Btf(ty) => ty.id.0,
-            _ => 0,
-        };
+        let target = value.target.digest();
         let origin =
             u64::from(value.off.cast_unsigned()) << 8 ^ u64::from(target) << 28 ^ value.kind() as u64;
         (value.bounds.digest().wrapping_add(origin).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize

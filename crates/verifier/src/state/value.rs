@@ -79,6 +79,16 @@ pub(crate) enum Pointee {
 }
 
 impl Pointee {
+    /// A number that mostly differs unless the kernel sees the [same bytes](Pointee::same_bytes).
+    #[inline(always)]
+    pub fn digest(&self) -> u32 {
+        match *self {
+            Pointee::Map { map, .. } => map.0,
+            Pointee::Packet { range } => range.cast_unsigned(),
+            Pointee::Btf(ty) => ty.id.0,
+            _ => 0,
+        }
+    }
     /// Whether the kernel sees the same bytes in both. It keeps frame and precision elsewhere.
     #[inline]
     pub fn same_bytes(self, other: Pointee) -> bool {

@@ -181,9 +181,9 @@ impl<V: View> Rules<'_, V> {
         if self.has(Feature::WritesDestroyDynptrs) && !self.has(Feature::HelpersDestroyDynptrs) {
             let stack = self.view.stack(span.frame);
             for index in span.slot_indices() {
-                let dynptr = stack.slot(index).bytes.matching(Byte::Dynptr);
-                if !dynptr.is_empty()
-                    && let Some(byte) = dynptr.and(span.part_of(index)).lowest()
+                let bytes = stack.slot(index).bytes;
+                if !bytes.special().is_empty()
+                    && let Some(byte) = bytes.matching(Byte::Dynptr).and(span.part_of(index)).lowest()
                 {
                     return Err(MemoryFault::WriteOverDynptr(index.offset() + byte).into());
                 }

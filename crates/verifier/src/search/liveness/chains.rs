@@ -38,9 +38,6 @@ impl Liveness for ParentChains {
     }
 
     #[inline(always)]
-    fn end_writes(&mut self, _: &State, _: InsnIdx, _: bool) {}
-
-    #[inline(always)]
     fn publish(&mut self, path: &mut State, checkpoints: &mut Checkpoints) {
         self.report(checkpoints, path.trail.parent, path.top_index(), &mut path.top);
         if !path.callers().is_empty() {
@@ -59,19 +56,16 @@ impl Liveness for ParentChains {
     }
 
     #[inline(always)]
-    fn inherit(&mut self, path: &mut State, checkpoints: &mut Checkpoints, covering: CheckpointId) {
-        // The covering checkpoint may be on this very path.
-        if checkpoints[covering].open_paths > 0 {
-            self.publish(path, checkpoints);
-        }
-        let old = checkpoints.state(covering);
+    fn inherit(&mut self, path: &mut State, old: &State) {
         let inherit = |frame: &mut Frame, old: &Frame, regs: u16| {
             let read = old.read & CellSet { regs, slots: frame.stack.used_slots() } & !frame.written;
             frame.read |= read;
         };
         inherit(&mut path.top, &old.top, WRITABLE);
-        for (caller, old) in path.callers_mut().iter_mut().zip(old.callers()) {
-            inherit(caller, old, WRITABLE & !CALLER_SAVED);
+        if !old.callers().is_empty() {
+            for (caller, old) in path.callers_mut().iter_mut().zip(old.callers()) {
+                inherit(caller, old, WRITABLE & !CALLER_SAVED);
+            }
         }
     }
 

@@ -9,7 +9,7 @@ use bpfv_isa::{Insn, InsnIdx};
 use super::Liveness;
 use crate::program::{Analysis, Flow, InsnFlags, SubprogIdx};
 use crate::search::checkpoints::Checkpoints;
-use crate::state::{CellSet, ChainIdx, CheckpointId, Frame, FrameIdx, State, WhichFrame};
+use crate::state::{CellSet, ChainIdx, Frame, FrameIdx, State, WhichFrame};
 use crate::target::capacity::FRAMES;
 
 /// What one instruction does to the slots of one frame.
@@ -179,6 +179,8 @@ fn find_jumps(insns: &[Insn]) -> Vec<(InsnIdx, InsnIdx)> {
 }
 
 impl Liveness for DataFlow {
+    const COUNTS_WRITES: bool = true;
+
     fn chain_to(
         &mut self,
         caller: Option<(ChainIdx, InsnIdx)>,
@@ -252,9 +254,6 @@ impl Liveness for DataFlow {
 
     #[inline]
     fn start_segment(&mut self, _: &mut State) {}
-
-    #[inline]
-    fn inherit(&mut self, _: &mut State, _: &mut Checkpoints, _: CheckpointId) {}
 
     /// Brings the path's call chains up to date, innermost first.
     #[inline]

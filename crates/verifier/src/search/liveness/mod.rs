@@ -24,6 +24,8 @@ use crate::target::{Feature, HeldTarget, Target};
 pub(super) trait Liveness: Default {
     /// Whether the answer was there before the search, which then goes over a program with constants folded.
     const IS_PRECOMPUTED: bool = false;
+    /// Whether it wants to hear of the [end](Liveness::end_writes) of each instruction's writes.
+    const COUNTS_WRITES: bool = false;
 
     /// The path is at a prune point, and is about to be compared.
     #[inline(always)]
@@ -47,13 +49,15 @@ pub(super) trait Liveness: Default {
     fn read_slots(&mut self, path: &mut State, at: InsnIdx, frame: impl WhichFrame, slots: u64);
     fn write_slots(&mut self, path: &mut State, frame: impl WhichFrame, slots: u64);
     /// An instruction that could have written slots is over. It has `stayed` in its function, or has not.
-    fn end_writes(&mut self, path: &State, at: InsnIdx, stayed: bool);
+    #[inline(always)]
+    fn end_writes(&mut self, _path: &State, _at: InsnIdx, _stayed: bool) {}
     /// Somebody is about to look at the marks of the path's checkpoints, or to save the path as one.
     fn publish(&mut self, path: &mut State, checkpoints: &mut Checkpoints);
     /// The path has just been saved.
     fn start_segment(&mut self, path: &mut State);
     /// The path is pruned, and would have read whatever was read after `covering`.
-    fn inherit(&mut self, path: &mut State, checkpoints: &mut Checkpoints, covering: CheckpointId);
+    #[inline(always)]
+    fn inherit(&mut self, _path: &mut State, _covering: &State) {}
     /// A state that was pruned in an open loop would have read whatever was read after `covering`. Says whether that is news.
     #[inline(always)]
     fn carry(

@@ -10,7 +10,7 @@ use super::Liveness;
 
 use crate::program::{Analysis, Flow, Halves, InsnFlags, InstanceId, SubprogIdx};
 use crate::search::checkpoints::Checkpoints;
-use crate::state::{CellSet, ChainIdx, CheckpointId, Frame, Pool, State, WhichFrame};
+use crate::state::{CellSet, ChainIdx, Frame, Pool, State, WhichFrame};
 use crate::target::Target;
 
 /// A function as reached through one series of calls.
@@ -128,16 +128,10 @@ impl Liveness for Precomputed {
     fn write_slots(&mut self, _: &mut State, _: impl WhichFrame, _: u64) {}
 
     #[inline(always)]
-    fn end_writes(&mut self, _: &State, _: InsnIdx, _: bool) {}
-
-    #[inline(always)]
     fn publish(&mut self, _: &mut State, _: &mut Checkpoints) {}
 
     #[inline(always)]
     fn start_segment(&mut self, _: &mut State) {}
-
-    #[inline(always)]
-    fn inherit(&mut self, _: &mut State, _: &mut Checkpoints, _: CheckpointId) {}
 
     #[inline(always)]
     fn leave(&mut self, _: &mut State, _: &mut Checkpoints, _: &Program, _: &Analysis<'_>) {}

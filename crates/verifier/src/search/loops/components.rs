@@ -51,6 +51,11 @@ impl Loops for Components {
     }
 
     #[inline(always)]
+    fn may_be_in_open_loop(&self, checkpoint: &Checkpoint) -> bool {
+        self.still_needs(checkpoint)
+    }
+
+    #[inline(always)]
     fn changes_when_asked(&self) -> bool {
         false
     }

@@ -33,6 +33,11 @@ impl Loops for Entries {
         checkpoints[id].loop_entry.and_then(|_| checkpoints.open_loop_entry(id, self.is_direct))
     }
 
+    #[inline(always)]
+    fn may_be_in_open_loop(&self, checkpoint: &Checkpoint) -> bool {
+        checkpoint.loop_entry.is_some()
+    }
+
     /// Looking up an entry shortens its chain.
     #[inline(always)]
     fn changes_when_asked(&self) -> bool {
@@ -69,11 +74,9 @@ impl Loops for Entries {
     /// Puts the checkpoint in its child's loop, if that is not inside its own.
     #[inline(always)]
     fn report_to(&mut self, checkpoints: &mut Checkpoints, id: CheckpointId) {
-        if let Some(head) = self.reporting.take() {
-            let depth = checkpoints.depth_of_loop(id, self.is_direct);
-            if checkpoints.encloses(head, depth, self.is_direct) {
-                (checkpoints[id].loop_entry, self.any) = (Some(head), true);
-            }
+        if let Some(head) = self.reporting {
+            self.reporting = None;
+            self.any |= checkpoints.enter_loop(id, head, self.is_direct);
         }
     }
 
@@ -104,6 +107,17 @@ impl Checkpoints {
             false => Some(self.outermost_entry(id)),
         };
         outermost.filter(|&entry| self[entry].open_paths > 0)
+    }
+
+    /// Says whether the loop that starts at `head` is the checkpoint's from now on.
+    #[inline(never)]
+    fn enter_loop(&mut self, id: CheckpointId, head: CheckpointId, is_direct: bool) -> bool {
+        let depth = self.depth_of_loop(id, is_direct);
+        let encloses = self.encloses(head, depth, is_direct);
+        if encloses {
+            self[id].loop_entry = Some(head);
+        }
+        encloses
     }
 
     /// The depth of the entry that a checkpoint is weighed by.

@@ -31,6 +31,8 @@ pub(super) trait Loops: Default {
     fn enter<L: Liveness, T: HeldTarget>(search: &mut Search<'_, L, Self, T>, id: CheckpointId);
     /// The head of the loop that keeps a finished checkpoint's marks incomplete, if there is one.
     fn open_around(&self, checkpoints: &mut Checkpoints, id: CheckpointId) -> Option<CheckpointId>;
+    /// Whether that has to be asked at all.
+    fn may_be_in_open_loop(&self, checkpoint: &Checkpoint) -> bool;
     /// Whether asking that can change later answers, so that it has to be asked whenever the kernel does.
     fn changes_when_asked(&self) -> bool;
     /// The path is pruned by `covering`, inside the open loop that starts at `head`.
@@ -53,7 +55,7 @@ pub(super) trait Loops: Default {
 }
 
 impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn meet_open(&mut self, id: CheckpointId, flags: InsnFlags) -> Result<Verdict> {
         if flags.contains(InsnFlags::FORCE_CHECKPOINT)
             && let Some(verdict) = self.try_to_converge(id, flags)

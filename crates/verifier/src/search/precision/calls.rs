@@ -7,9 +7,9 @@ use super::walk::{Walker, bug};
 use crate::fault::{Rejection, Result};
 use crate::program::InsnFlags;
 use crate::state::{ARGUMENTS, CellSet, FrameIdx, bit};
-use crate::target::{Feature, Wording};
+use crate::target::{Feature, HeldTarget, Wording};
 
-impl Walker<'_, '_> {
+impl<T: HeldTarget> Walker<'_, T> {
     /// Undoes an instruction that may have entered or left a function. Says whether the walk can go on.
     #[inline(never)]
     pub(super) fn undo_transfer(&self, at: InsnIdx, following: InsnIdx, wanted: &mut Wanted) -> Result<bool> {
@@ -69,7 +69,7 @@ impl Walker<'_, '_> {
 
     fn enter_callee(&self, wanted: &mut Wanted) -> Result {
         if wanted.frame.index() + 1 == self.target.limits().frames {
-            return Err(bug(self.target, format_args!("subprog enter from frame {}", wanted.frame.0)));
+            return Err(bug(&self.target, format_args!("subprog enter from frame {}", wanted.frame.0)));
         }
         wanted.move_to(FrameIdx(wanted.frame.0 + 1));
         Ok(())
@@ -85,7 +85,7 @@ impl Walker<'_, '_> {
         }
         let caller = wanted.frame.0.checked_sub(1);
         wanted.move_to(FrameIdx(
-            caller.ok_or_else(|| bug(self.target, format_args!("subprog exit from frame 0")))?,
+            caller.ok_or_else(|| bug(&self.target, format_args!("subprog exit from frame 0")))?,
         ));
         Ok(regs)
     }
@@ -104,8 +104,8 @@ impl Walker<'_, '_> {
     #[cold]
     fn left_over(&self, label: &str, cells: std::fmt::Arguments<'_>) -> Rejection {
         match self.target.says(Wording::LabelsOwnBugs) {
-            true => bug(self.target, format_args!("{label} {cells}")),
-            false => bug(self.target, cells),
+            true => bug(&self.target, format_args!("{label} {cells}")),
+            false => bug(&self.target, cells),
         }
     }
 }

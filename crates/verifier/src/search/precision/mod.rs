@@ -19,10 +19,11 @@ use bpfv_isa::Reg;
 pub(super) use audit::{Journal, Mark};
 pub(super) use older::has_footprints;
 pub(super) use undo::Undo;
+pub(super) use walk::Walker;
 pub(super) use wanted::Wanted;
 
 use self::undo::Undone;
-use self::walk::{Segment, Trace, Walker, bug};
+use self::walk::{Segment, Trace, bug};
 use crate::fault::{Rejection, Result};
 use crate::search::{Liveness, Loops, Search};
 use crate::shortcuts::Footprint;
@@ -78,13 +79,6 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[cold]
     fn misuse(&self) -> Rejection {
         bug(&self.target, format_args!("backtracking misuse"))
-    }
-
-    /// Whether a path that this checkpoint covers may have anything to inherit from it.
-    #[inline(always)]
-    pub(super) fn has_precise_cells(&self, covering: CheckpointId) -> bool {
-        let old = self.checkpoints.state(covering);
-        !(old.top.precise.is_empty() && old.callers().is_empty())
     }
 
     /// What the rest of a covering path depended on, the pruned path would have too.
@@ -202,7 +196,11 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
                     None => break,
                 },
             };
-            if !self.mark_checkpoint::<LOGGED>(from, parent, wanted)? {
+            let goes_on = match if LOGGED { None } else { self.mark_running_frame(parent, wanted) } {
+                Some(is_new) => is_new,
+                None => self.mark_every_frame(from, parent, wanted)?,
+            };
+            if !goes_on {
                 break;
             }
             end = Some(parent);
@@ -222,7 +220,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             None => (&self.state.trail, self.at, None, self.history.end()),
             Some(id) => {
                 let (checkpoint, trail) = (&self.checkpoints[id], &self.checkpoints.state(id).trail);
-                match checkpoint.previous {
+                match checkpoint.previous.get() {
                     _ if end == from => (trail, checkpoint.at, None, trail.history_end),
                     Some(last) => (trail, last, Some(checkpoint.at), trail.history_end),
                     None => return self.reach_entry(id, wanted).map(|()| None),
@@ -240,8 +238,12 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         } else if self.target.has(Feature::CheckpointsForgetArrival) && parent.is_some() {
             self.skip_first_round(&mut segment);
         }
+        let outcome = match self.splits_walks() {
+            true => self.walk_involved(&segment, involved, wanted)?,
+            false => self.walk_all::<LOGGED>(&segment.clone(), wanted)?,
+        };
         let across_frames = self.target.has(Feature::BacktracksAcrossFrames);
-        match self.walk_segment::<LOGGED>(&segment, involved, wanted)? {
+        match outcome {
             Undone::Resolved => Ok(None),
             Undone::Pending if parent.is_some() || !across_frames => Ok(parent),
             _ => {
@@ -258,58 +260,52 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     /// Walks through a segment with only those wanted cells that something in it has to do with.
     #[inline(always)]
-    fn walk_segment<const LOGGED: bool>(
-        &mut self,
-        segment: &Segment,
-        involved: CellSet,
-        wanted: &mut Wanted,
-    ) -> Result<Undone> {
-        let splits = self.splits_walks();
-        let passing = if splits { wanted.running & !involved } else { CellSet::EMPTY };
-        wanted.running &= !passing;
-        let walker = Walker {
-            program: self.program,
-            analysis: self.analysis,
-            undos: &self.undos,
-            target: &self.target,
-            joins_earlier_walks: splits,
-        };
+    fn walk_involved(&mut self, segment: &Segment, involved: CellSet, wanted: &mut Wanted) -> Result<Undone> {
+        let passing = wanted.running & !involved;
+        wanted.running &= involved;
+        let entries = &mut self.history.entries[segment.entries.clone()];
+        let outcome = self.walker.walk::<true>(segment, entries, wanted, None)?;
+        wanted.running |= passing;
+        Ok(if outcome == Undone::Resolved && !passing.is_empty() { Undone::Pending } else { outcome })
+    }
+
+    #[inline(never)]
+    fn walk_all<const LOGGED: bool>(&mut self, segment: &Segment, wanted: &mut Wanted) -> Result<Undone> {
         let (entries, mut trace) = (&mut self.history.entries[segment.entries.clone()], Trace::new());
-        let outcome = walker.walk::<LOGGED>(segment, entries, wanted, &mut trace);
+        let outcome = self.walker.walk::<false>(segment, entries, wanted, LOGGED.then_some(&mut trace));
         if LOGGED {
             trace.into_iter().for_each(|(at, frame, cells)| self.log_undo(at, frame, cells));
         }
-        wanted.running |= passing;
-        outcome.map(|outcome| {
-            if outcome == Undone::Resolved && !passing.is_empty() { Undone::Pending } else { outcome }
-        })
+        outcome
+    }
+
+    /// The usual case of [`Search::mark_every_frame`], in which only registers and spills of one frame are wanted.
+    #[inline(always)]
+    fn mark_running_frame(&mut self, id: CheckpointId, wanted: &mut Wanted) -> Option<bool> {
+        if wanted.involves_callers() {
+            return None;
+        }
+        let frame = self.checkpoints.state_mut(id).frame_mut(wanted.frame);
+        let cells = wanted.running & !frame.precise;
+        if cells.is_empty() && self.target.has(Feature::BacktracksAcrossFrames) {
+            return Some(false);
+        } else if wanted.running.slots & !frame.stack.spills() != 0 {
+            return None;
+        }
+        let new = scalars_among(frame, cells);
+        // The older walk goes on with what was marked already, as long as anything is new.
+        wanted.running = if self.target.has(Feature::BacktracksAcrossFrames) {
+            new
+        } else {
+            new | scalars_among(frame, wanted.running & frame.precise)
+        };
+        frame.precise |= new;
+        self.checkpoints.note_marks(id, wanted.frame, new);
+        Some(!new.is_empty())
     }
 
     /// Marks the wanted scalars of a checkpoint, and stops wanting what needs no more walking. Says
     /// whether the walk goes on, as it does if any mark is new.
-    #[inline(always)]
-    fn mark_checkpoint<const LOGGED: bool>(
-        &mut self,
-        from: Option<CheckpointId>,
-        id: CheckpointId,
-        wanted: &mut Wanted,
-    ) -> Result<bool> {
-        if LOGGED || wanted.involves_callers() || !self.target.has(Feature::BacktracksAcrossFrames) {
-            return self.mark_every_frame(from, id, wanted);
-        }
-        let frame = self.checkpoints.state_mut(id).frame_mut(wanted.frame);
-        let cells = wanted.running & !frame.precise;
-        if cells.is_empty() {
-            return Ok(false);
-        } else if cells.slots & !frame.stack.spills() != 0 {
-            return self.mark_every_frame(from, id, wanted);
-        }
-        wanted.running = scalars_among(frame, cells);
-        frame.precise |= wanted.running;
-        self.checkpoints.note_marks(id, wanted.frame, wanted.running);
-        Ok(!wanted.running.is_empty())
-    }
-
     #[inline(never)]
     fn mark_every_frame(
         &mut self,

@@ -26,7 +26,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
                 segment.entries.start = index + 1;
                 return;
             }
-            last = entry.previous;
+            last = entry.previous.get().unwrap_or(entry.at);
         }
     }
 

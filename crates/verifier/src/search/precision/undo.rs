@@ -11,7 +11,7 @@ use crate::search::history::Note;
 use crate::shortcuts::Footprint;
 use crate::state::{ARGUMENTS, CellSet, FrameIdx, Linked, SlotIdx, bit};
 use crate::target::helpers::Helper;
-use crate::target::{Feature, Target};
+use crate::target::{Feature, HeldTarget, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Effect {
@@ -195,7 +195,7 @@ fn comes_straight_back(callee: Callee, flags: InsnFlags, target: &Target) -> boo
     }
 }
 
-impl Walker<'_, '_> {
+impl<T: HeldTarget> Walker<'_, T> {
     /// Undoes an instruction that fired and has no note. The path went to `following` after it.
     #[inline(never)]
     pub(super) fn undo_in_full(
@@ -209,7 +209,7 @@ impl Walker<'_, '_> {
             Effect::Call => self.undo_kernel_call(wanted)?,
             Effect::Transfer if self.undo_transfer(at, following, wanted)? => {}
             _ if undo.named_slot != NO_SLOT => {
-                return Ok(undo_access(undo, wanted.frame, undo.named_slot, wanted));
+                return Ok(undo_access(&undo, wanted.frame, undo.named_slot, wanted));
             }
             // A store's base can be wanted only if it later became a scalar, by subtraction of pointers.
             _ => return Ok(Undone::Lost),
@@ -219,20 +219,28 @@ impl Walker<'_, '_> {
 
     #[inline(always)]
     pub(super) fn undo_noted(&self, at: InsnIdx, note: &Note, wanted: &mut Wanted) -> Undone {
-        let undo = *self.undos.item(at.index());
+        let undo = self.undos.item(at.index());
         match *note {
-            Note::Stack(frame, slot) => return undo_access(undo, frame, slot, wanted),
-            Note::Argument(index) => return undo_argument(undo, index, wanted),
-            Note::Comparison(ref linked, pointers) => undo_comparison(undo, linked, pointers, wanted),
-            Note::None => {}
+            Note::Stack(frame, slot) => undo_access(undo, frame, slot, wanted),
+            _ => undo_other_note(undo, note, wanted),
         }
-        Undone::Pending
     }
+}
+
+#[cold]
+#[inline(never)]
+fn undo_other_note(undo: &Undo, note: &Note, wanted: &mut Wanted) -> Undone {
+    match *note {
+        Note::Argument(index) => return undo_argument(*undo, index, wanted),
+        Note::Comparison(ref linked, pointers) => undo_comparison(*undo, linked, pointers, wanted),
+        Note::Stack(..) | Note::None => {}
+    }
+    Undone::Pending
 }
 
 /// Undoes a fill from a slot, or a spill to it.
 #[inline(always)]
-fn undo_access(undo: Undo, frame: FrameIdx, slot: SlotIdx, wanted: &mut Wanted) -> Undone {
+fn undo_access(undo: &Undo, frame: FrameIdx, slot: SlotIdx, wanted: &mut Wanted) -> Undone {
     match (undo.effect == Effect::Load, undo.fires(wanted.running.regs)) {
         (true, true) => {
             wanted.running.regs &= !undo.drops;
@@ -265,16 +273,20 @@ fn undo_argument(undo: Undo, index: u8, wanted: &mut Wanted) -> Undone {
 }
 
 /// The copies that a comparison refined are wanted together, before and after its operands are.
-#[inline(never)]
+#[inline(always)]
 fn undo_comparison(undo: Undo, linked: &Linked, stack_pointers: u16, wanted: &mut Wanted) {
     let want_together = |wanted: &mut Wanted| {
-        if linked.places().iter().any(|&place| wanted.has(place)) {
+        let is_any_wanted = linked.places().iter().any(|&place| wanted.has(place));
+        if is_any_wanted {
             linked.places().iter().for_each(|&place| wanted.add(place));
         }
+        is_any_wanted
     };
-    want_together(wanted);
+    let are_wanted = want_together(wanted);
     if undo.fires(wanted.running.regs) {
         wanted.running.regs |= undo.adds & !stack_pointers;
-        want_together(wanted);
+        if !are_wanted {
+            want_together(wanted);
+        }
     }
 }

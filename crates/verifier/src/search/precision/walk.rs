@@ -1,57 +1,65 @@
 //! Walks back through one segment of a path, between two checkpoints.
 
+use std::ops::Range;
+
 use bpfv_abi::Program;
 use bpfv_isa::InsnIdx;
 
 use super::Wanted;
 use super::undo::{Undo, Undone};
 use crate::fault::{PathFault, Rejection, Result};
+use crate::lists::seldom;
 use crate::program::Analysis;
 use crate::search::history::{Entry, Note};
 use crate::state::{CellSet, FrameIdx};
-use crate::target::{Feature, Target, Wording};
+use crate::target::{Feature, HeldTarget, Target, Wording};
 
 /// The piece of a path from a checkpoint up to `last`.
+#[derive(Clone)]
 pub(super) struct Segment {
     pub first: InsnIdx,
     pub last: InsnIdx,
     /// The instruction after `last`. A walk's first segment has none, and its `last` has not run yet.
     pub following: Option<InsnIdx>,
     /// Its entries in the history.
-    pub entries: std::ops::Range<usize>,
+    pub entries: Range<usize>,
 }
 
 /// What a walk reads.
-pub(super) struct Walker<'a, 'p> {
-    pub program: &'a Program,
-    pub analysis: &'a Analysis<'p>,
-    pub undos: &'a [Undo],
-    pub target: &'a Target,
-    /// Whether to drop a cell where an earlier walk has already followed it.
-    pub joins_earlier_walks: bool,
+pub(in crate::search) struct Walker<'a, T> {
+    pub(super) program: &'a Program,
+    pub(super) analysis: &'a Analysis<'a>,
+    pub(super) target: T,
+    /// For each instruction that a path has reached, how it is undone.
+    pub undos: Vec<Undo>,
 }
 
 /// Each instruction that a logged walk undid, with what was wanted after it.
 pub(super) type Trace = Vec<(InsnIdx, FrameIdx, CellSet)>;
 
-impl Walker<'_, '_> {
-    /// The path runs straight from one entry of its history to the next.
+impl<'a, T: HeldTarget> Walker<'a, T> {
+    pub fn new(program: &'a Program, analysis: &'a Analysis<'a>, target: T) -> Self {
+        Walker { program, analysis, target, undos: vec![Undo::NOTHING; program.insns.len()] }
+    }
+
+    /// The path runs straight from one entry of its history to the next. A walk that `JOINS` earlier ones drops
+    /// a cell where one of them has already followed it.
     #[inline(always)]
-    pub fn walk<const LOGGED: bool>(
+    pub(super) fn walk<const JOINS: bool>(
         &self,
         segment: &Segment,
-        entries: &mut [Entry],
+        mut entries: &mut [Entry],
         wanted: &mut Wanted,
-        trace: &mut Trace,
+        mut trace: Option<&mut Trace>,
     ) -> Result<Undone> {
         let mut end = segment.last.index() + usize::from(segment.following.is_some());
-        let (mut following, mut entries) = (segment.following.unwrap_or(segment.last), entries.iter_mut());
-        while let Some(entry) = entries.next_back() {
+        let mut following = segment.following.unwrap_or(segment.last);
+        while let [earlier @ .., entry] = entries {
             let (at, has_note) = (entry.at, !matches!(entry.note, Note::None));
-            let mut outcome =
-                self.undo_run::<LOGGED>(at.index() + usize::from(has_note), end, following, wanted, trace)?;
+            let start = at.index() + usize::from(has_note);
+            let mut outcome = self.undo_run(start..end, following, wanted, trace.as_deref_mut())?;
             if has_note && outcome == Undone::Pending && at.index() < end {
-                if LOGGED {
+                if let Some(trace) = &mut trace {
                     trace.push((at, wanted.frame, wanted.running));
                 }
                 outcome = self.undo_noted(at, &entry.note, wanted);
@@ -59,63 +67,58 @@ impl Walker<'_, '_> {
             if outcome != Undone::Pending {
                 return Ok(outcome);
             }
-            if self.joins_earlier_walks {
+            if JOINS {
                 let walked = entry.walked;
+                wanted.running &= !walked;
                 entry.walked |= wanted.running;
-                if !(wanted.running & walked).is_empty() {
-                    wanted.running &= !walked;
-                    if wanted.is_empty() {
-                        return Ok(Undone::Resolved);
-                    }
+                if wanted.is_empty() {
+                    return Ok(Undone::Resolved);
                 }
             }
-            if at == segment.first && entries.len() == 0 {
+            if earlier.is_empty() && at == segment.first {
                 return Ok(Undone::Pending);
             }
-            (end, following) = (entry.previous.index() + 1, at);
+            (end, following, entries) = (entry.previous.end_of_run(), at, earlier);
         }
-        self.undo_run::<LOGGED>(segment.first.index(), end, following, wanted, trace)
+        self.undo_run(segment.first.index()..end, following, wanted, trace)
     }
 
-    /// Undoes the instructions from before `end` down to `start`. None of them has a note.
+    /// Undoes a run of instructions, of which none has a note. The path went to `following` after it.
     #[inline(always)]
-    fn undo_run<const LOGGED: bool>(
+    fn undo_run(
         &self,
-        start: usize,
-        end: usize,
+        run: Range<usize>,
         following: InsnIdx,
         wanted: &mut Wanted,
-        trace: &mut Trace,
+        mut trace: Option<&mut Trace>,
     ) -> Result<Undone> {
-        let (undos, mut index) = (&self.undos[..end], end);
-        let mut regs = wanted.running.regs | Undo::ALWAYS;
-        while index > start {
-            index -= 1;
-            let (at, undo) = (InsnIdx(index as u32), &undos[index]);
-            if LOGGED {
-                trace.push((at, wanted.frame, wanted.running));
-            }
-            if !undo.fires(regs) {
-                continue;
-            }
-            let outcome = match undo.on_registers(wanted.running.regs) {
-                Some(before) => {
-                    wanted.running.regs = before;
-                    if before == 0 && wanted.is_empty() { Undone::Resolved } else { Undone::Pending }
-                }
-                None if !self.target.has(Feature::BacktracksAnySpill) && undo.spares(wanted.running) => {
+        let mut undos = self.undos.get(run.clone()).unwrap_or_default().iter();
+        loop {
+            let regs = wanted.running.regs | Undo::ALWAYS;
+            let Some(undo) = undos.rfind(|undo| undo.fires(regs) || trace.is_some()) else {
+                return Ok(Undone::Pending);
+            };
+            let at = || InsnIdx((run.start + undos.len()) as u32);
+            if let Some(trace) = &mut trace {
+                trace.push((at(), wanted.frame, wanted.running));
+                if !undo.fires(regs) {
                     continue;
                 }
-                None => {
-                    self.undo_in_full(at, if index + 1 == end { following } else { at.next() }, wanted)?
-                }
-            };
-            if outcome != Undone::Pending {
-                return Ok(outcome);
             }
-            regs = wanted.running.regs | Undo::ALWAYS;
+            if let Some(before) = undo.on_registers(wanted.running.regs) {
+                wanted.running.regs = before;
+                if before == 0 && wanted.is_empty() {
+                    return Ok(Undone::Resolved);
+                }
+            } else if self.target.has(Feature::BacktracksAnySpill) || !undo.spares(wanted.running) {
+                seldom();
+                let following = if at().index() + 1 == run.end { following } else { at().next() };
+                match self.undo_in_full(at(), following, wanted)? {
+                    Undone::Pending => {}
+                    outcome => return Ok(outcome),
+                }
+            }
         }
-        Ok(Undone::Pending)
     }
 }
 

@@ -34,14 +34,15 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     /// Marks a register read, and gives what it holds.
     #[inline(always)]
-    fn use_register(&mut self, reg: Reg, uses: Uses) -> Result<ValueId> {
-        self.record().add(uses);
+    fn use_register(&mut self, reg: Reg, is_seen: bool) -> Result<ValueId> {
+        let uses = Uses::of_source(reg);
+        self.record().add(if is_seen { uses } else { Uses::read(uses.seen_regs()) });
         let frame = &mut self.state.top;
         let handle = frame.reg(reg);
         if handle == ValueId::NOT_INIT {
             return Err(uninitialized(reg));
         }
-        frame.read.regs |= bit(reg) & !frame.written.regs;
+        frame.read.regs |= uses.seen_regs() & !frame.written.regs;
         Ok(handle)
     }
 
@@ -116,12 +117,12 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
 
     #[inline(always)]
     fn require(&mut self, reg: Reg) -> Result {
-        self.use_register(reg, Uses::read(bit(reg))).map(drop)
+        self.use_register(reg, false).map(drop)
     }
 
     #[inline(always)]
     fn read(&mut self, reg: Reg) -> Result<ValueId> {
-        self.use_register(reg, Uses::seen_and_read(bit(reg)))
+        self.use_register(reg, true)
     }
 
     #[inline]
@@ -243,7 +244,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
         if self.target.has(Feature::BacktracksAnySpill) {
             self.record().add_note();
             self.add_to_history(Note::Stack(frame.index_in(&self.state), slot));
-            if !self.undos.item(self.at.index()).is_load() {
+            if !self.walker.undos.item(self.at.index()).is_load() {
                 self.state.trail.involved.slots |= slot.bit();
             }
         }

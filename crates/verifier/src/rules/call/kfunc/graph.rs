@@ -39,7 +39,7 @@ impl<V: View> Rules<'_, V> {
     pub(super) fn check_object_to_drop(&self, argument: Argument<'_>) -> Result {
         let value = self.view.reg(argument.reg);
         let (dropper, name) = match value.ty {
-            OWNED => (Special::ObjDrop, "bpf_obj_drop"),
+            ty if ty == OWNED => (Special::ObjDrop, "bpf_obj_drop"),
             ty if ty == Kind::Btf.with(Flags::ALLOC | Flags::PERCPU) => {
                 (Special::PerCpuObjDrop, "bpf_percpu_obj_drop")
             }
