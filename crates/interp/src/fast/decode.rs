@@ -1,5 +1,7 @@
 //! From operations to steps.
 
+use std::iter;
+
 use bpfv_isa::{AluOp, Cond, Operand, Reg, Size, Width};
 use bpfv_runtime::code::{ArrayLayout, Code, Helper, Op};
 
@@ -7,6 +9,7 @@ use super::Program;
 use super::fuse;
 use super::handlers::{Kind, handler};
 use super::step::{Operands, Slot, Step};
+use super::unroll::{self, Unrolled};
 
 const NONE: Operands = Operands::NONE;
 
@@ -31,23 +34,31 @@ pub(super) fn program(code: &Code) -> Program {
             places[index] = decoded.len();
             entries.push(decoded.len());
         }
-        decoded.push(decode(op).unwrap_or_else(|| {
+        let step = decode(op).unwrap_or_else(|| {
             rare.push(*op);
             (Kind::Rare, Operands { imm: rare.len() as u64 - 1, ..NONE })
-        }));
+        });
         let entry = entries[entries.len() - 1];
-        fuse::reorder_last_steps(&mut decoded[entry..]);
-        while let Some((count, fused)) = fuse::last_steps(&decoded[entry..]) {
-            decoded.truncate(decoded.len() - count);
-            decoded.push(fused);
+        if op.target().is_some_and(|target| target.index() <= index && places[target.index()] == entry)
+            && let Some(Unrolled { guard, rounds }) = unroll::counted_loop(&decoded[entry..], step)
+        {
+            let (many, last) = (entry + 1, entry + 1 + rounds.len());
+            decoded.splice(entry..entry, iter::once(guard).chain(rounds));
+            entries.extend([many, last]);
+            fuse::push(&mut decoded, last, step);
+            for (from, to) in [(entry, last), (last - 1, many), (decoded.len() - 1, last)] {
+                aim(&mut decoded, from, to);
+            }
+            continue;
         }
+        fuse::push(&mut decoded, entry, step);
         if let Op::Load { size, signed: true, dst, .. } = *op {
             decoded.push(sign_extension(Width::W64, size, dst, dst));
         }
         jumps.extend(op.target().map(|target| (decoded.len() - 1, target)));
     }
     for (from, target) in jumps {
-        decoded[from].1.off = (places[target.index()] as i32 - from as i32) * size_of::<Step>() as i32;
+        aim(&mut decoded, from, places[target.index()]);
     }
 
     entries.push(decoded.len());
@@ -61,6 +72,11 @@ pub(super) fn program(code: &Code) -> Program {
     let functions =
         code.functions().iter().map(|function| (places[function.ops.start], function.stack_size as usize));
     Program { steps: decoded.iter().enumerate().map(step).collect(), functions: functions.collect(), rare }
+}
+
+/// Fills in the distance of a jump.
+fn aim(steps: &mut [Decoded], from: usize, to: usize) {
+    steps[from].1.off = (to as i32 - from as i32) * size_of::<Step>() as i32;
 }
 
 /// Lists each step's kind, and whether its first operand is the result that is held. It makes that so where it can.

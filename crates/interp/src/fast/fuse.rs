@@ -6,8 +6,29 @@ use super::step::{Operands, Slot};
 
 const LOW_HALF: u64 = u32::MAX as u64;
 
+/// Adds a step to the stretch that starts at `entry`, and is entered only there.
+pub(super) fn push(steps: &mut Vec<Decoded>, entry: usize, step: Decoded) {
+    steps.push(step);
+    reorder_last_steps(&mut steps[entry..]);
+    while let Some((count, fused)) = last_steps(&steps[entry..]) {
+        steps.truncate(steps.len() - count);
+        steps.push(fused);
+    }
+}
+
+/// One step for a result and a copy of it, where nothing else reads that result.
+pub(super) fn into_copy((kind, first): Decoded, (copy_kind, copy): Decoded) -> Option<Decoded> {
+    let is_copy = copy_kind == AddImm && copy.imm == 0 && copy.a == first.dst;
+    (is_copy && masks_result(kind))
+        .then_some((kind, Operands { dst: copy.dst, mask: first.mask & copy.mask, ..first }))
+}
+
+fn masks_result(kind: Kind) -> bool {
+    matches!(kind, AddImm | MulImm | Rotate | ArshImm | Add | Sub | Mul | And | Or | Xor | Field8)
+}
+
 /// How many steps at the end of a stretch can be replaced, and by what.
-pub(super) fn last_steps(stretch: &[Decoded]) -> Option<(usize, Decoded)> {
+fn last_steps(stretch: &[Decoded]) -> Option<(usize, Decoded)> {
     let &[first, second] = stretch.last_chunk()?;
     let pair = onto_one_register(first, second).or_else(|| before_leaving(first, second));
     pair.map(|fused| (2, fused)).or_else(|| Some((3, increase(*stretch.last_chunk()?)?)))
@@ -15,7 +36,7 @@ pub(super) fn last_steps(stretch: &[Decoded]) -> Option<(usize, Decoded)> {
 
 /// A round of a loop often ends with a count, a copy of a result and a comparison. With the first two exchanged, the
 /// copy finds its operand held, and the count joins the comparison.
-pub(super) fn reorder_last_steps(stretch: &mut [Decoded]) {
+fn reorder_last_steps(stretch: &mut [Decoded]) {
     if let Some([(AddImm, count), (AddImm, copy), (JumpInRange, _)]) = stretch.last_chunk_mut()
         && copy.imm == 0
         && ![copy.a, copy.dst].contains(&count.dst)
@@ -35,6 +56,7 @@ fn onto_one_register((first_kind, first): Decoded, (kind, second): Decoded) -> O
     let is_plain_load = matches!(kind, Load8 | Load16 | Load32 | Load64) && second.b == Slot::ZERO;
     let addend = || i32::try_from(first.imm as i64).ok()?.checked_add(second.off);
     let from_first = Operands { a: first.a, ..second };
+    let rotated = || Operands { mask: first.mask.rotate_right(second.off as u32) & second.mask, ..first };
     match (first_kind, kind) {
         _ if is_move && (is_wide || first.mask == LOW_HALF && reads_low_half(kind, second)) => {
             Some((kind, Operands { b: if second.b == temporary { first.a } else { second.b }, ..from_first }))
@@ -45,17 +67,11 @@ fn onto_one_register((first_kind, first): Decoded, (kind, second): Decoded) -> O
         (AddImm, _) if is_wide && (is_plain_load || kind == Add && second.b != temporary) => {
             Some((kind, Operands { off: addend()?, ..from_first }))
         }
-        (Rotate, Rotate) => {
-            let mask = first.mask.rotate_right(second.off as u32) & second.mask;
-            Some((kind, Operands { off: (first.off + second.off) % 64, mask, ..from_first }))
-        }
+        (Rotate, Rotate) => Some((kind, Operands { off: (first.off + second.off) % 64, ..rotated() })),
         (Load8 | Field8, Rotate) => {
-            let mask = first.mask.rotate_right(second.off as u32) & second.mask;
-            Some((Field8, Operands { imm: (first.imm + second.off as u64) % 64, mask, ..first }))
+            Some((Field8, Operands { imm: (first.imm + second.off as u64) % 64, ..rotated() }))
         }
-        (AddImm | MulImm | ArshImm | Add | Sub | Mul | And | Or | Xor, Rotate) if second.off == 0 => {
-            Some((first_kind, Operands { mask: first.mask & second.mask, ..first }))
-        }
+        (_, Rotate) if second.off == 0 && masks_result(first_kind) => Some((first_kind, rotated())),
         // A shift left, and back again with the sign.
         (Rotate, ArshImm) => {
             let factor = second.imm << ((64 - first.off) % 64);

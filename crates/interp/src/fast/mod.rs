@@ -9,6 +9,7 @@ mod filter;
 mod fuse;
 mod handlers;
 mod step;
+mod unroll;
 
 use std::mem::MaybeUninit;
 

@@ -2,6 +2,8 @@
 //!
 //! No verifier limits these programs, so they reach operands and register pairs that verified ones rarely do.
 
+mod counted;
+
 use bpfv_interp::{Checked, Interpreter};
 use bpfv_isa::{
     AluOp, AtomicOp, ByteOrder, Callee, Cond, Op, Operand, Reg, Size, Width, disassemble, encode_all,
@@ -35,6 +37,7 @@ struct Generator {
     /// The registers that hold numbers. Few of them make values meet often; many fill the machine's.
     regs: Vec<Reg>,
     may_call: bool,
+    favours_loops: bool,
 }
 
 impl Generator {
@@ -134,6 +137,9 @@ impl Generator {
     }
 
     fn statement(&mut self, depth: u32) -> Vec<Op> {
+        if self.favours_loops && depth > 0 && self.rng.u32(..3) == 0 {
+            return self.counted_loop();
+        }
         let (width, dst) = (self.width(), self.reg());
         let op = match self.rng.u32(..38) {
             0 | 1 => Op::load_u64(dst, number(&mut self.rng)),
@@ -280,8 +286,18 @@ fn slots(ops: &[Op]) -> i16 {
 
 #[test]
 fn the_jit_agrees_with_the_checking_interpreter() {
+    compare_engines(false);
+}
+
+#[test]
+fn the_engines_agree_on_counted_loops() {
+    compare_engines(true);
+}
+
+fn compare_engines(favours_loops: bool) {
     for seed in seeds(1500) {
-        let mut generator = Generator { rng: Rng::with_seed(seed), regs: Vec::new(), may_call: false };
+        let mut generator =
+            Generator { rng: Rng::with_seed(seed), regs: Vec::new(), may_call: false, favours_loops };
         let insns = encode_all(generator.program());
         let input: Vec<u8> = (0..AREA / 8).flat_map(|_| number(&mut generator.rng).to_le_bytes()).collect();
 
