@@ -1,4 +1,4 @@
-//! Makes one step of two or three. Every register ends as it would have, so no liveness is needed.
+//! Makes one step of two or three. Except in [`into_copy`], every register ends as it would have.
 
 use super::decode::Decoded;
 use super::handlers::Kind::{self, *};

@@ -120,7 +120,13 @@ impl Generator {
         let op = self.pick(&[AluOp::Add, AluOp::Add, AluOp::Xor]);
         match self.rng.u32(..4) {
             0 => {}
-            1 => ops.extend([self.any_width(op, term, total), self.any_width(AluOp::Mov, total, term)]),
+            // The shift lets the upper half of one round's total show in the next.
+            1 => ops.extend([
+                Op::alu64(AluOp::Rsh, total, self.rng.i32(0..3)),
+                Op::alu64(AluOp::Mul, term, -0x1234_5679),
+                self.any_width(op, term, total),
+                self.any_width(AluOp::Mov, total, term),
+            ]),
             _ => ops.push(self.any_width(op, total, term)),
         }
         ops

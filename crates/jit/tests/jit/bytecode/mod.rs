@@ -141,7 +141,7 @@ impl Generator {
             return self.counted_loop();
         }
         let (width, dst) = (self.width(), self.reg());
-        let op = match self.rng.u32(..38) {
+        let op = match self.rng.u32(..39) {
             0 | 1 => Op::load_u64(dst, number(&mut self.rng)),
             2 => Op::Neg { width, dst },
             3 => {
@@ -187,6 +187,15 @@ impl Generator {
             23 => return self.rotation(),
             24..27 => return self.bit_field(dst),
             27 | 28 if depth > 0 => return self.repetition(0),
+            29 => {
+                // The largest remainder, which is the end of its range.
+                let divisor = self.rng.i32(2..6);
+                return vec![
+                    Op::Alu { width, op: AluOp::Mod, dst, src: divisor.into() },
+                    Op::branch64(Cond::Ne, dst, divisor - 1, 1),
+                    Op::Neg { width, dst },
+                ];
+            }
             19..22 => Op::Alu { width, op: AluOp::Mov, dst, src: self.operand() },
             _ => Op::Alu { width, op: self.pick(AluOp::ALL), dst, src: self.operand() },
         };
