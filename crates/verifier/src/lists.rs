@@ -46,5 +46,4 @@ fn unknown_id() -> ! {
 
 /// Keeps a branch a branch, where the compiler would work out both sides and choose.
 #[cold]
-#[inline(always)]
 pub(crate) fn seldom() {}

@@ -5,6 +5,7 @@
 use bpfv_abi::Program;
 use bpfv_isa::{AluOp, ByteOrder, Cond, Insn, InsnIdx, Op, Operand, Reg, Size, Width, opcode};
 
+use crate::lists::seldom;
 use crate::program::Analysis;
 use crate::state::SlotIdx;
 use crate::target::limits::STACK_BYTES;
@@ -41,7 +42,7 @@ pub(crate) enum Form {
     Rare,
 }
 
-/// An instruction, ready for its rule. A rare one has only its form.
+/// An instruction, ready for its rule. Of a rare one, only the form counts.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Decoded {
     pub form: Form,
@@ -56,10 +57,11 @@ impl Decoded {
 
     #[inline(always)]
     pub fn of(insn: &Insn) -> Decoded {
-        match (form_of(insn), Reg::new(insn.dst), Reg::new(insn.src)) {
-            (Some(form), Some(dst), Some(src)) => Decoded { form, dst, src, off: insn.off, imm: insn.imm },
-            _ => Decoded::RARE,
-        }
+        let (Some(dst), Some(src)) = (Reg::new(insn.dst), Reg::new(insn.src)) else {
+            seldom();
+            return Decoded::RARE;
+        };
+        Decoded { form: form_of(insn).unwrap_or(Form::Rare), dst, src, off: insn.off, imm: insn.imm }
     }
 }
 
@@ -110,16 +112,15 @@ fn whole_slot(insn: &Insn) -> Option<SlotIdx> {
 #[inline(always)]
 fn form_of(insn: &Insn) -> Option<Form> {
     let (is_writable, from_reg) = (insn.dst != Reg::FP.number(), insn.source() == opcode::X);
-    let has_one_operand = if from_reg { insn.imm == 0 } else { insn.src == 0 };
+    let has_one_operand = || if from_reg { insn.imm == 0 } else { insn.src == 0 };
     let width = if matches!(insn.class(), opcode::ALU64 | opcode::JMP) { Width::W64 } else { Width::W32 };
-    let size = insn.size();
     match insn.class() {
         opcode::ALU | opcode::ALU64 if is_writable && insn.off == 0 => match AluOp::from_code(insn.op()) {
             None => {
                 let is_swap = insn.op() == opcode::END && width == Width::W32 && insn.src == 0;
                 (is_swap && matches!(insn.imm, 16 | 32 | 64)).then_some(Form::Swap)
             }
-            Some(_) if !has_one_operand => None,
+            Some(_) if !has_one_operand() => None,
             Some(AluOp::Mov) if from_reg => {
                 Some(if width == Width::W64 { Form::Mov } else { Form::MovLowHalf })
             }
@@ -131,21 +132,23 @@ fn form_of(insn: &Insn) -> Option<Form> {
         },
         opcode::LDX if insn.mode() == opcode::MEM && is_writable && insn.imm == 0 => {
             Some(match insn.src == Reg::FP.number() {
-                true => whole_slot(insn).map_or(Form::LoadFromFrame(size), Form::Fill),
-                false => Form::Load(size),
+                true => whole_slot(insn).map_or(Form::LoadFromFrame(insn.size()), Form::Fill),
+                false => Form::Load(insn.size()),
             })
         }
         opcode::STX if insn.mode() == opcode::MEM && insn.imm == 0 => Some(if is_writable {
-            Form::Store(size)
+            Form::Store(insn.size())
         } else {
-            whole_slot(insn).map_or(Form::StoreToFrame(size), Form::Spill)
+            whole_slot(insn).map_or(Form::StoreToFrame(insn.size()), Form::Spill)
         }),
-        opcode::ST if insn.mode() == opcode::MEM && insn.src == 0 => {
-            Some(if is_writable { Form::StoreImmediate(size) } else { Form::StoreImmediateToFrame(size) })
-        }
+        opcode::ST if insn.mode() == opcode::MEM && insn.src == 0 => Some(if is_writable {
+            Form::StoreImmediate(insn.size())
+        } else {
+            Form::StoreImmediateToFrame(insn.size())
+        }),
         opcode::LD if insn.is_ld_imm64() && is_writable => Some(Form::WideLoad),
         opcode::JMP if insn.op() == opcode::CALL && insn.src != 0 && is_valid_call(insn) => Some(Form::Call),
-        opcode::JMP | opcode::JMP32 if has_one_operand => match Cond::from_code(insn.op()) {
+        opcode::JMP | opcode::JMP32 if has_one_operand() => match Cond::from_code(insn.op()) {
             Some(cond) => {
                 Some(if from_reg { Form::Branch(width, cond) } else { Form::BranchOnImmediate(width, cond) })
             }

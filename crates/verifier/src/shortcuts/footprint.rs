@@ -60,7 +60,7 @@ impl Footprint {
     /// Whether a walk to the path's last checkpoint can just carry all these cells of the running frame there.
     #[inline(always)]
     pub fn carries(trail: &Trail, cells: CellSet) -> bool {
-        trail.involved.regs & (cells.regs | BEYOND) == 0 && trail.involved.slots & cells.slots == 0
+        !trail.involved.meets(cells | CellSet::of_regs(BEYOND))
     }
 
     /// The cells of the running frame that a walk to the path's last checkpoint cannot just carry there.

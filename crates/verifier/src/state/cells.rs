@@ -112,6 +112,11 @@ impl CellSet {
         self.slots | u64::from(self.regs) == 0
     }
 
+    #[inline(always)]
+    pub fn meets(self, other: CellSet) -> bool {
+        self.slots & other.slots != 0 || self.regs & other.regs != 0
+    }
+
     pub fn has(self, cell: Cell) -> bool {
         !(self & cell.into()).is_empty()
     }

@@ -6,7 +6,8 @@ use bpfv_isa::{InsnIdx, Reg};
 
 use super::handle::equal_among;
 use super::{
-    Cell, CellSet, CheckpointId, Class, FrameIdx, Slot, SlotIdx, Stack, SubprogIdx, ValueId, bit, slots_in,
+    ARGUMENTS, Cell, CellSet, CheckpointId, Class, FrameIdx, Slot, SlotIdx, Stack, SubprogIdx, ValueId, bit,
+    slots_in,
 };
 
 use crate::lists::seldom;
@@ -61,6 +62,18 @@ impl Lineage {
         match self.inherited.regs & bit(reg) {
             0 => self.origins.get(reg.index()).copied().filter(|_| self.moved & bit(reg) != 0),
             _ => parent.map(|checkpoint| Ancestor { checkpoint, frame, reg }),
+        }
+    }
+
+    /// Has reads of a new frame's `r1` to `r5` reported where those of its caller, which has this index, are.
+    #[inline]
+    pub fn continue_arguments(&mut self, caller: &Lineage, frame: FrameIdx, parent: Option<CheckpointId>) {
+        (self.origins, self.moved) = (caller.origins, caller.moved & ARGUMENTS);
+        if let Some(checkpoint) = parent {
+            self.moved |= caller.inherited.regs & ARGUMENTS;
+            for reg in Reg::ARGS.into_iter().filter(|&reg| caller.inherited.regs & bit(reg) != 0) {
+                self.origins[reg.index()] = Ancestor { checkpoint, frame, reg };
+            }
         }
     }
 

@@ -271,12 +271,16 @@ impl State {
     /// A frame by its index. One that has returned gives the running frame.
     #[inline(always)]
     pub fn frame(&self, index: FrameIdx) -> &Frame {
-        self.callers.get(index.index()).inspect(|_| seldom()).unwrap_or(&self.top)
+        let Some(caller) = self.callers.get(index.index()) else { return &self.top };
+        seldom();
+        caller
     }
 
     #[inline(always)]
     pub fn frame_mut(&mut self, index: FrameIdx) -> &mut Frame {
-        self.callers.get_mut(index.index()).inspect(|_| seldom()).unwrap_or(&mut self.top)
+        let Some(caller) = self.callers.get_mut(index.index()) else { return &mut self.top };
+        seldom();
+        caller
     }
 
     /// The index of every frame, outermost first.

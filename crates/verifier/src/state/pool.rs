@@ -147,12 +147,12 @@ impl Pool {
     }
 
     /// A scalar that has no id, with one.
-    #[inline]
+    #[inline(never)]
     pub fn with_id(&mut self, bare: ValueId, id: Id) -> ValueId {
         lists::make_room(&mut self.entries);
-        let (index, mut entry) = (self.entries.len(), *self.entries.item(bare.index()));
-        entry.value.id = id;
-        self.entries.push(entry);
+        let index = self.entries.len();
+        self.entries.extend_from_within(bare.index()..=bare.index());
+        self.entries.item_mut(index).value.id = id;
         ValueId::new(index, SCALAR | HAS_ID | bare.tags() & CONTRADICTORY)
     }
 

@@ -29,7 +29,7 @@ impl<V: View> Rules<'_, V> {
         Ok(())
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub(in crate::rules) fn mov_low_half(&mut self, dst: Reg, src: Reg) -> Result {
         let source = self.view.read(src)?;
         let value = if source.is_constant() {

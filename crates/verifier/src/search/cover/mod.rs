@@ -233,7 +233,9 @@ impl<'a, T: HeldTarget> Comparison<'a, T> {
                 if kept.slots & index.bit() != 0 { old.slot(index) } else { Slot::INVALID },
                 current.slot(index),
             );
-            if ours.bytes.with_erased_as_invalid() != theirs.bytes.with_erased_as_invalid()
+            if ours == theirs && !ours.value.has_id() {
+                continue;
+            } else if ours.bytes.with_erased_as_invalid() != theirs.bytes.with_erased_as_invalid()
                 || ours.bytes.is_special() && !self.covers_contents(ours, theirs, true)
             {
                 return Err(Cell::Slot(index));

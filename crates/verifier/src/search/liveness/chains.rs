@@ -40,7 +40,7 @@ impl Liveness for ParentChains {
     #[inline(always)]
     fn publish(&mut self, path: &mut State, checkpoints: &mut Checkpoints) {
         self.report(checkpoints, path.trail.parent, path.top_index(), &mut path.top);
-        if !path.callers().is_empty() {
+        if path.callers().iter().any(|caller| !caller.read.is_empty()) {
             self.report_callers(path, checkpoints);
         }
     }

@@ -317,6 +317,14 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             (self.target.has(Feature::BacktracksAcrossFrames), self.logs_details());
         let (mut index, mut is_new) = (wanted.frame, false);
         loop {
+            while wanted.get(index).is_empty()
+                && wanted.arguments(index) == 0
+                && index.0 > 0
+                && across_frames
+                && !is_logged
+            {
+                index.0 -= 1;
+            }
             let (frame, cells) = (self.checkpoints.state_mut(id).frame_mut(index), wanted.get(index));
             let beyond_stack = cells.slots & !frame.stack.used_slots();
             if beyond_stack != 0 && self.target.has(Feature::BacktracksAnySpill) {

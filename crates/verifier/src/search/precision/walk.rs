@@ -55,10 +55,11 @@ impl<'a, T: HeldTarget> Walker<'a, T> {
         let mut end = segment.last.index() + usize::from(segment.following.is_some());
         let mut following = segment.following.unwrap_or(segment.last);
         while let [earlier @ .., entry] = entries {
-            let (at, has_note) = (entry.at, !matches!(entry.note, Note::None));
+            // The instruction that a walk starts from has not run, though it may have its note.
+            let (at, has_note) = (entry.at, !matches!(entry.note, Note::None) && entry.at.index() < end);
             let start = at.index() + usize::from(has_note);
             let mut outcome = self.undo_run(start..end, following, wanted, trace.as_deref_mut())?;
-            if has_note && outcome == Undone::Pending && at.index() < end {
+            if has_note && outcome == Undone::Pending {
                 if let Some(trace) = &mut trace {
                     trace.push((at, wanted.frame, wanted.running));
                 }
@@ -68,14 +69,16 @@ impl<'a, T: HeldTarget> Walker<'a, T> {
                 return Ok(outcome);
             }
             if JOINS {
-                let walked = entry.walked;
-                wanted.running &= !walked;
-                entry.walked |= wanted.running;
-                if wanted.is_empty() {
-                    return Ok(Undone::Resolved);
+                if wanted.running.meets(entry.walked) {
+                    seldom();
+                    wanted.running &= !entry.walked;
+                    if wanted.is_empty() {
+                        return Ok(Undone::Resolved);
+                    }
                 }
+                entry.walked |= wanted.running;
             }
-            if earlier.is_empty() && at == segment.first {
+            if at == segment.first && earlier.is_empty() {
                 return Ok(Undone::Pending);
             }
             (end, following, entries) = (entry.previous.end_of_run(), at, earlier);
@@ -92,11 +95,18 @@ impl<'a, T: HeldTarget> Walker<'a, T> {
         wanted: &mut Wanted,
         mut trace: Option<&mut Trace>,
     ) -> Result<Undone> {
-        let mut undos = self.undos.get(run.clone()).unwrap_or_default().iter();
+        let Some(mut undos) = self.undos.get(run.clone()) else {
+            seldom();
+            return Ok(Undone::Pending);
+        };
         loop {
             let regs = wanted.running.regs | Undo::ALWAYS;
-            let Some(undo) = undos.rfind(|undo| undo.fires(regs) || trace.is_some()) else {
-                return Ok(Undone::Pending);
+            let undo = loop {
+                let [earlier @ .., undo] = undos else { return Ok(Undone::Pending) };
+                undos = earlier;
+                if undo.fires(regs) || trace.is_some() {
+                    break undo;
+                }
             };
             let at = || InsnIdx((run.start + undos.len()) as u32);
             if let Some(trace) = &mut trace {

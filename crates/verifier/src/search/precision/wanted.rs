@@ -88,7 +88,7 @@ impl Wanted {
         self.running.is_empty() && !(self.involves_callers() && self.wants_from_callers())
     }
 
-    #[inline(never)]
+    #[inline]
     fn wants_from_callers(&self) -> bool {
         self.others.as_ref().is_some_and(|others| {
             others.cells[..self.frame.index() % FRAMES].iter().any(|cells| !cells.is_empty())

@@ -5,8 +5,7 @@ use bpfv_isa::{InsnIdx, Reg};
 use crate::fault::{PathFault, Result};
 use crate::search::{Liveness, Loops, Search};
 use crate::state::{
-    Ancestor, CellSet, CheckpointId, Frame, FrameHead, FrameIdx, Outgoing, Role, State, SubprogIdx, ValueId,
-    bit,
+    ARGUMENTS, Ancestor, CellSet, Frame, FrameHead, FrameIdx, Outgoing, Role, State, SubprogIdx, ValueId, bit,
 };
 use crate::target::{Feature, HeldTarget};
 
@@ -90,18 +89,16 @@ pub(super) fn pass_arguments(state: &mut State) {
     let index = FrameIdx(state.top_index().0.saturating_sub(1));
     let parent = state.trail.parent;
     let (callee, [.., caller]) = state.split_mut() else { return };
-    for reg in Reg::ARGS {
-        place(callee, reg, take_from(caller, index, parent, reg));
-    }
-}
-
-fn take(state: &State, index: FrameIdx, reg: Reg) -> Moving {
-    take_from(state.frame(index), index, state.trail.parent, reg)
+    // The new frame has written nothing, and continues nothing.
+    callee.regs[1..=Reg::ARGS.len()].copy_from_slice(&caller.regs[1..=Reg::ARGS.len()]);
+    callee.written.regs |= caller.written.regs & ARGUMENTS;
+    callee.lineage.continue_arguments(&caller.lineage, index, parent);
 }
 
 #[inline(always)]
-fn take_from(frame: &Frame, index: FrameIdx, parent: Option<CheckpointId>, reg: Reg) -> Moving {
-    let origin = frame.lineage.origin_of(reg, index, parent);
+fn take(state: &State, index: FrameIdx, reg: Reg) -> Moving {
+    let frame = state.frame(index);
+    let origin = frame.lineage.origin_of(reg, index, state.trail.parent);
     Moving { value: frame.reg(reg), written: frame.written.regs & bit(reg) != 0, origin }
 }
 

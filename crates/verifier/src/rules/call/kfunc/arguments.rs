@@ -26,7 +26,11 @@ pub(super) struct Argument<'k> {
 
 impl<'k> Argument<'k> {
     pub fn all(kfunc: &'k Kfunc<'k>) -> impl Iterator<Item = Argument<'k>> {
-        kfunc.parameters.iter().zip(Reg::ARGS).map(move |(parameter, reg)| Argument { kfunc, parameter, reg })
+        kfunc.parameters.iter().zip(&Reg::ARGS).map(move |(parameter, &reg)| Argument {
+            kfunc,
+            parameter,
+            reg,
+        })
     }
 
     /// Its position, from 0.

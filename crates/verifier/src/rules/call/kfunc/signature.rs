@@ -9,7 +9,7 @@ use crate::rules::{Rules, View};
 use crate::target::kfuncs::{self, Flags, Offer, Parameter, Special};
 use crate::target::{Feature, Source, TypeRef, Wording};
 
-/// The kfuncs that have been called, in the order of their ids.
+/// The kfuncs that have been called. The kernel allows a program 256 at most.
 #[derive(Default)]
 pub(in crate::rules::call) struct Resolved<'a>(Vec<((u32, i16), Rc<Kfunc<'a>>)>);
 
@@ -51,15 +51,19 @@ impl<'a, V: View> Rules<'a, V> {
         kfuncs::offers(self.kfunc_type(id, module).map_or("", Type::name), self.kernel.target())
     }
 
+    #[inline(always)]
     pub(super) fn kfunc(&mut self, id: u32, module: i16) -> Result<Rc<Kfunc<'a>>> {
-        match self.calls.kfuncs.0.binary_search_by_key(&(id, module), |known| known.0) {
-            Ok(index) => Ok(self.calls.kfuncs.0[index].1.clone()),
-            Err(index) => {
-                let kfunc = Rc::new(self.read_kfunc(id, module)?);
-                self.calls.kfuncs.0.insert(index, ((id, module), kfunc.clone()));
-                Ok(kfunc)
-            }
+        match self.calls.kfuncs.0.iter().find(|known| known.0 == (id, module)) {
+            Some((_, kfunc)) => Ok(kfunc.clone()),
+            None => self.resolve_kfunc(id, module),
         }
+    }
+
+    #[cold]
+    fn resolve_kfunc(&mut self, id: u32, module: i16) -> Result<Rc<Kfunc<'a>>> {
+        let kfunc = Rc::new(self.read_kfunc(id, module)?);
+        self.calls.kfuncs.0.push(((id, module), kfunc.clone()));
+        Ok(kfunc)
     }
 
     fn read_kfunc(&self, id: u32, module: i16) -> Result<Kfunc<'a>> {
