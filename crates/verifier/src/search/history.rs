@@ -68,6 +68,12 @@ impl History {
         self.entries.len() as u32
     }
 
+    /// How many entries the running path has made since its last checkpoint.
+    #[inline(always)]
+    pub fn since(&self, trail: &Trail) -> u32 {
+        self.end() - trail.history_start
+    }
+
     pub fn clear(&mut self) {
         self.entries.clear();
     }

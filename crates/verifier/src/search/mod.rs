@@ -3,6 +3,7 @@
 //! The order and every pruning decision are the kernel's, because its limit counts the
 //! instructions that *it* would process.
 
+mod bucket;
 mod checkpoints;
 mod code;
 mod compaction;
@@ -13,11 +14,14 @@ mod id_map;
 mod liveness;
 mod logging;
 mod loops;
+mod meeting;
 mod observer;
 mod obstacles;
+mod pace;
 mod precision;
 mod prune;
 mod run;
+mod save;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -35,6 +39,7 @@ use self::liveness::{DataFlow, Liveness, ParentChains, Precomputed};
 use self::loops::{Components, Entries, Loops};
 pub(crate) use self::observer::{Observer, Snapshot};
 pub(crate) use self::obstacles::Obstacles;
+use self::pace::Pace;
 use self::precision::Walker;
 use self::run::Explorer;
 use self::worklist::Worklist;
@@ -98,8 +103,9 @@ pub(crate) fn explore<'a>(
     };
     let mut explored = once(options, observer);
     if options.mode == Mode::Audit {
-        explored
-            .compare_with(&once(&Options { mode: Mode::Plain, log_level: None, ..options.clone() }, None));
+        for mode in [Mode::Plain, Mode::Fast] {
+            explored.compare_with(&once(&Options { mode, log_level: None, ..options.clone() }, None), mode);
+        }
     }
     explored
 }
@@ -107,17 +113,24 @@ pub(crate) fn explore<'a>(
 impl Explored<'_> {
     /// The last step of an audit: no shortcut has shown a difference, and all together must show none either.
     #[cold]
-    fn compare_with(&mut self, plain: &Explored<'_>) {
+    fn compare_with(&mut self, other: &Explored<'_>, mode: Mode) {
         let verdict = |it: &Explored<'_>| it.result.as_ref().err().map(|why| (why.kind(), why.insn()));
         if self.result.as_ref().err().is_none_or(Rejection::is_verdict) {
             let mut audit = Audit::default();
             audit.expect(
-                verdict(self) == verdict(plain),
-                format_args!("a plain search ends with {:?}", verdict(plain)),
+                verdict(self) == verdict(other),
+                format_args!("a {mode:?} search ends with {:?}", verdict(other)),
             );
-            audit.expect(self.stats == plain.stats, format_args!("a plain search counts {:?}", plain.stats));
-            let same_facts = self.facts == plain.facts && self.subprogs == plain.subprogs;
-            audit.expect(same_facts, format_args!("a plain search finds other facts"));
+            audit.expect(
+                self.stats == other.stats,
+                format_args!("a {mode:?} search counts {:?}", other.stats),
+            );
+            // A fast search that fails may have decoded instructions that it never got to.
+            let same_facts = self.facts == other.facts || mode == Mode::Fast && self.result.is_err();
+            audit.expect(
+                same_facts && self.subprogs == other.subprogs,
+                format_args!("a {mode:?} search finds other facts"),
+            );
             self.result = audit.verdict().and(self.result.clone());
         }
     }
@@ -164,18 +177,6 @@ struct Search<'a, L, C, T> {
     shown: CellSet,
 
     shortcuts: Shortcuts,
-}
-
-/// The counts that decide when to give up, and when to leave a checkpoint.
-struct Pace {
-    insns: u32,
-    insn_limit: u32,
-    /// The jumps that were processed since any path last left a checkpoint.
-    jumps: u32,
-    /// The count of instructions then.
-    insns_at_checkpoint: u32,
-    /// See [`prune::forcing_history`].
-    forcing_history: u32,
 }
 
 struct Shortcuts {
@@ -226,13 +227,7 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
             } else {
                 Scalars::Contain
             },
-            pace: Pace {
-                insns: 0,
-                insn_limit: options.insn_limit.min(target.limits().processed_insns),
-                jumps: 0,
-                insns_at_checkpoint: 0,
-                forcing_history: prune::forcing_history(program, target),
-            },
+            pace: Pace::new(program, target, options),
             last_progress: Reg::R0,
             compact_at: compaction::SMALLEST_POOL + len,
             facts: vec![InsnFacts::default(); len],

@@ -10,7 +10,7 @@ use crate::options::Mode;
 use crate::rules::{Decoded, Rules};
 use crate::shortcuts::Record;
 use crate::state::ValueId;
-use crate::target::HeldTarget;
+use crate::target::{Feature, HeldTarget};
 
 /// Runs the current instruction, which is `at`, and those that follow it, up to one that something has to precede.
 /// Gives that one, which is outside the program if the path ends.
@@ -105,6 +105,10 @@ fn apply_rule<'a, L: Liveness, C: Loops, T: HeldTarget>(
     search.shortcuts.record = Record::default();
     search.shortcuts.footprint = step.shape.footprint();
     step.shape.footprint().enter(&mut search.state.trail);
+    if !search.target.has(Feature::BacktracksAnySpill) && step.may_store {
+        // Such a kernel leaves no note of a spill. None is ever repeated.
+        search.state.trail.involved.slots |= search.walker.undos.item(at.index()).named_store();
+    }
     step.repeat.meet(operands);
 
     let next = check(rules, &step.insn)?;

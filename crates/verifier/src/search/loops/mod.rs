@@ -15,7 +15,7 @@ use bpfv_isa::Reg;
 
 use super::checkpoints::{Checkpoint, Checkpoints};
 use super::cover::Strictness;
-use super::prune::Verdict;
+use super::meeting::Verdict;
 use crate::fault::{PathFault, Rejection, Result};
 use crate::program::InsnFlags;
 use crate::search::{Liveness, Search};

@@ -145,6 +145,12 @@ impl Undo {
         self.effect == Effect::Load
     }
 
+    /// The slot that the older walk takes it to store to, if any, as a mask.
+    #[inline]
+    pub fn named_store(self) -> u64 {
+        if self.effect == Effect::Store && self.named_slot != NO_SLOT { self.named_slot.bit() } else { 0 }
+    }
+
     /// What the shortcuts have to know of it. `dst` is the instruction's.
     #[inline(always)]
     pub fn footprint(self, dst: Reg) -> Footprint {

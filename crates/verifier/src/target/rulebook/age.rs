@@ -81,7 +81,7 @@ fn is_newer(types: &Btf) -> bool {
     let is_lost = |witness: Witness| matches!(witness, Member(..)) && !witness.is_seen_in(types);
     let newest = Target::of(Release::V7_3);
     let of_newest = WITNESSES.iter().filter(|it| newest.has(it.0)).map(|it| it.1);
-    let is_reshaped = marks().next_back().is_some_and(|newest| newest.is_seen_in(types))
+    let is_reshaped = marks().next_back().is_some_and(|mark| mark.is_seen_in(types))
         && marks().chain(of_newest).any(is_lost);
     (is_reshaped || Catalogue::is_outgrown_by(types))
         && marks().all(|mark| matches!(mark, Member(..)) || mark.is_seen_in(types))
