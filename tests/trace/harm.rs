@@ -23,13 +23,18 @@ fn check(case: &str, skipped: &[(&str, &[&str])], counted: &[(&str, u64)]) -> Op
                 traced.stderr
             );
         }
-        last = Some(traced);
+        last = Some((program, traced));
     }
-    let traced = last?;
+    let (program, traced) = last?;
     for (reason, functions) in skipped {
         let line = traced.stderr.lines().find(|line| line.ends_with(reason)).unwrap_or_default();
         let named: Vec<_> = line.split(['(', ')', ',', ' ']).collect();
         assert!(functions.iter().all(|function| named.contains(function)), "{reason}: {}", traced.stderr);
+        // The survey for one function walks less code.
+        for function in *functions {
+            let alone = trace(&["-f", function], &[&program, case]);
+            assert!(alone.stderr.contains(reason), "{function}: {alone:?}");
+        }
     }
     Some(traced)
 }

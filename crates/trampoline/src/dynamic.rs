@@ -17,7 +17,9 @@ const STRTAB: usize = 5;
 const SYMTAB: usize = 6;
 const RELA: usize = 7;
 const RELASZ: usize = 8;
+const TEXTREL: usize = 22;
 const JMPREL: usize = 23;
+const FLAGS: usize = 30;
 const GNU_HASH: usize = 0x6fff_fef5;
 const VERSYM: usize = 0x6fff_fff0;
 
@@ -147,6 +149,12 @@ impl Dynamic {
             .flat_map(of)
             .filter(|it| it.st_shndx != 0 && it.st_info & 15 == FUNCTION);
         functions.map(move |symbol| self.bias.wrapping_add(symbol.st_value as usize))
+    }
+
+    /// Whether the loader writes addresses into segments that the program cannot write to.
+    pub(crate) fn relocates_constants(self) -> bool {
+        const DF_TEXTREL: usize = 4;
+        self.value(TEXTREL).is_some() || self.value(FLAGS).is_some_and(|flags| flags & DF_TEXTREL != 0)
     }
 
     /// The slots that the loader fills with the address of a symbol, at once or on the first call, and its name.

@@ -12,6 +12,9 @@ use crate::{Dynamic, Instruction, Kind, Module, Unsuitable, c_library, inner};
 /// The size of the index that a function's padding holds.
 pub(crate) const INDEX_LEN: usize = 4;
 
+/// For up to this many functions, a survey walks only the code that their verdicts need.
+const FEW: usize = 256;
+
 /// A module and the extents of all of its code symbols.
 #[derive(Debug)]
 pub struct Image {
@@ -21,7 +24,11 @@ pub struct Image {
     landings: Landings,
     /// Wherever a branch lands. Sorted.
     branch_targets: OnceLock<Vec<usize>>,
+    /// The first that was needed. It may have verdicts on only a few functions.
     survey: OnceLock<Survey>,
+    /// The second, which has all.
+    full_survey: OnceLock<Survey>,
+    expects_several_links: AtomicBool,
     is_idle: AtomicBool,
 }
 
@@ -63,16 +70,18 @@ impl Image {
     /// [`Module::hold_all`]. If this one is unloaded later, [`forget_unloaded`](crate::forget_unloaded) is
     /// called before any link is made or dropped.
     pub unsafe fn new(module: Module, extents: impl IntoIterator<Item = Range<usize>>) -> Arc<Self> {
-        let in_code = |extent: &Range<usize>| {
-            extent.start < extent.end
-                && module.is_code(extent.start)
-                && module.bytes(extent.clone()).is_some()
-        };
-        let mut extents: Vec<_> = extents.into_iter().filter(in_code).collect();
-        extents.sort_unstable_by_key(|extent| (extent.start, std::cmp::Reverse(extent.end)));
-        extents.dedup_by_key(|extent| extent.start);
-        let (branch_targets, survey, is_idle) = Default::default();
-        Arc::new(Self { module, landings: Landings::new(&extents), extents, branch_targets, survey, is_idle })
+        let extents = in_order(&module, extents);
+        let (branch_targets, survey, full_survey, expects_several_links, is_idle) = Default::default();
+        Arc::new(Self {
+            module,
+            landings: Landings::new(&extents),
+            extents,
+            branch_targets,
+            survey,
+            full_survey,
+            expects_several_links,
+            is_idle,
+        })
     }
 
     /// Lets its functions be patched without pausing any thread.
@@ -81,6 +90,12 @@ impl Image {
     /// No thread runs the module's code while the image is used.
     pub unsafe fn assume_idle(&self) {
         self.is_idle.store(true, Ordering::Relaxed);
+    }
+
+    /// Says that links will be made to different functions, one after another. The first then has all functions
+    /// judged, which is quicker than judging its own first and the rest later.
+    pub fn expect_several_links(&self) {
+        self.expects_several_links.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -128,8 +143,23 @@ impl Image {
         next.is_some_and(|target| addresses.contains(target))
     }
 
-    pub(crate) fn survey(&self) -> &Survey {
-        self.survey.get_or_init(|| Survey::of(&self.module, &self.extents))
+    /// Surveys the module unless that has been done, for the sake of the functions at `wanted`.
+    pub(crate) fn survey(&self, wanted: &[usize]) -> &Survey {
+        let wanted = Some(wanted)
+            .filter(|wanted| wanted.len() <= FEW && !self.expects_several_links.load(Ordering::Relaxed));
+        self.survey.get_or_init(|| Survey::of(&self.module, &self.extents, wanted))
+    }
+
+    /// The verdict on the function at `address`, if it has been judged.
+    fn known_verdict(&self, address: usize) -> Option<Verdict> {
+        [&self.survey, &self.full_survey].into_iter().find_map(|survey| survey.get()?.verdict(address))
+    }
+
+    fn verdict(&self, address: usize) -> Verdict {
+        self.survey(&[address]).verdict(address).unwrap_or_else(|| {
+            let full = self.full_survey.get_or_init(|| Survey::of(&self.module, &self.extents, None));
+            full.verdict(address).expect("every symbol has a verdict")
+        })
     }
 
     /// The functions that start threads unknown to the C library, if the module has been surveyed.
@@ -142,6 +172,32 @@ impl Image {
             .filter_map(|&address| unsafe { self.function(address) })
             .collect()
     }
+}
+
+/// Those of `extents` that lie in the code of `module`, as an image has them.
+pub(crate) fn in_order(
+    module: &Module,
+    extents: impl IntoIterator<Item = Range<usize>>,
+) -> Vec<Range<usize>> {
+    let in_code = |extent: &Range<usize>| {
+        extent.start < extent.end && module.is_code(extent.start) && module.bytes(extent.clone()).is_some()
+    };
+    let mut extents: Vec<_> = extents.into_iter().filter(in_code).collect();
+    extents.sort_unstable_by_key(|extent| (extent.start, std::cmp::Reverse(extent.end)));
+    extents.dedup_by_key(|extent| extent.start);
+    extents
+}
+
+/// Surveys the modules of `functions`, each once for all that it has.
+pub(crate) fn survey_for<'a>(functions: impl Iterator<Item = &'a Function>) {
+    let mut wanted: Vec<(&Arc<Image>, Vec<usize>)> = Vec::new();
+    for function in functions.filter(|function| !function.is_vouched_for) {
+        match wanted.iter_mut().rfind(|(image, _)| Arc::ptr_eq(image, &function.image)) {
+            Some((_, addresses)) => addresses.push(function.address()),
+            None => wanted.push((&function.image, vec![function.address()])),
+        }
+    }
+    wanted.into_iter().for_each(|(image, addresses)| _ = image.survey(&addresses));
 }
 
 impl Function {
@@ -172,7 +228,7 @@ impl Function {
     pub(crate) fn verdict(&self) -> Verdict {
         match self.is_vouched_for {
             true => Verdict { is_leaf: true, ..Verdict::default() },
-            false => self.image.survey().verdict(self.address()),
+            false => self.image.verdict(self.address()),
         }
     }
 
@@ -211,7 +267,8 @@ impl Function {
             return Err(Unsuitable::BranchIntoEntry);
         }
         let first_written = extent.start - if padded { INDEX_LEN } else { 0 };
-        let is_read = || !self.is_vouched_for && image.survey().is_read(first_written..start + len);
+        let is_read =
+            || !self.is_vouched_for && image.survey(&[extent.start]).is_read(first_written..start + len);
         if image.module.is_writable(start) || is_read() {
             return Err(Unsuitable::ReadAsData);
         }
@@ -220,9 +277,9 @@ impl Function {
     }
 
     fn is_landed_in(&self, len: usize) -> bool {
-        let Image { module, extents, landings, survey, .. } = &*self.image;
+        let Image { module, extents, landings, .. } = &*self.image;
         let patch = Patch { module, extents, index: self.index, len };
-        match survey.get().map(|survey| survey.verdict(self.address()).landing) {
+        match self.image.known_verdict(self.address()).map(|verdict| verdict.landing) {
             // The survey has seen every direct branch.
             Some(nearest) => nearest.is_some_and(|it| usize::from(it) < len) || landings.has_own(&patch),
             None => landings.has_any(&patch),

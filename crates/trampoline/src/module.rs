@@ -161,6 +161,11 @@ impl Module {
         self.segment(address).is_some_and(|segment| segment.flags & libc::PF_W != 0)
     }
 
+    /// Whether `address` is in a segment that it cannot write to.
+    pub(crate) fn is_constant(&self, address: usize) -> bool {
+        self.segment(address).is_some_and(|segment| segment.flags & libc::PF_W == 0)
+    }
+
     /// Keeps the module loaded for good, since patches and stubs refer to it.
     /// This would run its constructors if they have not run yet; a module loaded at start needs no pin.
     pub fn pin(&self) {

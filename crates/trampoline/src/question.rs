@@ -75,9 +75,8 @@ fn keeps_to_general_registers(module: &Module, entry: usize) -> bool {
         }
         let code = module.bytes(address..address + LONGEST_INSTRUCTION).unwrap_or_default();
         let Some(len) = arch::general_instruction_len(code) else { return false };
-        listing.clear();
-        arch::lift(&code[..len], address, &mut listing);
-        match listing.insns[0].flow {
+        listing.fill(&code[..len], address);
+        match listing.flow(0) {
             Flow::Next | Flow::Pad => pending.push(address + len),
             Flow::Branch(to) | Flow::Call(Target::Direct(to)) => pending.extend([to, address + len]),
             Flow::Jump(Target::Direct(to)) => pending.push(to),

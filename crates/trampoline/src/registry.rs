@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use crate::arch::{self, Entrance, NOP, SWITCH_LEN, Switch, THUNK_LEN};
 use crate::call::{MAX_SESSIONS, Reads};
-use crate::image::{INDEX_LEN, Plan};
+use crate::image::{INDEX_LEN, Plan, survey_for};
 use crate::metadata::{self, MAX_SITES};
 use crate::patch::{Arena, Batch, originals};
 use crate::shortcut::SharedShortcuts;
@@ -250,6 +250,7 @@ impl Registry {
         lookup: Option<Lookup>,
         skip: bool,
     ) -> Result<Chosen, Error> {
+        survey_for(targets.iter().map(|target| &target.function));
         let (mut known, mut new, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
         let mut seen = HashSet::with_capacity(targets.len());
         for (position, target) in targets.iter().enumerate() {

@@ -6,6 +6,7 @@ mod points;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use bpfv_symbols::{Elf, Symbol, demangle};
@@ -97,6 +98,7 @@ pub(crate) struct File {
     /// Made when something in the file has matched.
     image: OnceLock<Arc<Image>>,
     is_idle: bool,
+    expects_several_links: AtomicBool,
 }
 
 impl File {
@@ -113,6 +115,7 @@ impl File {
             unsafe {
                 let image = Image::new(self.module.clone(), self.elf.extents().into_iter().map(extent));
                 self.is_idle.then(|| image.assume_idle());
+                self.expects_several_links.load(Relaxed).then(|| image.expect_several_links());
                 image
             }
         })
@@ -162,7 +165,13 @@ impl Process {
         let (mut files, mut unread) = (Vec::new(), Vec::new());
         for module in modules.into_iter().filter(|module| !module.is_system()) {
             match loaded::open(&module) {
-                Ok(elf) => files.push(File { elf, module, image: OnceLock::new(), is_idle: are_idle }),
+                Ok(elf) => files.push(File {
+                    elf,
+                    module,
+                    image: OnceLock::new(),
+                    is_idle: are_idle,
+                    expects_several_links: false.into(),
+                }),
                 Err(why) if module.is_executable() => {
                     return Err(Error::Command(format!("{}: {why}", module.path().display())));
                 }
@@ -180,6 +189,11 @@ impl Process {
         let (found, _) = self.find(&selection.patterns, &selection.clone().skipping_unsuitable())?;
         bpfv_trampoline::watch_jumps().map_err(Error::system)?;
         bpfv_trampoline::prepare(found.into_iter().map(|found| found.function)).map_err(Error::system)
+    }
+
+    /// See [`Image::expect_several_links`].
+    pub(crate) fn expect_several_links(&self) {
+        self.files.iter().for_each(|file| file.expects_several_links.store(true, Relaxed));
     }
 
     /// Uses those of `known` that are of its files, and so need not survey those again.

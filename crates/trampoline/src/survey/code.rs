@@ -1,6 +1,6 @@
 //! A module as a walk sees it: what its addresses mean, and how its code divides into regions.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::state::Value;
@@ -30,7 +30,7 @@ pub(super) struct Code<'a> {
     /// For each stride of the code, how many regions begin before it.
     strides: Vec<u32>,
     /// The names that its slots are bound to.
-    pub imports: HashMap<usize, &'static [u8]>,
+    pub imports: BTreeMap<usize, &'static [u8]>,
     /// The first and the last of those.
     import_slots: Option<(usize, usize)>,
     span: Range<usize>,
@@ -40,7 +40,7 @@ pub(super) struct Code<'a> {
 
 impl<'a> Code<'a> {
     pub fn new(module: &'a Module) -> Self {
-        let imports: HashMap<_, _> =
+        let imports: BTreeMap<_, _> =
             module.dynamic().into_iter().flat_map(|dynamic| dynamic.imports()).collect();
         Self {
             module,
@@ -126,7 +126,6 @@ impl<'a> Code<'a> {
     }
 
     /// The address of code that `value` is, if it is one, or its end.
-    #[inline]
     pub fn address_in(&self, value: Value) -> Option<usize> {
         let address = match value {
             Value::Address(address) => address,
@@ -176,6 +175,7 @@ impl<'a> Code<'a> {
     }
 
     pub fn is_import(&self, slot: usize) -> bool {
-        self.imports.contains_key(&slot)
+        self.import_slots.is_some_and(|(first, last)| (first..=last).contains(&slot))
+            && self.imports.contains_key(&slot)
     }
 }

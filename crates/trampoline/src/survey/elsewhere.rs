@@ -1,7 +1,7 @@
 //! Summaries of code that a module leads to: through its linker's stubs, and in other modules.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 
 use super::code::{Code, Region};
@@ -12,8 +12,6 @@ use crate::Module;
 
 /// Code is read this far from an address at which no unwind entry begins.
 const UNDESCRIBED_LEN: usize = 256;
-/// A pointer is followed through this many calls, the linker's stubs included.
-const MAX_CALL_DEPTH: u8 = 6;
 
 pub(super) struct Elsewhere<'a> {
     modules: Vec<(&'a Module, OnceCell<Code<'a>>)>,
@@ -67,30 +65,37 @@ impl<'a> Elsewhere<'a> {
             }
         };
         let region = Region { range: address..end, is_function: true, has_symbol: false, described_at: None };
+        walker.list(code, &region);
         let summary = Rc::new(walker.summarize(code, &region, Scope::Reachable));
         self.summaries.borrow_mut().insert(address, Rc::clone(&summary));
         Some(summary)
     }
 
-    /// Whether the function at `destination` reads or writes through its argument at `position`.
+    /// Whether the function at `destination` reads or writes through its argument at `position`, or passes it to
+    /// one that does. The answer does not depend on what was asked before.
     pub fn accesses(&self, destination: Destination, position: u8) -> bool {
-        self.accesses_within(destination, position, MAX_CALL_DEPTH)
-    }
-
-    fn accesses_within(&self, destination: Destination, position: u8, calls: u8) -> bool {
-        let Some(address) = self.address(destination).filter(|_| calls > 0) else { return false };
-        if let Some(&known) = self.accesses.borrow().get(&(address, position)) {
-            return known;
+        let Some(first) = self.address(destination).map(|address| (address, position)) else { return false };
+        let known = &mut *self.accesses.borrow_mut();
+        if let Some(&accesses) = known.get(&first) {
+            return accesses;
         }
-        // Recursion adds nothing.
-        self.accesses.borrow_mut().insert((address, position), false);
-        let is_argument = |value: Value| matches!(value, Value::Arguments(all) if all >> position & 1 == 1);
-        let accesses = self.summary(address).is_some_and(|summary| {
-            let mut passed = summary.pointers.passed.iter().filter(|passed| is_argument(passed.value));
-            summary.pointers.accessed.iter().copied().any(is_argument)
-                || passed.any(|passed| self.accesses_within(passed.to, passed.position, calls - 1))
-        });
-        self.accesses.borrow_mut().insert((address, position), accesses);
-        accesses
+        let (mut pending, mut seen) = (VecDeque::from([first]), HashSet::from([first]));
+        while let Some(next @ (address, position)) = pending.pop_front() {
+            let is_argument =
+                |value: Value| matches!(value, Value::Arguments(all) if all >> position & 1 == 1);
+            let accesses = known.get(&next).copied().or_else(|| {
+                let pointers = &self.summary(address)?.pointers;
+                let passed = pointers.passed.iter().filter(|passed| is_argument(passed.value));
+                let onwards = passed.filter_map(|it| Some((self.address(it.to)?, it.position)));
+                pending.extend(onwards.filter(|&it| seen.insert(it)));
+                Some(pointers.accessed.iter().copied().any(is_argument))
+            });
+            if accesses == Some(true) {
+                known.extend([(first, true), (next, true)]);
+                return true;
+            }
+        }
+        known.extend(seen.into_iter().map(|it| (it, false)));
+        false
     }
 }

@@ -2,22 +2,15 @@
 
 use std::rc::Rc;
 
-use super::code::{Code, Region};
-use super::elsewhere::Elsewhere;
+use super::code::Region;
+use super::graph::Graph;
 use super::summary::{Conduct, Destination, Summary, Transfer, Way};
 use crate::arch::CONVENTION;
 
 /// Jumps are followed into this many functions.
 const MAX_VISITS: usize = 256;
-const MAX_ROUNDS: usize = 8;
-
-/// A surveyed module.
-pub(super) struct Graph<'a, 'b> {
-    pub code: &'a Code<'a>,
-    /// For each region.
-    pub conducts: &'b [Conduct],
-    pub elsewhere: &'a Elsewhere<'a>,
-}
+/// A function that moves the stack misleads the walk of callers without an unwind entry, this many calls up.
+const MAX_CALLS: u8 = 8;
 
 /// What a function and its tail calls do.
 pub(super) struct Leaving {
@@ -28,14 +21,14 @@ pub(super) struct Leaving {
 }
 
 enum Node<'a> {
-    Here(&'a Conduct),
+    Here(usize, &'a Conduct),
     Elsewhere(Rc<Summary>),
 }
 
 impl Node<'_> {
     fn conduct(&self) -> &Conduct {
         match self {
-            Self::Here(conduct) => conduct,
+            Self::Here(_, conduct) => conduct,
             Self::Elsewhere(summary) => &summary.conduct,
         }
     }
@@ -62,10 +55,11 @@ impl Arrival {
     }
 
     /// Whether code that is entered so reads or writes the return address on the stack.
-    fn reaches_return_slot(self, entered: &Conduct) -> bool {
+    fn reaches_return_slot<'a>(self, entered: impl FnOnce() -> Option<&'a Conduct>) -> bool {
         let word = self.return_slot.and_then(|slot| u32::try_from(slot.checked_sub(self.base)? / 8).ok());
-        !entered.begins_in_frame
-            && word.and_then(|word| entered.words_above.checked_shr(word)).is_some_and(|words| words & 1 == 1)
+        word.filter(|&word| word < u64::BITS).is_some_and(|word| {
+            entered().is_some_and(|it| !it.begins_in_frame && it.words_above >> word & 1 == 1)
+        })
     }
 
     /// Whether what the summary takes for the return address is the judged function's.
@@ -74,45 +68,22 @@ impl Arrival {
     }
 }
 
-/// Adds what a walk of one function cannot know: that it is called, or that a callee moves its stack pointer.
-pub(super) fn heed_calls<'a>(code: &'a Code<'a>, conducts: &mut [Conduct], elsewhere: &'a Elsewhere<'a>) {
-    let mut calls = Vec::new();
-    for caller in 0..conducts.len() {
-        let made = conducts[caller].transfers.iter().filter(|it| it.way == Way::Call);
-        let callees: Vec<_> = made.filter_map(|it| code.function_at(it.to)).collect();
-        for callee in callees {
-            conducts[callee].is_called = true;
-            // An unwind entry says where the stack pointer is after a call.
-            calls.extend((!conducts[caller].is_described).then_some((caller, callee)));
-        }
-    }
-    // Each round finds the callers of those that the last one has found.
-    for _ in 0..MAX_ROUNDS {
-        let graph = Graph { code, conducts, elsewhere };
-        let is_misled = |&mut (_, callee): &mut (usize, usize)| graph.leaving(callee).moves_stack;
-        let misled: Vec<_> = calls.extract_if(.., is_misled).collect();
-        if misled.is_empty() {
-            break;
-        }
-        misled.into_iter().for_each(|(caller, _)| conducts[caller].loses_stack = true);
-    }
-}
-
-impl<'a, 'b> Graph<'a, 'b> {
+impl Graph<'_> {
     /// The code that `transfer` leads to, where its summary begins, and whether the transfer leads there too.
-    fn follow(&self, transfer: &Transfer) -> Option<(Node<'b>, usize, bool)> {
+    fn follow(&self, transfer: &Transfer) -> Option<(Node<'_>, usize, bool)> {
         let address = self.elsewhere.address(transfer.to)?;
-        let region =
-            self.code.region_at(address).map(|index| (&self.code.regions[index], &self.conducts[index]));
+        let region = self.code.region_at(address).map(|index| (&self.code.regions[index], index));
         // The linker's stubs have no symbols, and share one unwind entry or follow a symbol that has no size.
         let is_summarized = |region: &Region| match transfer.depth {
             Some(0) => region.has_symbol && (region.range.start == address || region.described_at.is_some()),
             _ => region.is_function,
         };
         match region {
-            Some((region, conduct)) if is_summarized(region) => {
-                Some((Node::Here(conduct), region.range.start, region.range.start == address))
-            }
+            Some((region, index)) if is_summarized(region) => Some((
+                Node::Here(index, self.conduct(index)),
+                region.range.start,
+                region.range.start == address,
+            )),
             _ => Some((Node::Elsewhere(self.elsewhere.summary(address)?), address, true)),
         }
     }
@@ -133,24 +104,49 @@ impl<'a, 'b> Graph<'a, 'b> {
     }
 
     pub fn leaving(&self, region: usize) -> Leaving {
+        self.leaving_within(region, MAX_CALLS)
+    }
+
+    /// Whether a callee moves the stack pointer, which a walk cannot know. An unwind entry says where that is
+    /// after a call.
+    fn is_misled(&self, conduct: &Conduct, calls: u8) -> bool {
+        let moves_stack = |callee: usize| {
+            let known = self.moves_stack.borrow().get(&(callee, calls)).copied();
+            known.unwrap_or_else(|| {
+                let moves_stack = self.leaving_within(callee, calls - 1).moves_stack;
+                self.moves_stack.borrow_mut().insert((callee, calls), moves_stack);
+                moves_stack
+            })
+        };
+        let made = conduct.transfers.iter().filter(|it| it.way == Way::Call);
+        calls > 0
+            && !conduct.is_described
+            && made.filter_map(|it| self.code.function_at(it.to)).any(moves_stack)
+    }
+
+    fn leaving_within(&self, region: usize, calls: u8) -> Leaving {
         let mut leaving = Leaving { uses_return_address: false, moves_stack: false, is_leaf: true };
         let mut seen = vec![self.code.regions[region].range.start];
-        let mut pending = vec![(Node::Here(&self.conducts[region]), Arrival::BY_CALL)];
+        let mut pending = vec![(Node::Here(region, self.conduct(region)), Arrival::BY_CALL)];
         while let Some((node, arrival)) = pending.pop() {
             let conduct = node.conduct();
             let uses_own = conduct.uses_return_address && arrival.is_as_summarized();
             leaving.uses_return_address |=
-                uses_own || arrival.reaches_return_slot(conduct) && arrival.base != 0;
+                uses_own || arrival.reaches_return_slot(|| Some(conduct)) && arrival.base != 0;
             let pops_more = conduct.returns_at.is_some_and(|at| at.saturating_add(arrival.base) > 0);
-            leaving.moves_stack |= conduct.loses_stack || pops_more;
+            leaving.moves_stack |= conduct.loses_stack
+                || pops_more
+                || matches!(node, Node::Here(..)) && self.is_misled(conduct, calls);
             leaving.is_leaf &= !conduct.calls_unknown && !conduct.jumps_to_unknown;
             for transfer in &conduct.transfers {
                 if transfer.way == Way::Call {
                     leaving.is_leaf = false;
-                    let callee = self.code.function_at(transfer.to).zip(arrival.then(transfer));
-                    let reaches =
-                        callee.is_some_and(|(index, it)| it.reaches_return_slot(&self.conducts[index]));
-                    leaving.uses_return_address |= reaches;
+                    let reaches = |it: Arrival| {
+                        it.reaches_return_slot(|| {
+                            self.code.function_at(transfer.to).map(|index| self.conduct(index))
+                        })
+                    };
+                    leaving.uses_return_address |= arrival.then(transfer).is_some_and(reaches);
                     continue;
                 }
                 let Some((next, start, is_at_start)) = self.follow(transfer) else {
@@ -158,7 +154,11 @@ impl<'a, 'b> Graph<'a, 'b> {
                     continue;
                 };
                 let entered = next.conduct();
-                if seen.contains(&start) || seen.len() == MAX_VISITS || transfer.is_dead_end(entered) {
+                let is_dead_end = || match next {
+                    Node::Here(region, _) => self.is_dead_end(transfer, region),
+                    Node::Elsewhere(_) => transfer.runs_on_with_frame() && entered.is_described_whole(),
+                };
+                if seen.contains(&start) || seen.len() == MAX_VISITS || is_dead_end() {
                     continue;
                 }
                 seen.push(start);

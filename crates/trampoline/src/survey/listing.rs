@@ -1,6 +1,6 @@
 //! Machine code, reduced to what the survey follows: where control goes, and how addresses move about.
 
-use std::ops::Range;
+use crate::arch::{CONVENTION, Insn, Lifter};
 
 /// A general register, by its number in DWARF.
 pub type Reg = u8;
@@ -40,7 +40,7 @@ pub enum Operand {
 }
 
 /// `base + index + offset`. An index that is scaled is [`Operand::Unknown`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sum {
     pub base: Operand,
     pub index: Option<Operand>,
@@ -57,7 +57,7 @@ impl Sum {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     Set(Reg, Sum),
     /// Sets the first to the second minus the operand.
@@ -78,7 +78,7 @@ impl Effect {
 }
 
 /// Where a call or a jump leads.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
     Direct(usize),
     Register(Reg),
@@ -86,7 +86,7 @@ pub enum Target {
     Memory(Sum),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
     Next,
     /// A NOP, which may lie between functions.
@@ -101,44 +101,166 @@ pub enum Flow {
     Stop,
 }
 
-pub struct Insn {
-    pub address: usize,
-    pub flow: Flow,
-    /// The registers whose values it uses, other than to store them.
-    pub reads: Regs,
-    effects: Range<u32>,
+/// What is told an instruction's effects. Unlike a closure, it can ask to be inlined, and so specialized for each.
+pub trait Observer {
+    fn observe(&mut self, effect: Effect);
 }
 
-/// A stretch of code. It is cleared and filled again for each function.
+impl<F: FnMut(Effect)> Observer for F {
+    #[inline(always)]
+    fn observe(&mut self, effect: Effect) {
+        self(effect);
+    }
+}
+
+/// Why an instruction is looked at even if its region is not walked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Plain,
+    /// It may have an address, make a system call, or add a register to the stack pointer.
+    Notable,
+    /// A direct jump or branch.
+    Jump,
+    /// A direct call.
+    Call,
+}
+
+impl Role {
+    pub fn of(flow: Flow, effects: &[Effect]) -> Self {
+        let has_address = |sum: Sum| matches!(sum.base, Operand::Address(_) | Operand::Page(_));
+        let is_notable = |effect: &Effect| match *effect {
+            Effect::Set(to, sum) => has_address(sum) || to == CONVENTION.stack_pointer && sum.index.is_some(),
+            Effect::Load(_, place) | Effect::Store(_, place) => has_address(place),
+            _ => *effect == Effect::SystemCall,
+        };
+        match flow {
+            Flow::Branch(_) | Flow::Jump(Target::Direct(_)) => Self::Jump,
+            Flow::Call(Target::Direct(_)) => Self::Call,
+            _ if effects.iter().any(is_notable) => Self::Notable,
+            _ => Self::Plain,
+        }
+    }
+}
+
+/// An instruction in a listing.
+#[derive(Clone, Copy, Default)]
+pub struct Line {
+    /// From the listing's start.
+    pub offset: u32,
+    /// What the lifter wants to be reminded of.
+    pub detail: u32,
+}
+
+/// The room that a lifter puts instructions in.
+#[derive(Default)]
+pub struct Lines<'a> {
+    all: &'a mut [Line],
+    count: usize,
+    roles: &'a mut [u32],
+    role_count: usize,
+}
+
+impl Lines<'_> {
+    #[inline(always)]
+    pub fn push(&mut self, line: Line, role: Role) {
+        self.all[self.count] = line;
+        // A condition here could not be predicted.
+        self.roles[self.role_count] = (self.count as u32) << 2 | role as u32;
+        self.role_count += usize::from(role != Role::Plain);
+        self.count += 1;
+    }
+}
+
+/// A direct call, jump or branch.
+pub struct Branch {
+    pub target: usize,
+    pub is_call: bool,
+}
+
+/// A stretch of code. It is filled again for each function. Its buffers only grow, and have old entries at the end.
 #[derive(Default)]
 pub struct Listing {
-    pub insns: Vec<Insn>,
-    effects: Vec<Effect>,
-    /// How many of those belong to finished instructions.
-    finished: u32,
+    lifter: Lifter,
+    start: usize,
+    /// The one after the last marks the end.
+    lines: Vec<Line>,
+    len: usize,
+    /// Four times the position of each instruction that is not plain, plus its role.
+    roles: Vec<u32>,
+    pub branches: Vec<Branch>,
+    /// The positions of the instructions that are [notable](Role::Notable).
+    pub notable: Vec<usize>,
+    /// For every 32 bytes, how many instructions begin before them, and a bit for each that begins among them.
+    index: Vec<(u32, u32)>,
 }
 
 impl Listing {
-    pub fn clear(&mut self) {
-        self.insns.clear();
-        self.effects.clear();
-        self.finished = 0;
+    /// Takes the instructions of `code`, which lies at `address`.
+    pub fn fill(&mut self, code: &[u8], address: usize) {
+        self.lines.resize(self.lines.len().max(code.len() + 1), Line::default());
+        self.roles.resize(self.lines.len(), 0);
+        let mut lines = Lines { all: &mut self.lines, roles: &mut self.roles, ..Lines::default() };
+        self.lifter.split(code, address, &mut lines);
+        let role_count = lines.role_count;
+        (self.start, self.len) = (address, lines.count);
+        self.lines[self.len].offset = code.len() as u32;
+
+        self.index.clear();
+        self.index.resize(code.len().div_ceil(32), (0, 0));
+        let (index, mut starts) = (&mut self.index[..], 0);
+        for line in &self.lines[..self.len] {
+            index[line.offset as usize / 32].1 |= 1 << (line.offset % 32);
+        }
+        for (before, bits) in index {
+            (*before, starts) = (starts, starts + bits.count_ones());
+        }
+
+        let (mut branches, mut notable) =
+            (std::mem::take(&mut self.branches), std::mem::take(&mut self.notable));
+        branches.clear();
+        notable.clear();
+        for &marked in &self.roles[..role_count] {
+            let (position, role) = (marked as usize >> 2, marked & 3);
+            if role == Role::Notable as u32 {
+                notable.push(position);
+            } else {
+                branches.push(Branch {
+                    target: self.insn(position).target(),
+                    is_call: role == Role::Call as u32,
+                });
+            }
+        }
+        (self.branches, self.notable) = (branches, notable);
     }
 
-    /// Adds an effect of the instruction that is finished next.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The address of an instruction, or the end if `position` is the length.
     #[inline(always)]
-    pub fn effect(&mut self, effect: Effect) {
-        self.effects.push(effect);
+    pub fn address(&self, position: usize) -> usize {
+        self.start + self.lines[position].offset as usize
     }
 
     #[inline(always)]
-    pub fn finish(&mut self, address: usize, flow: Flow, reads: Regs) {
-        let start = std::mem::replace(&mut self.finished, self.effects.len() as u32);
-        self.insns.push(Insn { address, flow, reads, effects: start..self.finished });
+    pub fn insn(&self, position: usize) -> Insn<'_> {
+        let lines = &self.lines[position..position + 2];
+        self.lifter.insn(lines[0], self.start, lines[1].offset as usize)
     }
 
+    #[inline(always)]
+    pub fn flow(&self, position: usize) -> Flow {
+        self.insn(position).lift(&mut |_| {})
+    }
+
+    /// The position of the instruction that begins at `address`.
     #[inline]
-    pub fn effects(&self, insn: &Insn) -> &[Effect] {
-        &self.effects[insn.effects.start as usize..insn.effects.end as usize]
+    pub fn position(&self, address: usize) -> Option<usize> {
+        let offset = address.wrapping_sub(self.start);
+        let (before, bits) = *self.index.get(offset / 32)?;
+        let up_to = bits << (31 - offset % 32);
+        (up_to >> 31 == 1).then(|| (before + up_to.count_ones() - 1) as usize)
     }
 }

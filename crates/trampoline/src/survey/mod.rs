@@ -5,18 +5,26 @@
 //! depends on those, so the evidence comes from the module's code and its unwind entries.
 //!
 //! ```text
-//! code (regions) -> arch::lift (listing) -> walk, effects (summary) -> reading, leaving -> verdicts
+//! code (regions) -> arch::Lifter (listing) -> walk, effects (summary) -> reading, graph, leaving -> verdicts
+//!                                         `-> glance, trails (whether to walk, if few functions are wanted)
 //! ```
 
+mod arrivals;
 mod code;
 mod effects;
 mod elsewhere;
+mod evidence;
 mod frames;
+mod glance;
+mod graph;
 mod leaving;
 pub(crate) mod listing;
 mod reading;
 mod state;
 mod summary;
+#[cfg(test)]
+mod tests;
+mod trails;
 mod verdicts;
 mod walk;
 
@@ -26,18 +34,16 @@ use std::sync::{Mutex, PoisonError};
 
 use code::{Code, Region};
 use elsewhere::Elsewhere;
-use leaving::Graph;
-use reading::Reading;
-use walk::{Scope, Walker};
+use evidence::Evidence;
+use glance::Glance;
 
-use crate::landings::Targets;
 use crate::{Module, Unsuitable, callers};
 
 /// Addresses that one surveyed module reads in another.
 static READ_FROM_AFAR: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 
 /// What hooks one function can take.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Verdict {
     pub against_any: Option<Unsuitable>,
     pub against_return: Option<Unsuitable>,
@@ -49,7 +55,7 @@ pub(crate) struct Verdict {
 
 #[derive(Debug)]
 pub(crate) struct Survey {
-    /// By the address of each symbol, in order.
+    /// By the address of each symbol that has been judged, in order.
     verdicts: Vec<(usize, Verdict)>,
     /// The code that is read as data. Sorted and disjoint.
     read: Vec<Range<usize>>,
@@ -58,44 +64,26 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    /// Surveys all of `module`, whose symbols cover `symbols`, in order.
-    pub fn of(module: &Module, symbols: &[Range<usize>]) -> Self {
+    /// Surveys `module`, whose symbols cover `symbols`, in order. If only the functions at some addresses are
+    /// `wanted`, less code may be walked, and others may get no verdict. The rest of the result is the same.
+    pub fn of(module: &Module, symbols: &[Range<usize>], wanted: Option<&[usize]>) -> Self {
         let (code, modules) = (Code::divided(module, symbols), Module::all());
-        let (mut walker, mut reading) = (Walker::default(), Reading::default());
-        let mut landings = Targets::new(&code.text);
-        let summarize = |(index, region): (usize, &Region)| {
-            walker.frames.read(
-                code.tables.as_ref().filter(|_| region.described_at.is_some()),
-                region.described_at.unwrap_or(0),
-            );
-            let summary = walker.summarize(&code, region, Scope::Everything);
-            reading.add((index, &region.range), summary.pointers);
-            walker.targets().for_each(|target| landings.add(target));
-            summary.conduct
-        };
-        let mut conducts: Vec<_> = code.regions.iter().enumerate().map(summarize).collect();
-        let elsewhere = Elsewhere::new(&modules);
-        leaving::heed_calls(&code, &mut conducts, &elsewhere);
-        let read = reading.conclude(&code, &elsewhere);
-        let findings = verdicts::judge(
-            &Graph { code: &code, conducts: &conducts, elsewhere: &elsewhere },
-            &reading.taken,
-            &landings,
-        );
+        let (elsewhere, wanted) = (Elsewhere::new(&modules), wanted.filter(|_| Glance::suits(module)));
+        let span = |all: &[usize]| *all.iter().min().unwrap_or(&0)..*all.iter().max().unwrap_or(&0);
+        let glance = wanted.map(|_| Glance::new(&code, &elsewhere));
+        let evidence = Evidence::gather(&code, &elsewhere, glance, &wanted.map_or(code.text.clone(), span));
+        let (read, findings) =
+            (evidence.reading.conclude(&code, &elsewhere), verdicts::judge(&evidence, wanted));
 
         READ_FROM_AFAR.lock().unwrap_or_else(PoisonError::into_inner).extend(read.elsewhere);
         callers::distrust(disjoint(findings.foreign));
-        Self {
-            verdicts: findings.verdicts,
-            read: disjoint(read.here),
-            thread_starters: findings.thread_starters,
-        }
+        Self { verdicts: findings.verdicts, read: read.here, thread_starters: findings.thread_starters }
     }
 
-    /// The verdict on the symbol at `address`.
-    pub fn verdict(&self, address: usize) -> Verdict {
+    /// The verdict on the symbol at `address`, if it was wanted.
+    pub fn verdict(&self, address: usize) -> Option<Verdict> {
         let found = self.verdicts.binary_search_by_key(&address, |&(address, _)| address);
-        self.verdicts[found.expect("every symbol has a verdict")].1
+        Some(self.verdicts[found.ok()?].1)
     }
 
     /// Whether the program reads or writes any of `bytes`.

@@ -27,7 +27,7 @@ pub(super) struct Reading {
 }
 
 /// What is read as data.
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Read {
     pub here: Vec<Range<usize>>,
     /// Addresses in other modules.
@@ -44,6 +44,11 @@ impl Reading {
             .into_iter()
             .for_each(|(variable, address)| self.stored.entry(variable).or_default().push(address));
         self.taken.extend(taken.into_iter().filter(|it| !region.1.contains(it)).map(|it| (it, region.0)));
+    }
+
+    /// Whether an address of code is stored in `variable`.
+    pub fn is_stored_in(&self, variable: usize) -> bool {
+        self.stored.contains_key(&variable)
     }
 
     pub fn conclude(&self, code: &Code<'_>, elsewhere: &Elsewhere<'_>) -> Read {
@@ -74,7 +79,9 @@ impl Reading {
                 }
             }
         }
-        read
+        read.elsewhere.sort_unstable();
+        read.elsewhere.dedup();
+        Read { here: super::disjoint(read.here), ..read }
     }
 
     /// What `value` may point to.

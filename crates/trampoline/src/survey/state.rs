@@ -4,12 +4,13 @@ use super::frames::Row;
 use super::listing::Reg;
 use crate::arch::CONVENTION;
 
+/// With a whole word in each variant, it is passed in two registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Value {
     Unknown,
     Number(i64),
-    /// The stack pointer that the function was entered with, plus this.
-    Stack(i32),
+    /// The stack pointer that the function was entered with, plus this, which fits 32 bits.
+    Stack(i64),
     /// Some other address in its frame.
     Frame,
     /// This address in the module, perhaps with an index added.
@@ -19,22 +20,27 @@ pub(super) enum Value {
     /// The word that the module has at this address, perhaps with an offset added.
     Loaded(usize),
     /// Derived from these of the arguments, a bit for each.
-    Arguments(u8),
+    Arguments(u64),
     ReturnAddress,
     /// Read from the frame, from a place that may be the return address's.
     Reloaded,
 }
 
 impl Value {
+    /// `Stack(offset)`, so many bytes on.
+    #[inline(always)]
+    pub fn stack(offset: i64, bytes: i64) -> Self {
+        let sum = i32::try_from(bytes).ok().and_then(|bytes| (offset as i32).checked_add(bytes));
+        sum.map_or(Self::Frame, |sum| Self::Stack(sum.into()))
+    }
+
     /// The sum. If one of the two is a pointer, the result points into the same thing.
     #[inline(always)]
     pub fn plus(self, other: Self) -> Self {
         use Value::*;
         match if let Number(_) = self { (other, self) } else { (self, other) } {
             (Number(a), Number(b)) => Number(a.wrapping_add(b)),
-            (Stack(offset), Number(n)) => {
-                i32::try_from(n).ok().and_then(|n| offset.checked_add(n)).map_or(Frame, Stack)
-            }
+            (Stack(offset), Number(n)) => Self::stack(offset, n),
             (Address(address) | Page(address), Number(n)) => Address(address.wrapping_add_signed(n as isize)),
             (same @ (ReturnAddress | Reloaded), Number(0)) => same,
             (Stack(_) | Frame, _) | (_, Stack(_) | Frame) => Frame,
@@ -48,11 +54,12 @@ impl Value {
 
 const SPILLS: usize = 12;
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) struct State {
     registers: [Value; CONVENTION.registers],
     /// The pointers that were last stored in the frame, by offset, the newest first.
-    spills: [(i32, Value); SPILLS],
+    spills: [Value; SPILLS],
+    spill_offsets: [i32; SPILLS],
     /// Where the return address is on the stack.
     pub return_slot: Option<i32>,
     /// The words below the first stack pointer that have been written on the way here, a bit for each.
@@ -67,7 +74,8 @@ impl State {
     pub fn guess() -> Self {
         Self {
             registers: [Value::Unknown; CONVENTION.registers],
-            spills: [(0, Value::Unknown); SPILLS],
+            spills: [Value::Unknown; SPILLS],
+            spill_offsets: [0; SPILLS],
             return_slot: None,
             written: 0,
             has_called: false,
@@ -101,13 +109,13 @@ impl State {
             matches!(value, Value::Stack(_) | Value::Frame | Value::ReturnAddress | Value::Reloaded)
         };
         let registers = self.registers.map(|value| Some(value).filter(is_kept).unwrap_or(Value::Unknown));
-        Self { registers, spills: Self::guess().spills, ..*self }
+        Self { registers, spills: [Value::Unknown; SPILLS], spill_offsets: [0; SPILLS], ..*self }
     }
 
     /// Believes `row` over what was worked out.
     pub fn adopt(&mut self, row: Row) {
         if let Some((register, offset)) = row.anchor {
-            self.set(register, Value::Stack(offset));
+            self.set(register, Value::Stack(offset.into()));
         }
         self.return_slot = row.return_slot;
         if let (Some(link), None) = (CONVENTION.link, row.return_slot) {
@@ -125,21 +133,31 @@ impl State {
 
     /// The stack pointer's offset, if it is known.
     pub fn depth(&self) -> Option<i32> {
-        if let Value::Stack(offset) = self.get(CONVENTION.stack_pointer) { Some(offset) } else { None }
+        if let Value::Stack(offset) = self.get(CONVENTION.stack_pointer) { Some(offset as i32) } else { None }
     }
 
-    pub fn spilled(&self, offset: i32) -> Option<Value> {
-        self.spills.iter().find(|&&(at, value)| at == offset && value != Value::Unknown).map(|spill| spill.1)
+    /// The position of the spill at `offset`. All are compared at once.
+    #[inline(always)]
+    fn spill_at(&self, offset: i32) -> Option<usize> {
+        let is_there = self.spill_offsets.iter().fold(false, |is, &at| is | (at == offset));
+        is_there.then(|| self.spill_offsets.iter().position(|&at| at == offset))?
     }
 
+    #[inline(always)]
+    pub fn spilled(&self, offset: i32) -> Value {
+        self.spill_at(offset).map_or(Value::Unknown, |position| self.spills[position])
+    }
+
+    #[inline(always)]
     pub fn spill(&mut self, offset: i32, value: Value) {
         let value = if let Value::Number(_) = value { Value::Unknown } else { value };
-        match self.spills.iter_mut().find(|spill| spill.0 == offset) {
-            Some(spill) => spill.1 = value,
+        match self.spill_at(offset) {
+            Some(position) => self.spills[position] = value,
             None if value == Value::Unknown => {}
             None => {
-                self.spills.rotate_right(1);
-                self.spills[0] = (offset, value);
+                self.spills.copy_within(..SPILLS - 1, 1);
+                self.spill_offsets.copy_within(..SPILLS - 1, 1);
+                (self.spills[0], self.spill_offsets[0]) = (value, offset);
             }
         }
     }
@@ -162,8 +180,8 @@ impl State {
         // The callee may have moved a pointer to a buffer in the frame, as a small vector does when it grows.
         self.spills
             .iter_mut()
-            .filter(|spill| matches!(spill.1, Value::Stack(_)))
-            .for_each(|spill| spill.1 = Value::Frame);
+            .filter(|spill| matches!(spill, Value::Stack(_)))
+            .for_each(|spill| *spill = Value::Frame);
         self.has_called = true;
     }
 }

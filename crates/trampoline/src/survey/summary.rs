@@ -49,8 +49,6 @@ pub(super) struct Conduct {
     pub begins_in_frame: bool,
     /// Whether the entry follows its frame, and does not merely exist.
     pub is_described: bool,
-    /// Whether some function of its module calls it directly.
-    pub is_called: bool,
     pub uses_return_address: bool,
     /// Whether it leaves with a stack pointer that comes from elsewhere, or that cannot be followed.
     pub loses_stack: bool,
@@ -65,7 +63,8 @@ pub(super) struct Conduct {
     pub inherits_below_stack: bool,
     /// Whether it reads below the stack pointer after a call.
     pub keeps_below_stack: bool,
-    /// The callee-saved registers that it uses, those of them that it changes, and those that it saves.
+    /// The callee-saved registers that it uses, those of them that it changes, and those that it saves. Once it
+    /// has saved all, uses are no longer noted.
     pub used: Regs,
     pub changed: Regs,
     pub saved: Regs,
@@ -96,15 +95,17 @@ pub(super) struct Summary {
 }
 
 impl Transfer {
-    /// Whether it only seems to lead to `next`: it runs on with a frame, into what is known as a whole function.
-    pub fn is_dead_end(&self, next: &Conduct) -> bool {
-        self.way == Way::RunOn
-            && self.depth < Some(0)
-            && (next.is_described && !next.begins_in_frame || next.is_called)
+    pub fn runs_on_with_frame(&self) -> bool {
+        self.way == Way::RunOn && self.depth < Some(0)
     }
 }
 
 impl Conduct {
+    /// Whether its unwind entry shows that it is a whole function.
+    pub fn is_described_whole(&self) -> bool {
+        self.is_described && !self.begins_in_frame
+    }
+
     /// Whether it may return to its caller, or have other code do so.
     pub fn may_return(&self) -> bool {
         self.returns_at.is_some()

@@ -3,21 +3,22 @@
 //! Each instruction is visited once, with the state of the first path that reaches it. That proves nothing,
 //! but what it finds is on a real path, and it takes one pass: a large program has millions of instructions.
 
-use std::num::NonZeroU32;
 use std::ops::Range;
 
 use super::effects::Step;
 use super::frames::Frames;
-use super::listing::{Flow, Insn, Listing, Target};
+use super::listing::{Flow, Listing, Target};
 use super::state::{State, Value};
 use super::summary::{Destination, Summary, Transfer, Way};
 use super::{Code, Region};
-use crate::arch::{self, CONVENTION};
+use crate::arch::CONVENTION;
 
 /// How much of a region to visit.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Scope {
     Everything,
+    /// The same, for the sake of its pointers alone. The conduct is incomplete.
+    Pointers,
     /// What its first instruction may lead to.
     Reachable,
 }
@@ -26,35 +27,11 @@ pub(super) enum Scope {
 #[derive(Default)]
 pub(super) struct Walker {
     pub frames: Frames,
-    listing: Listing,
-    positions: Positions,
+    pub listing: Listing,
     marks: Vec<Mark>,
     pending: Vec<(usize, State)>,
     /// Paths on from a call that may never return, to where a branch leads too. They wait for that branch.
     doubtful: Vec<(usize, State)>,
-}
-
-/// Where each address of a region is in its listing.
-#[derive(Default)]
-struct Positions {
-    start: usize,
-    by_offset: Vec<Option<NonZeroU32>>,
-}
-
-impl Positions {
-    fn fill(&mut self, range: &Range<usize>, listing: &Listing) {
-        self.start = range.start;
-        self.by_offset.clear();
-        self.by_offset.resize(range.len(), None);
-        for (insn, number) in listing.insns.iter().zip(1..) {
-            self.by_offset[insn.address - range.start] = NonZeroU32::new(number);
-        }
-    }
-
-    /// The position of the instruction that begins at `address`.
-    fn of(&self, address: usize) -> Option<usize> {
-        Some((*self.by_offset.get(address.wrapping_sub(self.start))?)?.get() as usize - 1)
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,50 +44,56 @@ enum Mark {
 struct Walk<'a> {
     range: Range<usize>,
     listing: &'a Listing,
-    positions: &'a Positions,
     frames: &'a Frames,
     marks: &'a mut [Mark],
     pending: &'a mut Vec<(usize, State)>,
     doubtful: &'a mut Vec<(usize, State)>,
     step: Step<'a>,
+    scope: Scope,
     /// The state at a jump through a table, which is the state in its cases.
     at_switch: Option<State>,
 }
 
 impl Walker {
-    /// Sums `region` up. `self.frames` must hold its unwind entry, if it has one.
+    /// Decodes `region`.
+    pub fn list(&mut self, code: &Code<'_>, region: &Region) {
+        self.listing.fill(&code.module.original_code(region.range.clone()), region.range.start);
+    }
+
+    /// Reads the unwind entry of `region`, if it has one.
+    pub fn describe(&mut self, code: &Code<'_>, region: &Region) {
+        match region.described_at {
+            Some(address) => _ = self.frames.read(code.tables.as_ref(), address),
+            None => self.frames.clear(),
+        }
+    }
+
+    /// Sums up one of a module's regions, which is listed.
+    pub fn summarize_region(&mut self, code: &Code<'_>, region: &Region, scope: Scope) -> Summary {
+        self.describe(code, region);
+        self.summarize(code, region, scope)
+    }
+
+    /// Sums up `region`, which is listed. `self.frames` must hold its unwind entry, if it has one.
     pub fn summarize(&mut self, code: &Code<'_>, region: &Region, scope: Scope) -> Summary {
-        let Self { frames, listing, positions, marks, pending, doubtful } = self;
-        listing.clear();
-        arch::lift(&code.module.original_code(region.range.clone()), region.range.start, listing);
-        positions.fill(&region.range, listing);
+        let Self { frames, listing, marks, pending, doubtful } = self;
         marks.clear();
-        marks.resize(listing.insns.len(), Mark::Plain);
-        for insn in &listing.insns {
-            if let Flow::Branch(to) | Flow::Jump(Target::Direct(to)) = insn.flow
-                && let Some(position) = positions.of(to)
-            {
+        marks.resize(listing.len(), Mark::Plain);
+        for branch in listing.branches.iter().filter(|branch| !branch.is_call) {
+            if let Some(position) = listing.position(branch.target) {
                 marks[position] = Mark::BranchTarget;
             }
         }
         let (range, step) = (region.range.clone(), Step::new(code, scope == Scope::Reachable));
         let mut walk =
-            Walk { range, listing, positions, frames, marks, pending, doubtful, step, at_switch: None };
-        walk.visit_all(region.is_function, scope);
+            Walk { range, listing, frames, marks, pending, doubtful, step, scope, at_switch: None };
+        walk.visit_all(region.is_function);
         walk.step.finish()
-    }
-
-    /// Where the last region's instructions call or branch to, whether or not anything leads to them.
-    pub fn targets(&self) -> impl Iterator<Item = usize> {
-        self.listing.insns.iter().filter_map(|insn| match insn.flow {
-            Flow::Branch(to) | Flow::Jump(Target::Direct(to)) | Flow::Call(Target::Direct(to)) => Some(to),
-            _ => None,
-        })
     }
 }
 
 impl Walk<'_> {
-    fn visit_all(&mut self, is_function: bool, scope: Scope) {
+    fn visit_all(&mut self, is_function: bool) {
         let row = self.frames.row(self.range.start);
         let conduct = &mut self.step.conduct;
         (conduct.has_unwind_entry, conduct.saved) = (row.is_some(), self.frames.saved);
@@ -123,13 +106,16 @@ impl Walk<'_> {
         }
         let conduct = &self.step.conduct;
         let calls = conduct.calls_unknown || conduct.transfers.iter().any(|it| it.way == Way::Call);
-        if scope == Scope::Reachable && !calls && self.at_switch.is_none() {
+        if self.scope == Scope::Reachable && !calls && self.at_switch.is_none() {
             return;
         }
         // What is left is reached through a table or by an exception, or is data.
-        for (position, insn) in self.listing.insns.iter().enumerate() {
-            if self.marks[position] != Mark::Visited && !matches!(insn.flow, Flow::Pad | Flow::Stop) {
-                let state = match self.frames.trusted_row(insn.address) {
+        let mut next = 0;
+        while let Some(skipped) = self.marks[next..].iter().position(|&mark| mark != Mark::Visited) {
+            let position = next + skipped;
+            next = position + 1;
+            if !matches!(self.listing.flow(position), Flow::Pad | Flow::Stop) {
+                let state = match self.frames.trusted_row(self.listing.address(position)) {
                     Some(row) => State::described(row),
                     None => self.at_switch.as_ref().map_or_else(State::guess, State::only_stack),
                 };
@@ -138,67 +124,83 @@ impl Walk<'_> {
         }
     }
 
-    fn visit_from(&mut self, position: usize, state: State) {
-        self.pending.push((position, state));
-        while let Some((position, state)) = self.pending.pop().or_else(|| self.doubtful.pop()) {
-            self.visit_path(position, state);
+    fn visit_from(&mut self, position: usize, mut state: State) {
+        self.visit_path(position, &mut state);
+        loop {
+            // States are large, and many of these paths have been visited meanwhile.
+            let paths = if self.pending.is_empty() { &mut *self.doubtful } else { &mut *self.pending };
+            let Some(&(position, ref waiting)) = paths.last() else { return };
+            let is_new = self.marks[position] != Mark::Visited;
+            if is_new {
+                state = *waiting;
+            }
+            paths.truncate(paths.len() - 1);
+            if is_new {
+                self.visit_path(position, &mut state);
+            }
         }
     }
 
-    fn visit_path(&mut self, start: usize, mut state: State) {
+    fn visit_path(&mut self, start: usize, state: &mut State) {
         // Until something but a NOP follows a call, it may be the function's end.
-        let mut may_have_ended = start > 0 && matches!(self.listing.insns[start - 1].flow, Flow::Call(_));
-        for (position, insn) in self.listing.insns.iter().enumerate().skip(start) {
+        let mut may_have_ended = start > 0 && matches!(self.listing.flow(start - 1), Flow::Call(_));
+        let listing = self.listing;
+        for position in start..listing.len() {
             match self.marks[position] {
                 Mark::Visited => return,
                 Mark::BranchTarget if may_have_ended && position != start => {
-                    return self.doubtful.push((position, state));
+                    return self.doubtful.push((position, *state));
                 }
                 _ => self.marks[position] = Mark::Visited,
             }
             if may_have_ended {
-                match self.frames.trusted_row(insn.address) {
+                match self.frames.trusted_row(self.listing.address(position)) {
                     Some(row) => state.adopt(row),
                     None if self.step.conduct.is_described => return,
                     None => {}
                 }
             }
-            self.step.run(insn, self.listing.effects(insn), &mut state);
-            if !self.goes_on(insn, position, &mut state) {
+            let flow = self.step.run(listing.insn(position), state);
+            if let Flow::Next = flow {
+                may_have_ended = false;
+                continue;
+            }
+            if !self.goes_on(flow, position, state) {
                 return;
             }
-            may_have_ended =
-                matches!(insn.flow, Flow::Call(_)) || may_have_ended && matches!(insn.flow, Flow::Pad);
+            may_have_ended = matches!(flow, Flow::Call(_)) || may_have_ended && matches!(flow, Flow::Pad);
         }
         if !may_have_ended {
-            self.leave(Destination::Code(self.range.end), Way::RunOn, self.range.end, &state);
+            self.leave(Destination::Code(self.range.end), Way::RunOn, self.range.end, state);
         }
     }
 
     /// Follows an instruction's flow, and returns whether that includes the next one.
-    fn goes_on(&mut self, insn: &Insn, position: usize, state: &mut State) -> bool {
-        let at = insn.address;
-        match insn.flow {
+    #[inline(always)]
+    fn goes_on(&mut self, flow: Flow, position: usize, state: &mut State) -> bool {
+        let listing = self.listing;
+        let at = || listing.address(position);
+        match flow {
             Flow::Next | Flow::Pad => return true,
             Flow::Branch(to) => {
-                self.jump(to, at, state);
+                self.jump(to, at(), state);
                 return true;
             }
             Flow::Call(target) => {
                 self.call(target, position, state);
                 return true;
             }
-            Flow::Jump(Target::Direct(to)) => self.jump(to, at, state),
+            Flow::Jump(Target::Direct(to)) => self.jump(to, at(), state),
             Flow::Jump(target) => match self.step.destination(target, state) {
-                Some(slot) => self.leave(slot, Way::Jump, at, state),
+                Some(slot) => self.leave(slot, Way::Jump, at(), state),
                 _ if state.is_guess => {}
                 _ => {
                     self.step.conduct.jumps_to_unknown = true;
-                    self.step.conduct.loses_stack |= self.has_lost_stack(at, state);
-                    self.at_switch.get_or_insert_with(|| state.clone());
+                    self.step.conduct.loses_stack |= self.has_lost_stack(at(), state);
+                    self.at_switch.get_or_insert(*state);
                 }
             },
-            Flow::Return(popped) if !state.is_guess => self.return_from(at, popped, state),
+            Flow::Return(popped) if !state.is_guess => self.return_from(at(), popped, state),
             // Whatever leads here, such as a callee that returns past some data, could not be followed.
             Flow::Return(_) => self.step.conduct.loses_stack |= !self.step.conduct.is_described,
             Flow::Stop => {}
@@ -207,10 +209,8 @@ impl Walk<'_> {
     }
 
     fn jump(&mut self, to: usize, at: usize, state: &State) {
-        match self.positions.of(to) {
-            Some(position) if self.marks[position] != Mark::Visited => {
-                self.pending.push((position, state.clone()))
-            }
+        match self.listing.position(to) {
+            Some(position) if self.marks[position] != Mark::Visited => self.pending.push((position, *state)),
             _ if self.range.contains(&to) => {}
             _ => self.leave(
                 Destination::Code(to),
@@ -221,26 +221,22 @@ impl Walk<'_> {
         }
     }
 
+    #[inline(always)]
     fn call(&mut self, target: Target, position: usize, state: &mut State) {
         match self.step.destination(target, state) {
             // A subroutine of its own, or a way to learn its own address.
             Some(Destination::Code(to)) if to > self.range.start && to < self.range.end => {
-                let next = self.listing.insns.get(position + 1).map_or(self.range.end, |next| next.address);
-                let mut inside = state.clone();
+                let next = self.listing.address(position + 1);
+                let mut inside = *state;
                 inside.push_return_address(next);
                 if to == next {
                     return *state = inside;
                 }
-                self.pending.extend(self.positions.of(to).map(|position| (position, inside)));
+                self.pending.extend(self.listing.position(to).map(|position| (position, inside)));
             }
             Some(to) => {
                 let depth = state.depth().map(|depth| depth.wrapping_sub(CONVENTION.pushed_by_call()));
-                self.step.conduct.transfers.push(Transfer {
-                    to,
-                    way: Way::Call,
-                    depth,
-                    return_slot: state.return_slot,
-                });
+                self.note(Transfer { to, way: Way::Call, depth, return_slot: state.return_slot });
                 self.step.pass_arguments(to, state);
             }
             None => self.step.conduct.calls_unknown |= !state.is_guess,
@@ -252,10 +248,17 @@ impl Walk<'_> {
         if !state.is_guess {
             let depth = self.depth_on_leaving(at, state);
             self.step.conduct.loses_stack |= self.has_lost_stack(at, state);
-            self.step.conduct.transfers.push(Transfer { to, way, depth, return_slot: state.return_slot });
+            self.note(Transfer { to, way, depth, return_slot: state.return_slot });
             self.step.pass_arguments(to, state);
         } else if way == Way::Jump {
             self.step.conduct.loses_stack |= !self.step.conduct.is_described;
+        }
+    }
+
+    #[inline(always)]
+    fn note(&mut self, transfer: Transfer) {
+        if self.scope != Scope::Pointers {
+            self.step.conduct.transfers.push(transfer);
         }
     }
 

@@ -93,6 +93,10 @@ impl Work {
             Kind::Object(programs, plan) => {
                 // SAFETY: the user has asked for these programs to change this process.
                 let selection = unsafe { selection.modifying_results() };
+                let first = plan.programs.first().map(|(_, targets)| targets);
+                if plan.programs.iter().any(|(_, targets)| Some(targets) != first) {
+                    process.expect_several_links();
+                }
                 for (name, targets) in &plan.programs {
                     let outcome = hooks.add_program(process, (programs, name), targets, &selection, coverage);
                     coverage.errors.extend(outcome.err());

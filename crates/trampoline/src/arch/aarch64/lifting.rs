@@ -2,9 +2,13 @@
 //!
 //! Only the general registers matter, so a few classes of encodings cover all that it follows.
 
+use std::marker::PhantomData;
+
 use super::moving::{Relative, classify};
 use super::words;
-use crate::survey::listing::{Convention, Effect, Flow, Listing, Operand, Reg, Regs, Sum, Target};
+use crate::survey::listing::{
+    Convention, Effect, Flow, Line, Lines, Observer, Operand, Reg, Regs, Role, Sum, Target,
+};
 
 const SHADOW_CALL_STACK: Reg = 18;
 const FRAME_POINTER: Reg = 29;
@@ -22,12 +26,57 @@ pub const CONVENTION: Convention = Convention {
     system_call: 8,
 };
 
-/// Adds the instructions of `code`, which lies at `address`, to `listing`.
-pub fn lift(code: &[u8], address: usize, listing: &mut Listing) {
-    for (bits, address) in words(code).zip((address..).step_by(4)) {
-        let mut insn = Lifter { bits, address, reads: 0, listing };
-        let (flow, reads) = (insn.lift(), insn.reads);
-        listing.finish(address, flow, reads);
+/// It has nothing to learn: a few masks tell an instruction.
+#[derive(Default)]
+pub struct Lifter {
+    effects: Vec<Effect>,
+}
+
+impl Lifter {
+    /// Adds the instructions of `code`, which lies at `address`, to `lines`.
+    pub fn split(&mut self, code: &[u8], address: usize, lines: &mut Lines<'_>) {
+        for (bits, offset) in words(code).zip((0..).step_by(4)) {
+            self.effects.clear();
+            let flow = Insn { bits, address: address + offset, lifter: PhantomData }
+                .lift(&mut |effect| self.effects.push(effect));
+            lines.push(Line { offset: offset as u32, detail: bits }, Role::of(flow, &self.effects));
+        }
+    }
+
+    /// The instruction of `line`, in code that lies at `start`.
+    pub fn insn(&self, line: Line, start: usize, _end: usize) -> Insn<'_> {
+        Insn { bits: line.detail, address: start + line.offset as usize, lifter: PhantomData }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Insn<'a> {
+    bits: u32,
+    address: usize,
+    lifter: PhantomData<&'a Lifter>,
+}
+
+impl Insn<'_> {
+    /// The registers whose values it uses, other than to store them.
+    pub fn reads(self) -> Regs {
+        let mut word = Word { bits: self.bits, address: self.address, reads: 0, observer: &mut |_| {} };
+        word.lift();
+        word.reads
+    }
+
+    /// Where it leads, if it is a direct call, jump or branch.
+    pub fn target(self) -> usize {
+        match classify(self.bits) {
+            Relative::Jump(offset) | Relative::Call(offset) | Relative::Branch(offset, _) => {
+                self.address.wrapping_add_signed(offset)
+            }
+            _ => self.address + 4,
+        }
+    }
+
+    /// Tells `observer` its effects, and returns its flow.
+    pub fn lift(self, observer: &mut impl Observer) -> Flow {
+        Word { bits: self.bits, address: self.address, reads: 0, observer }.lift()
     }
 }
 
@@ -38,14 +87,14 @@ pub fn general_instruction_len(code: &[u8]) -> Option<usize> {
     (class >= 0b0100 && class & 0b0110 != 0b0110).then_some(4)
 }
 
-struct Lifter<'a> {
+struct Word<'a, O> {
     bits: u32,
     address: usize,
     reads: Regs,
-    listing: &'a mut Listing,
+    observer: &'a mut O,
 }
 
-impl Lifter<'_> {
+impl<O: Observer> Word<'_, O> {
     fn is(&self, mask: u32, pattern: u32) -> bool {
         self.bits & mask == pattern
     }
@@ -74,7 +123,7 @@ impl Lifter<'_> {
     /// Sets the register in the low five bits, unless that is the zero register.
     fn set_result(&mut self, value: Operand) {
         if self.register(0) != SP {
-            self.listing.effect(Effect::Set(self.register(0), Sum::of(value)));
+            self.observer.observe(Effect::Set(self.register(0), Sum::of(value)));
         }
     }
 
@@ -87,7 +136,7 @@ impl Lifter<'_> {
             Relative::Address(offset) => self.set_result(Operand::Address(at(offset))),
             Relative::Page(offset) => self.set_result(Operand::Page(at(offset) & !0xfff)),
             Relative::Literal(offset) => {
-                self.listing.effect(Effect::Load(None, Sum::of(Operand::Address(at(offset)))));
+                self.observer.observe(Effect::Load(None, Sum::of(Operand::Address(at(offset)))));
                 if self.field(26, 1) == 0 && self.field(30, 2) != 3 {
                     self.set_result(Operand::Unknown);
                 }
@@ -108,7 +157,7 @@ impl Lifter<'_> {
             // ret, retaa, retab, and br x30
             0xd65f_03c0 | 0xd65f_0bff | 0xd65f_0fff | 0xd61f_03c0 => return Flow::Return(0),
             0xd400_0001 => {
-                [Effect::SystemCall, Effect::clobber(0)].into_iter().for_each(|it| self.listing.effect(it))
+                [Effect::SystemCall, Effect::clobber(0)].into_iter().for_each(|it| self.observer.observe(it))
             }
             _ if self.is(0xff00_0000, 0xd400_0000) => return Flow::Stop,
             _ if self.is(0xfe00_0000, 0xd600_0000) => {
@@ -133,7 +182,7 @@ impl Lifter<'_> {
             // The logical ones, which may align the stack.
             4 if to == SP && self.field(29, 2) != 3 => {
                 let from = self.read(5);
-                self.listing.effect(Effect::Subtract(SP, from, Operand::Unknown));
+                self.observer.observe(Effect::Subtract(SP, from, Operand::Unknown));
             }
             // movz, and then movn and movk
             5 if self.field(29, 2) == 2 => {
@@ -149,7 +198,7 @@ impl Lifter<'_> {
 
     fn arithmetic(&mut self, only_compares: bool, left: Reg, right: Operand) {
         let to = self.register(0);
-        self.listing.effect(match right {
+        self.observer.observe(match right {
             _ if only_compares => Effect::Compare(left, right),
             _ if self.field(30, 1) == 1 => Effect::Subtract(to, left, right),
             Operand::Number(offset) => Effect::Set(to, Sum::at(left, offset)),
@@ -188,9 +237,9 @@ impl Lifter<'_> {
             self.set_result(Operand::Unknown); // fmov, fcvt, smov and umov
         } else if self.is(0xffa0_f800, 0x0420_5000) {
             let from = self.read(16); // addvl and addpl
-            self.listing.effect(Effect::Subtract(self.register(0), from, Operand::Unknown));
+            self.observer.observe(Effect::Subtract(self.register(0), from, Operand::Unknown));
         } else if self.is(0xbe00_0000, 0xa400_0000) {
-            self.listing.effect(Effect::Load(
+            self.observer.observe(Effect::Load(
                 None,
                 Sum { index: Some(Operand::Unknown), ..Sum::at(self.register(5), 0) },
             ));
@@ -203,7 +252,7 @@ impl Lifter<'_> {
         // The compiler's shadow call stack is one more place to save the return address.
         if matches!(self.bits, 0xf800_865e | 0xf85f_8e5e) {
             debug_assert_eq!(base, SHADOW_CALL_STACK);
-            return self.listing.effect(Effect::Load(
+            return self.observer.observe(Effect::Load(
                 loads.then_some(LINK),
                 Sum { index: Some(Operand::Unknown), ..Sum::at(SP, 0) },
             ));
@@ -248,25 +297,28 @@ impl Lifter<'_> {
             // Exclusive and ordered accesses, and structures of vectors, which may advance the base.
             self.transfer(loads, first, false, Sum::at(base, 0));
             if is_vector && self.field(23, 1) == 1 {
-                self.listing
-                    .effect(Effect::Set(base, Sum { index: Some(Operand::Unknown), ..Sum::at(base, 0) }));
+                self.observer
+                    .observe(Effect::Set(base, Sum { index: Some(Operand::Unknown), ..Sum::at(base, 0) }));
             }
             return;
         }
         if mode % 2 == 1 {
-            self.listing.effect(Effect::Set(base, Sum::at(base, offset)));
+            self.observer.observe(Effect::Set(base, Sum::at(base, offset)));
         }
     }
 
     fn transfer(&mut self, loads: bool, register: Reg, is_word: bool, place: Sum) {
         let general = Some(register).filter(|&register| register != SP && self.field(26, 1) == 0);
         if loads {
-            self.listing.effect(Effect::Load(general.filter(|_| is_word), place));
-            general.filter(|_| !is_word).into_iter().for_each(|it| self.listing.effect(Effect::clobber(it)));
+            self.observer.observe(Effect::Load(general.filter(|_| is_word), place));
+            general
+                .filter(|_| !is_word)
+                .into_iter()
+                .for_each(|it| self.observer.observe(Effect::clobber(it)));
         } else {
-            self.listing.effect(Effect::Store(general.map_or(Operand::Unknown, Operand::Register), place));
+            self.observer.observe(Effect::Store(general.map_or(Operand::Unknown, Operand::Register), place));
             let is_saved = is_word && matches!(place.base, Operand::Register(SP | FRAME_POINTER));
-            general.filter(|_| is_saved).into_iter().for_each(|it| self.listing.effect(Effect::Save(it)));
+            general.filter(|_| is_saved).into_iter().for_each(|it| self.observer.observe(Effect::Save(it)));
         }
     }
 }

@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use encode::*;
-pub use lifting::{CONVENTION, general_instruction_len, lift};
+pub use lifting::{CONVENTION, Insn, Lifter, general_instruction_len};
 pub use moving::{branch_targets, far_targets, inner_switch, movable_length, move_instructions, windows};
 
 use crate::read_memory;

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use iced_x86::{CpuidFeature, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
-use crate::survey::listing::{Convention, Effect, Flow, Listing, Operand, Reg, Regs, Sum, Target};
+use crate::survey::listing::{Convention, Effect, Flow, Operand, Reg, Regs, Sum, Target};
 
 const RAX: Reg = 0;
 const RDX: Reg = 1;
@@ -25,22 +25,32 @@ pub const CONVENTION: Convention = Convention {
     system_call: RAX,
 };
 
-/// Adds the instructions of `code`, which lies at `address`, to `listing`.
-pub fn lift(code: &[u8], address: usize, listing: &mut Listing) {
-    let mut decoder = Decoder::with_ip(64, code, address as u64, DecoderOptions::NONE);
-    let mut insn = Instruction::default();
-    while decoder.can_decode() {
-        decoder.decode_out(&mut insn);
-        let flow = flow(&insn);
-        if let Flow::Next = flow {
-            effects(&insn, listing);
-        }
-        listing.finish(
-            insn.ip() as usize,
-            flow,
-            if let Flow::Pad | Flow::Stop = flow { 0 } else { reads(&insn) },
-        );
+/// The general registers, by their number in an instruction.
+pub(super) const NUMBERED: [Reg; 16] = [RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, 8, 9, 10, 11, 12, 13, 14, 15];
+
+/// All that the survey knows of an instruction.
+#[derive(Debug, PartialEq)]
+pub(super) struct Lifted {
+    pub flow: Flow,
+    pub reads: Regs,
+    pub effects: Vec<Effect>,
+}
+
+impl Lifted {
+    pub fn of(insn: &Instruction) -> Self {
+        let mut effects = Vec::new();
+        let (flow, reads) = lift(insn, &mut effects);
+        Self { flow, reads, effects }
     }
+}
+
+/// Adds the effects of `insn` to `found`, and returns its flow and the registers that it uses.
+pub(super) fn lift(insn: &Instruction, found: &mut Vec<Effect>) -> (Flow, Regs) {
+    let flow = flow(insn);
+    if let Flow::Next = flow {
+        effects(insn, found);
+    }
+    (flow, if let Flow::Pad | Flow::Stop = flow { 0 } else { reads(insn) })
 }
 
 /// The length of the first instruction of `code`, if it is known to touch only general registers.
@@ -73,10 +83,9 @@ pub fn general_instruction_len(code: &[u8]) -> Option<usize> {
 type Generals = [Option<Reg>; 256];
 
 static GENERALS: LazyLock<Generals> = LazyLock::new(|| {
-    const LOW: [Reg; 8] = [RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI];
     std::array::from_fn(|register| {
         let number = Register::try_from(register).ok().filter(|it| it.is_gpr())?.full_register().number();
-        (number < CONVENTION.registers).then(|| LOW.get(number).copied().unwrap_or(number as Reg))
+        NUMBERED.get(number).copied()
     })
 });
 
@@ -87,7 +96,7 @@ fn general(register: Register) -> Option<Reg> {
 
 /// An operand that is missing, or of another kind, has no register.
 #[inline(always)]
-fn reads(insn: &Instruction) -> Regs {
+pub(super) fn reads(insn: &Instruction) -> Regs {
     let named = [
         insn.op0_register(),
         insn.op1_register(),
@@ -149,9 +158,16 @@ fn flow(insn: &Instruction) -> Flow {
     }
 }
 
-fn effects(insn: &Instruction, listing: &mut Listing) {
+/// Whether it adds a number to memory, or sets bits there. Only the effects of these depend on their immediate.
+pub(super) fn is_added_to_memory(insn: &Instruction) -> bool {
+    matches!(insn.mnemonic(), Mnemonic::Or | Mnemonic::Add)
+        && insn.op0_kind() == OpKind::Memory
+        && insn.try_immediate(1).is_ok()
+}
+
+fn effects(insn: &Instruction, found: &mut Vec<Effect>) {
     use Mnemonic::*;
-    let mut emit = |effects: &[Effect]| effects.iter().for_each(|&effect| listing.effect(effect));
+    let mut emit = |effects: &[Effect]| effects.iter().for_each(|&effect| found.push(effect));
     let is_memory = |n| insn.op_kind(n) == OpKind::Memory;
     let (first, second) = (operand(insn, 0), operand(insn, 1));
     // Narrower results hold no address. Those of 32 bits may, in an executable that is not moved.
@@ -190,7 +206,7 @@ fn effects(insn: &Instruction, listing: &mut Listing) {
         (And, Some(RSP)) => emit(&[Effect::Subtract(RSP, RSP, Operand::Unknown)]),
         (Cmp, Some(left)) if !is_memory(1) => emit(&[Effect::Compare(left, second)]),
         // Fences and stack probes, which change nothing.
-        (Or | Add, _) if is_memory(0) && second == Operand::Number(0) => {}
+        _ if is_added_to_memory(insn) && second == Operand::Number(0) => {}
         (Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetchnta | Prefetchw | Prefetchit0 | Prefetchit1, _) => {}
         (Syscall, _) => emit(&[Effect::SystemCall, Effect::clobber(RAX), Effect::clobber(RCX)]),
         // Code that uses these keeps rbx in another register meanwhile.

@@ -1,15 +1,19 @@
 //! x86_64: the trampoline's frame, and the few instructions that Rust cannot spell.
 
+mod addressing;
 mod encode;
+mod lifter;
 mod lifting;
 mod moving;
+mod pattern;
 
 use std::arch::{asm, is_x86_feature_detected};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 pub use encode::*;
-pub use lifting::{CONVENTION, general_instruction_len, lift};
+pub use lifter::{Insn, Lifter};
+pub use lifting::{CONVENTION, general_instruction_len};
 pub use moving::{branch_targets, far_targets, inner_switch, movable_length, move_instructions, windows};
 
 use crate::thread::Local;

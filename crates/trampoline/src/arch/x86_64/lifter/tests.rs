@@ -1,0 +1,55 @@
+//! Patterns give what decoding each instruction does.
+
+use super::*;
+use crate::survey::listing::Listing;
+
+/// Checks each instruction against the decoder, and returns the share that had a pattern.
+fn check(listing: &mut Listing, code: &[u8]) -> f64 {
+    const START: usize = 1 << 40;
+    listing.fill(code, START);
+    let (mut count, mut known, mut branches) = (0, 0, listing.branches.iter());
+    for decoded in Decoder::with_ip(64, code, START as u64, DecoderOptions::NONE) {
+        let (insn, address, mut effects) = (listing.insn(count), decoded.ip() as usize, Vec::new());
+        let (flow, expected) = (insn.lift(&mut |effect| effects.push(effect)), Lifted::of(&decoded));
+        let bytes = &code[address - START..][..decoded.len()];
+        assert_eq!(Lifted { flow, reads: insn.reads(), effects }, expected, "{bytes:02x?}");
+        assert_eq!((listing.address(count), listing.position(address)), (address, Some(count)));
+        assert!((1..decoded.len()).all(|inside| listing.position(address + inside).is_none()));
+        match Role::of(flow, &expected.effects) {
+            Role::Plain => {}
+            Role::Notable => assert!(listing.notable.binary_search(&count).is_ok(), "{bytes:02x?}"),
+            role => {
+                let found = branches.next().map(|branch| (branch.target as u64, branch.is_call));
+                assert_eq!(found, Some((decoded.near_branch_target(), role == Role::Call)));
+            }
+        }
+        (count, known) = (count + 1, known + usize::from(!insn.pattern.is_decoded()));
+    }
+    assert!(count == listing.len() && branches.next().is_none());
+    known as f64 / count as f64
+}
+
+#[test]
+fn nearly_all_compiled_code_has_patterns() {
+    let (module, function) = (&crate::Module::all()[0], check as *const () as usize);
+    let code = module.bytes(module.segment_range(function).unwrap()).unwrap();
+    assert!(check(&mut Listing::default(), code) > 0.9);
+}
+
+#[test]
+fn any_bytes_are_lifted_as_the_decoder_has_them() {
+    let (mut listing, mut seed) = (Listing::default(), 1_u64);
+    let mut random = || {
+        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (seed >> 33) as usize
+    };
+    let mut known = 0.0;
+    for _ in 0..2000 {
+        // Plain chance would seldom give prefixes, or the numbers that are special.
+        const LIKELY: [u8; 12] =
+            [0, 0, 0xff, ESCAPE, ESCAPE, 0x48, 0x41, 0x4e, 0x66, 0xf3, ADDRESS_SIZE, 0x64];
+        let byte = |_| LIKELY.get(random() % (3 * LIKELY.len())).copied().unwrap_or(random() as u8);
+        known = check(&mut listing, &Vec::from_iter((0..4096).map(byte)));
+    }
+    assert!(known > 0.5, "{known}");
+}

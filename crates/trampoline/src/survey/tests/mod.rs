@@ -1,0 +1,108 @@
+//! A survey for one function finds what the whole survey does.
+
+use std::collections::BTreeSet;
+use std::ffi::CString;
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+
+use bpfv_symbols::Elf;
+
+use super::*;
+
+/// Compares the two surveys of `module`. Of each kind of verdict, up to `sample` functions are judged, each alone.
+/// Returns the whole survey's findings, and the names of the functions that it objects to or finds read.
+fn compare(module: &Module, sample: usize) -> (verdicts::Findings, BTreeSet<String>) {
+    let elf = Elf::open(module.path()).unwrap();
+    let at = |address: u64| module.bias() + address as usize;
+    let extents = elf.extents().into_iter().map(|(address, size)| at(address)..at(address + size.max(1)));
+    let symbols = crate::image::in_order(module, extents);
+    let (code, modules) = (Code::divided(module, &symbols), Module::all());
+    let elsewhere = [(); 2].map(|()| Elsewhere::new(&modules));
+    assert!(Glance::suits(module));
+    let whole = Evidence::gather(&code, &elsewhere[0], None, &code.text);
+    let partial = Evidence::gather(&code, &elsewhere[1], Some(Glance::new(&code, &elsewhere[1])), &code.text);
+    assert!(partial.graph.suspects.len() < whole.graph.suspects.len());
+
+    let read = whole.reading.conclude(&code, &elsewhere[0]);
+    assert_eq!(partial.reading.conclude(&code, &elsewhere[1]), read);
+    let expected = verdicts::judge(&whole, None);
+    let mut verdicts = expected.verdicts.clone();
+    let kind = |it: &(usize, Verdict)| format!("{:?} {:?}", it.1.against_any, it.1.against_return);
+    verdicts.sort_by_cached_key(kind);
+    let kinds = verdicts.chunk_by(|a, b| kind(a) == kind(b));
+    let mut count = 0;
+    for &(address, verdict) in kinds.flat_map(|all| all.iter().step_by(all.len().div_ceil(sample))) {
+        let found = verdicts::judge(&partial, Some(&[address]));
+        assert_eq!(found.verdicts, [(address, verdict)], "at {:#x}", address - module.bias());
+        assert_eq!((&found.foreign, &found.thread_starters), (&expected.foreign, &expected.thread_starters));
+        count += 1;
+    }
+    println!("{}: {count} of {} functions agree", module.path().display(), verdicts.len());
+
+    let objected = expected.verdicts.iter().filter(|(_, it)| it.against_any.or(it.against_return).is_some());
+    let objected = BTreeSet::from_iter(objected.map(|it| it.0));
+    let is_objected =
+        |address| objected.contains(&address) || read.here.iter().any(|it| it.contains(&address));
+    let functions = elf.functions().into_iter().filter(|it| is_objected(at(it.address)));
+    (expected, functions.map(|it| it.name.to_owned()).collect())
+}
+
+fn load(path: &Path) -> Module {
+    let name = CString::new(path.as_os_str().as_encoded_bytes()).unwrap();
+    // SAFETY: none of its functions is called, and it stays loaded.
+    assert!(!unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY) }.is_null(), "cannot load {name:?}");
+    Module::all().into_iter().find(|module| module.path().file_name() == path.file_name()).unwrap()
+}
+
+/// Compares the surveys of every function of `source`, in several builds. `objected` must be objected to in each.
+fn check(source: &str, objected: &[&str]) -> Vec<verdicts::Findings> {
+    let folder = tempfile::tempdir().unwrap();
+    let compiler = if cfg!(target_arch = "aarch64") { "aarch64-linux-gnu-gcc" } else { "gcc" };
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(source);
+    let builds = [&["-O0"][..], &["-O2"], &["-O2", "-fno-asynchronous-unwind-tables"]];
+    let check_build = |flags: &[&str]| {
+        let library = folder.path().join(format!("{}{}.so", source.file_stem()?.display(), flags.concat()));
+        let mut command = Command::new(compiler);
+        command.args(["-shared", "-fPIC", "-fvisibility=hidden", "-DHOOK_STACK=0"]).args(flags);
+        let Ok(status) = command.arg(&source).arg("-o").arg(&library).status() else {
+            assert!(std::env::var_os("BPFV_REQUIRE_TOOLS").is_none(), "{compiler} is required");
+            // The harness would hide what `eprintln!` prints.
+            _ = writeln!(std::io::stderr(), "skipped: the tests that need {compiler}");
+            return None;
+        };
+        assert!(status.success());
+        let (findings, found) = compare(&load(&library), usize::MAX);
+        let missed = Vec::from_iter(objected.iter().filter(|&&name| !found.contains(name)));
+        assert!(missed.is_empty(), "with {flags:?}, nothing is found against {missed:?}");
+        Some(findings)
+    };
+    builds.into_iter().filter_map(check_build).collect()
+}
+
+#[test]
+fn on_programs_that_would_notice_a_hook() {
+    let objected = ["who_called", "summed", "compared", "remembered", "copied", "whole.warm", "shifts"];
+    check("../../tests/trace/programs/noticing.c", &objected);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn on_evidence_that_lies_elsewhere() {
+    let source = include_str!("elsewhere.c");
+    let objected = Vec::from_iter(
+        source.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.starts_with("bad_")),
+    );
+    assert!(objected.len() > 20);
+    for findings in check("src/survey/tests/elsewhere.c", &objected) {
+        assert!(findings.thread_starters.len() == 1 && findings.foreign.len() >= 3, "{findings:?}");
+    }
+}
+
+/// `BPFV_SURVEYED` names another library, of which more functions are judged.
+#[test]
+fn on_a_real_library() {
+    let named = std::env::var_os("BPFV_SURVEYED");
+    let library = load(named.as_deref().map_or("libc.so.6".as_ref(), Path::new));
+    assert!(!compare(&library, if named.is_some() { 2000 } else { 100 }).0.verdicts.is_empty());
+}
