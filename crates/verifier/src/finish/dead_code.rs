@@ -2,7 +2,8 @@
 
 use bpfv_isa::InsnIdx;
 
-use super::{growth, is_throw};
+use super::growth::Positions;
+use super::is_throw;
 use crate::fault::{FinishFault, Result};
 use crate::program::blame;
 use crate::search::Explored;
@@ -28,11 +29,16 @@ pub(super) fn check_addresses(explored: &Explored<'_>) -> Result {
     if !has_functions && !live_calls().any(|(_, insn)| is_throw(explored, insn)) {
         return Ok(());
     }
-    let runs = dead_runs(explored);
-    let starts_function = |at| is_live(at) && subprogs[subprogs.containing(at)].start == at;
-    match dangling.find(|&(_, target)| !starts_function(successor(&runs, target))) {
-        Some((at, target)) if explored.kernel.target().says(Wording::ReportsOwnBugs) => {
-            let insn = growth::final_position(explored, successor(&runs, target));
+    let positions = Positions::of(explored);
+    let runs = dead_runs(explored, &positions.with_loops);
+    let starts = subprogs.iter().map(|(_, subprog)| subprog.start).filter(|&start| is_live(start));
+    let starts: Vec<u32> = starts.map(|start| positions.rewritten[start.index()]).collect();
+    let landing = |target: InsnIdx| positions.follow(successor(&runs, positions.with_loops[target.index()]));
+    match dangling
+        .map(|(at, target)| (at, landing(target)))
+        .find(|(_, insn)| starts.binary_search(insn).is_err())
+    {
+        Some((at, insn)) if explored.kernel.target().says(Wording::ReportsOwnBugs) => {
             Err(blame(at, FinishFault::UnusedCallback).then(FinishFault::NoFunctionToCompile { insn }))
         }
         Some((at, _)) => Err(blame(at, FinishFault::UnusedCallback)),
@@ -40,25 +46,25 @@ pub(super) fn check_addresses(explored: &Explored<'_>) -> Result {
     }
 }
 
-/// The start and the length of each run of dead instructions.
-fn dead_runs(explored: &Explored<'_>) -> Vec<(u32, u32)> {
+/// The start and the length of each run of dead instructions, when instructions have these `positions`.
+fn dead_runs(explored: &Explored<'_>, positions: &[u32]) -> Vec<(u32, u32)> {
     let mut end = 0;
     let runs = explored.facts.chunk_by(|a, b| a.reached == b.reached).filter_map(|run| {
-        let (start, len) = (end, run.len() as u32);
-        end += len;
-        (!run[0].reached).then_some((start, len))
+        let start = positions[end];
+        end += run.len();
+        (!run[0].reached).then_some((start, run.len() as u32))
     });
     runs.collect()
 }
 
-/// The instruction that takes the place of a dead one, as the runs are removed in order.
-fn successor(runs: &[(u32, u32)], InsnIdx(mut at): InsnIdx) -> InsnIdx {
+/// The slot that takes the place of a dead one, as the runs are removed in order.
+fn successor(runs: &[(u32, u32)], mut at: u32) -> u32 {
     while let Some(&(_, len)) =
         runs[..runs.partition_point(|run| run.0 <= at)].last().filter(|run| at < run.0 + run.1)
     {
         at += len;
     }
-    InsnIdx(at)
+    at
 }
 
 #[cfg(test)]
@@ -68,6 +74,6 @@ mod tests {
     #[test]
     fn a_dead_target_slides_by_each_run_that_it_lands_in() {
         let runs = [(4, 3), (8, 2), (20, 1)];
-        assert_eq!([4, 5, 6, 12].map(|at| successor(&runs, InsnIdx(at)).0), [7, 10, 11, 12]);
+        assert_eq!([4, 5, 6, 12].map(|at| successor(&runs, at)), [7, 10, 11, 12]);
     }
 }

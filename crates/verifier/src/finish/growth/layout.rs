@@ -71,8 +71,9 @@ impl<'a, 'p> Layout<'a, 'p> {
         layout
     }
 
-    pub fn position(&self, at: InsnIdx) -> u32 {
-        self.lengths.iter().take(at.index()).map(|&length| u32::from(length)).sum()
+    /// Where each instruction starts, and last where the program ends.
+    pub fn positions(&self) -> Vec<u32> {
+        positions(&self.lengths)
     }
 
     pub fn length(&self, at: usize) -> u8 {
@@ -235,7 +236,15 @@ impl<'a, 'p> Layout<'a, 'p> {
     }
 }
 
-/// Where each instruction starts, and last where the program ends.
+/// Where each instruction starts once loops are inlined, before anything is removed, and last where the program ends.
+pub(super) fn positions_with_loops(explored: &Explored<'_>, growable: &[InsnIdx]) -> Vec<u32> {
+    let (lengths, mut grown) = (Lengths::new(explored, growable), vec![1; explored.facts.len()]);
+    for at in growable.iter().map(|at| at.index()) {
+        grown[at] = lengths.of_loop(explored.program.insns[at], &explored.facts[at]);
+    }
+    positions(&grown)
+}
+
 fn positions(lengths: &[u8]) -> Vec<u32> {
     let (mut positions, mut end) = (vec![0; lengths.len() + 1], 0);
     for (position, &length) in positions[1..].iter_mut().zip(lengths) {

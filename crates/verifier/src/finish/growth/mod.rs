@@ -49,9 +49,28 @@ fn check_jump_sizes(explored: &Explored<'_>) -> Result {
         .map_or(Ok(()), |at| Err(Rejection::unsupported(why).at(at)))
 }
 
-/// Where an instruction is once the program has been rewritten.
-pub(super) fn final_position(explored: &Explored<'_>, at: InsnIdx) -> u32 {
-    Layout::of(explored, &growable(explored)).position(at)
+/// Where each instruction starts, and last where the program ends.
+pub(super) struct Positions {
+    /// Once loops are inlined, which is when dead code is removed.
+    pub with_loops: Vec<u32>,
+    /// Once the program has been rewritten.
+    pub rewritten: Vec<u32>,
+}
+
+impl Positions {
+    pub fn of(explored: &Explored<'_>) -> Positions {
+        let growable = growable(explored);
+        Positions {
+            with_loops: layout::positions_with_loops(explored, &growable),
+            rewritten: Layout::of(explored, &growable).positions(),
+        }
+    }
+
+    /// Where a slot of the program with its loops inlined ends up. It may be inside one of them, or past the end.
+    pub fn follow(&self, slot: u32) -> u32 {
+        let at = self.with_loops.partition_point(|&start| start <= slot) - 1;
+        self.rewritten[at] + slot - self.with_loops[at]
+    }
 }
 
 /// The first tail call that cannot be rewritten.
