@@ -60,6 +60,8 @@ pub(crate) struct History {
     pub(super) entries: Vec<Entry>,
     /// The count of processed instructions when the last entry was made.
     last_made: u32,
+    /// How many entries of very long segments have been walked.
+    pub(super) walked_at_length: u64,
 }
 
 impl History {

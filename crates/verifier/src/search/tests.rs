@@ -10,7 +10,7 @@ use crate::rules::{Decoded, Rules, View};
 use crate::shortcuts::{Footprint, Repeat, Shape};
 use crate::state::{Kind, Pointee, Value, ValueId};
 use crate::target::agreement::kernels;
-use crate::target::{AnyTarget, Capabilities, Feature, Kernel, MapRef};
+use crate::target::{AnyTarget, Capabilities, DefaultTarget, Feature, Kernel, MapRef};
 use crate::ty::Id;
 use crate::verify::run_passes;
 
@@ -78,4 +78,27 @@ fn a_target_that_is_not_modelled_gets_no_verdict() {
         let outcome = run_passes(&program, &kernel.with_target(mixed), &Options::default());
         assert_eq!(outcome.result.unwrap_err().kind(), "unsupported");
     }
+}
+
+/// In a kernel that never cuts a long history, each round of this loop walks back through all the earlier ones.
+/// The path that leaves it makes a checkpoint, so the loop itself never makes one.
+fn end_of_tight_loop(mode: Mode) -> &'static str {
+    let program = program(
+        "r8 = 0
+        again: r8 += 1; *(u64 *)(r10 - 8) = r1; *(u64 *)(r10 - 16) = r1; *(u64 *)(r10 - 24) = r1
+        if r8 == 0 goto out; if r8 == 0 goto out; if r8 == 0 goto out
+        r7 = *(u32 *)(r1 + 0); if r7 != 0 goto again
+        r0 = 0; if r8 == 0 goto out; out: r0 = 0; exit",
+    );
+    let kernel = kernels().find(|kernel| *kernel.target() == *DefaultTarget).unwrap();
+    let older = (kernel.target().with(Feature::LongHistoryForcesCheckpoints, false))
+        .with(Feature::TracesLinkedScalars, true);
+    let options = Options { insn_limit: 30_000, ..mode.into() };
+    run_passes(&program, &kernel.with_target(older), &options).result.unwrap_err().kind()
+}
+
+#[test]
+fn a_tight_loop_gets_its_verdict_or_is_given_up() {
+    assert_eq!(end_of_tight_loop(Mode::Fast), "too-many-instructions");
+    assert_eq!(end_of_tight_loop(Mode::Plain), "unsupported");
 }

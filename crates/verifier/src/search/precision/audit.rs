@@ -28,6 +28,9 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         let (plain, plain_marks) =
             self.journaled(|search| search.walk_back::<false>(from, &mut wanted.clone()));
         self.shortcuts.skips_walks = true;
+        if plain.as_ref().is_err_and(|why| !why.is_verdict()) {
+            return plain;
+        }
         for mark in plain_marks.iter().rev() {
             self.checkpoints[mark.checkpoint].is_all_precise = mark.was_all_precise;
             self.checkpoints.state_mut(mark.checkpoint).frame_mut(mark.frame).precise &= !mark.cells;

@@ -34,7 +34,10 @@ use crate::target::{Feature, HeldTarget};
 impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[inline(always)]
     pub(super) fn trace_register(&mut self, reg: Reg) -> Result {
-        match self.state.trail.untraced & bit(reg) == 0 && self.shortcuts.trusts_traced {
+        match self.state.trail.untraced & bit(reg) == 0
+            && self.shortcuts.trusts_traced
+            && self.starts_from_cells_alone()
+        {
             true => Ok(()),
             false => self.trace_untraced(reg),
         }
@@ -155,10 +158,16 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     #[inline(always)]
     fn walk_unless_traced(&mut self, from: Option<CheckpointId>, wanted: &mut Wanted) -> Result<bool> {
-        if from.is_none() && wanted.frame == self.state.top_index() {
+        if from.is_none() && wanted.frame == self.state.top_index() && self.starts_from_cells_alone() {
             wanted.running.regs &= self.state.trail.untraced;
         }
         if wanted.is_empty() { Ok(false) } else { self.walk_back::<false>(from, wanted) }
+    }
+
+    /// A walk that also starts from their copies may find more than it did, though the cells are traced.
+    #[inline(always)]
+    fn starts_from_cells_alone(&self) -> bool {
+        !self.target.has(Feature::TracesLinkedScalars)
     }
 
     /// Walks over single cells add up to one over them all, except where a walk knows just one frame.
@@ -272,6 +281,9 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     fn walk_all<const LOGGED: bool>(&mut self, segment: &Segment, wanted: &mut Wanted) -> Result<Undone> {
         let (entries, mut trace) = (&mut self.history.entries[segment.entries.clone()], Trace::new());
         let outcome = self.walker.walk::<false>(segment, entries, wanted, LOGGED.then_some(&mut trace));
+        if segment.entries.len() >= older::LONG_SEGMENT && matches!(outcome, Ok(Undone::Pending)) {
+            self.count_long_segment(segment.entries.len())?;
+        }
         if LOGGED {
             trace.into_iter().for_each(|(at, frame, cells)| self.log_undo(at, frame, cells));
         }

@@ -4,18 +4,37 @@ use smallvec::SmallVec;
 
 use super::Wanted;
 use super::walk::Segment;
+use crate::fault::{Rejection, Result};
 use crate::search::{Liveness, Loops, Search};
 use crate::state::{CellSet, CheckpointId, Class, Id, Place};
 use crate::target::{Feature, HeldTarget, Target};
 
+/// The entries from which a segment is far longer than any that a checkpoint ends.
+pub(super) const LONG_SEGMENT: usize = 1 << 12;
+/// How many entries of such segments may be walked for each instruction of the limit. That takes a few seconds.
+const WALKED_PER_INSN: u64 = 512;
+
 /// Whether footprints describe this kernel's walks, so that some may be skipped.
 pub(in crate::search) fn has_footprints(target: &Target) -> bool {
+    let across_frames = target.has(Feature::BacktracksAcrossFrames);
     target.has(Feature::WalksWholeSegments)
-        && !target.has(Feature::TracesLinkedScalars)
-        && target.has(Feature::BacktracksAcrossFrames) == target.has(Feature::BacktracksAnySpill)
+        && across_frames == target.has(Feature::BacktracksAnySpill)
+        && (across_frames || !target.has(Feature::TracesLinkedScalars))
 }
 
 impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
+    /// A kernel that lets a history grow without end walks all of it in each round of a loop, and takes minutes.
+    #[cold]
+    pub(super) fn count_long_segment(&mut self, entries: usize) -> Result {
+        self.history.walked_at_length += entries as u64;
+        if self.history.walked_at_length <= WALKED_PER_INSN * u64::from(self.pace.insn_limit) {
+            return Ok(());
+        }
+        Err(Rejection::unsupported(
+            "a loop that this kernel would backtrack through for minutes; later ones do not",
+        ))
+    }
+
     /// Cuts a segment at the last time that it passed its first instruction, where such a walk takes it to begin.
     #[inline(never)]
     pub(super) fn keep_last_round(&self, segment: &mut Segment) {
