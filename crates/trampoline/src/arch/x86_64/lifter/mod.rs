@@ -21,6 +21,9 @@ const ADDRESS_SIZE: u8 = 0x67;
 const PREFIXES: [u8; 11] = [0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x66, ADDRESS_SIZE, 0xf0, 0xf2, 0xf3];
 /// With its prefixes. ModRM and SIB must fit in the same word.
 const LONGEST_OPCODE: usize = 6;
+/// Of a valid instruction, and of SIB with a displacement.
+const LONGEST_INSTRUCTION: usize = 15;
+const LONGEST_OPERAND: usize = 5;
 /// The zeroes on either side of the code.
 const MARGIN: usize = 16;
 /// The opcodes that are found in one step: one byte, or two that begin with REX or the escape.
@@ -121,9 +124,9 @@ impl Lifter {
         at
     }
 
+    /// Keeps the pattern of `insn`, which lies at offset `at`. `None` if it has none that holds for all of its kind.
     fn learn(&mut self, insn: &Instruction, offsets: &ConstantOffsets, at: usize) -> Option<()> {
         let has_room = self.patterns.len().max(self.opcodes.len()) < MOST_LEARNT;
-
         let bytes: [u8; 8] = *self.code[MARGIN + at..].first_chunk()?;
         let (opcode_len, rex) = opcode_len(bytes).filter(|_| has_room && !is_added_to_memory(insn))?;
         let immediate_len = offsets.immediate_size() + offsets.immediate_size2();
@@ -133,7 +136,11 @@ impl Lifter {
         let (operand, has_memory) = (MODRMS[usize::from(modrm)], modrm < 0xc0);
         let len = opcode_len + usize::from(has_modrm) + immediate_len;
         let is_whole = len + usize::from(operand.len) + 4 * usize::from(lacks_base(modrm, sib)) == insn.len();
-        (is_whole && !(has_memory && bytes[..opcode_len].contains(&ADDRESS_SIZE))).then_some(())?;
+        let takes_any_operand =
+            !bytes[..opcode_len].contains(&ADDRESS_SIZE) && len + LONGEST_OPERAND <= LONGEST_INSTRUCTION;
+        if !is_whole || has_memory && !takes_any_operand {
+            return None;
+        }
 
         let mut bare = *insn;
         if has_memory {

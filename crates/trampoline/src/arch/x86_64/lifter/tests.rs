@@ -37,6 +37,12 @@ fn nearly_all_compiled_code_has_patterns() {
 }
 
 #[test]
+fn a_pattern_makes_no_instruction_of_more_than_15_bytes() {
+    let store = |operand: &[u8]| [&[0x2e; 5][..], &[0xc7], operand, &[1, 0, 0, 0]].concat();
+    check(&mut Listing::default(), &[store(&[0]), store(&[0x84, 0x24, 0, 1, 0, 0])].concat());
+}
+
+#[test]
 fn any_bytes_are_lifted_as_the_decoder_has_them() {
     let (mut listing, mut seed) = (Listing::default(), 1_u64);
     let mut random = || {
