@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::protect::Writable;
 use super::{Arena, Overwrites, barrier, originals, outside, pause};
 use crate::arch::{self, FILLER, MAX_MOVED_LEN, Moved, NOP, SWITCH_LEN, Switch};
-use crate::image::{Plan, Room};
+use crate::image::{INDEX_LEN, Plan, Room};
 use crate::{Error, Function, Image, Instruction, Unsuitable};
 
 /// A stub is a function with padding: room for an index, a switch, and then the moved instructions.
@@ -70,6 +70,10 @@ impl Batch {
     ) -> Result<Result<usize, Unsuitable>, Error> {
         let (start, end) = (plan.start, plan.start + plan.len);
         originals::remember(start, function.covered(plan));
+        if plan.padded {
+            let padding = function.address() - INDEX_LEN..function.address();
+            originals::remember(padding.start, &function.image().module().original_code(padding));
+        }
         let after_nops = |to: usize| (start + 1..end).map(move |nop| (nop, to));
         match plan.room {
             Room::Nop if plan.len == SWITCH_LEN && arch::is_atomic(start) => return Ok(Ok(start)),

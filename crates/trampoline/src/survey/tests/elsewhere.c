@@ -53,3 +53,7 @@ DESCRIBED(bad_far_caller, "call bad_caller; ret") DESCRIBED(saves, "push %rbx; c
 DESCRIBED(bad_user, "mov %r12, %rdi; call far; ret")
 BARE(switches, "mov %rdi, %rsp; ret") BARE(bad_misled, "call switches; ret") BARE(bad_far_misled, "call bad_misled; ret")
 DESCRIBED(starts_thread, "mov $56, %eax; syscall; call *%rdx; ret")
+
+// A link writes an index before it.
+__asm__(".text\n.balign 64\n.fill 8, 1, 0x90");
+DESCRIBED(padded, ".byte 0x0f, 0x1f, 0x44, 0, 0; ret")

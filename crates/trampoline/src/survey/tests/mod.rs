@@ -12,8 +12,7 @@ use super::*;
 
 /// Compares the two surveys of `module`. Of each kind of verdict, up to `sample` functions are judged, each alone.
 /// Returns the whole survey's findings, and the names of the functions that it objects to or finds read.
-fn compare(module: &Module, sample: usize) -> (verdicts::Findings, BTreeSet<String>) {
-    let elf = Elf::open(module.path()).unwrap();
+fn compare((module, elf): &(Module, Elf), sample: usize) -> (verdicts::Findings, BTreeSet<String>) {
     let at = |address: u64| module.bias() + address as usize;
     let extents = elf.extents().into_iter().map(|(address, size)| at(address)..at(address + size.max(1)));
     let symbols = crate::image::in_order(module, extents);
@@ -48,31 +47,38 @@ fn compare(module: &Module, sample: usize) -> (verdicts::Findings, BTreeSet<Stri
     (expected, functions.map(|it| it.name.to_owned()).collect())
 }
 
-fn load(path: &Path) -> Module {
+fn load(path: &Path) -> (Module, Elf) {
     let name = CString::new(path.as_os_str().as_encoded_bytes()).unwrap();
     // SAFETY: none of its functions is called, and it stays loaded.
     assert!(!unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY) }.is_null(), "cannot load {name:?}");
-    Module::all().into_iter().find(|module| module.path().file_name() == path.file_name()).unwrap()
+    let module = Module::all().into_iter().find(|it| it.path().file_name() == path.file_name()).unwrap();
+    let elf = Elf::open(module.path()).unwrap();
+    (module, elf)
+}
+
+/// Compiles and loads `source`, once for each set of flags. `None`, said aloud, if there is no compiler.
+fn build(source: &str, flags: &[&str]) -> Option<(Module, Elf)> {
+    let folder = tempfile::tempdir().unwrap();
+    let compiler = if cfg!(target_arch = "aarch64") { "aarch64-linux-gnu-gcc" } else { "gcc" };
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(source);
+    let library = folder.path().join(format!("{}{}.so", source.file_stem()?.display(), flags.concat()));
+    let mut command = Command::new(compiler);
+    command.args(["-shared", "-fPIC", "-fvisibility=hidden", "-DHOOK_STACK=0"]).args(flags);
+    let Ok(status) = command.arg(&source).arg("-o").arg(&library).status() else {
+        assert!(std::env::var_os("BPFV_REQUIRE_TOOLS").is_none(), "{compiler} is required");
+        // The harness would hide what `eprintln!` prints.
+        _ = writeln!(std::io::stderr(), "skipped: the tests that need {compiler}");
+        return None;
+    };
+    assert!(status.success());
+    Some(load(&library))
 }
 
 /// Compares the surveys of every function of `source`, in several builds. `objected` must be objected to in each.
 fn check(source: &str, objected: &[&str]) -> Vec<verdicts::Findings> {
-    let folder = tempfile::tempdir().unwrap();
-    let compiler = if cfg!(target_arch = "aarch64") { "aarch64-linux-gnu-gcc" } else { "gcc" };
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(source);
     let builds = [&["-O0"][..], &["-O2"], &["-O2", "-fno-asynchronous-unwind-tables"]];
     let check_build = |flags: &[&str]| {
-        let library = folder.path().join(format!("{}{}.so", source.file_stem()?.display(), flags.concat()));
-        let mut command = Command::new(compiler);
-        command.args(["-shared", "-fPIC", "-fvisibility=hidden", "-DHOOK_STACK=0"]).args(flags);
-        let Ok(status) = command.arg(&source).arg("-o").arg(&library).status() else {
-            assert!(std::env::var_os("BPFV_REQUIRE_TOOLS").is_none(), "{compiler} is required");
-            // The harness would hide what `eprintln!` prints.
-            _ = writeln!(std::io::stderr(), "skipped: the tests that need {compiler}");
-            return None;
-        };
-        assert!(status.success());
-        let (findings, found) = compare(&load(&library), usize::MAX);
+        let (findings, found) = compare(&build(source, flags)?, usize::MAX);
         let missed = Vec::from_iter(objected.iter().filter(|&&name| !found.contains(name)));
         assert!(missed.is_empty(), "with {flags:?}, nothing is found against {missed:?}");
         Some(findings)
@@ -97,6 +103,24 @@ fn on_evidence_that_lies_elsewhere() {
     for findings in check("src/survey/tests/elsewhere.c", &objected) {
         assert!(findings.thread_starters.len() == 1 && findings.foreign.len() >= 3, "{findings:?}");
     }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_later_survey_sees_nothing_that_a_link_has_written() {
+    use crate::{Call, Image, Kind, Link, Lookup, Options, Target};
+    let Some((module, elf)) = build("src/survey/tests/elsewhere.c", &[]) else { return };
+    let symbol = elf.functions().into_iter().find(|it| it.name == "padded").unwrap();
+    let start = module.bias() + symbol.address as usize;
+    let (extent, segment) = (start..start + symbol.size as usize, module.segment_range(start).unwrap());
+    let before = module.original_code(segment.clone()).into_owned();
+    // SAFETY: the extent is the symbol's, and the library is neither run nor unloaded.
+    let function = unsafe { Image::new(module.clone(), [extent]).function(start) }.unwrap();
+    let (handler, targets) = (std::sync::Arc::new(|_: &Call<'_>| 0), [Target::new(function, 0)]);
+    let options = Options { lookup: Lookup::Padding, ..Options::default() };
+    let _link = Link::multi(Kind::Entry, handler, &targets, options).unwrap();
+    assert!(module.bytes(segment.clone()).unwrap() != before);
+    assert!(module.original_code(segment) == before);
 }
 
 /// `BPFV_SURVEYED` names another library, of which more functions are judged.
