@@ -161,9 +161,9 @@ impl Module {
         self.segment(address).is_some_and(|segment| segment.flags & libc::PF_W != 0)
     }
 
-    /// Whether `address` is in a segment that it cannot write to.
+    /// Whether `address` is in a segment that it can neither write to nor run.
     pub(crate) fn is_constant(&self, address: usize) -> bool {
-        self.segment(address).is_some_and(|segment| segment.flags & libc::PF_W == 0)
+        self.segment(address).is_some_and(|segment| segment.flags & (libc::PF_W | libc::PF_X) == 0)
     }
 
     /// Keeps the module loaded for good, since patches and stubs refer to it.

@@ -3,8 +3,8 @@
 //! Most addresses are called, or passed on as data, within a few instructions. This mirrors what [`super::effects`]
 //! does with a value, and gives up wherever it would need a state: above all, when an address is stored.
 //!
-//! The addresses of constants are not followed. In a module that can be moved those hold no pointer, and no offset
-//! is meant to lead from one into code or into another segment.
+//! Addresses in a segment of constants alone are not followed. In a module that can be moved those hold no pointer,
+//! and an assembler cannot know the offset from one to another section.
 
 use std::ops::Range;
 
@@ -188,7 +188,7 @@ impl Observer for Follower<'_> {
                 // Any register may point into the frame.
                 self.is_in_doubt |= self.operand(value).is_some();
             }
-            Effect::Compare(..) | Effect::Save(_) | Effect::SystemCall => {}
+            Effect::Compare(..) | Effect::Overwrite { .. } | Effect::Save(_) | Effect::SystemCall => {}
         }
     }
 }

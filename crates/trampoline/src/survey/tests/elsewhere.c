@@ -57,3 +57,7 @@ DESCRIBED(starts_thread, "mov $56, %eax; syscall; call *%rdx; ret")
 // A link writes an index before it.
 __asm__(".text\n.balign 64\n.fill 8, 1, 0x90");
 DESCRIBED(padded, ".byte 0x0f, 0x1f, 0x44, 0, 0; ret")
+
+// Without the start-up files, the label lies well past the last function.
+LEAF(bad_last) DESCRIBED(last, "lea 1f(%rip), %rax; mov (bad_last - 1f)(%rax), %eax; ret")
+__asm__(".text\n.fill 128, 1, 0xcc\n1: .byte 0xcc");

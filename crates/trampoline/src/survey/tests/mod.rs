@@ -76,7 +76,8 @@ fn build(source: &str, flags: &[&str]) -> Option<(Module, Elf)> {
 
 /// Compares the surveys of every function of `source`, in several builds. `objected` must be objected to in each.
 fn check(source: &str, objected: &[&str]) -> Vec<verdicts::Findings> {
-    let builds = [&["-O0"][..], &["-O2"], &["-O2", "-fno-asynchronous-unwind-tables"]];
+    let builds =
+        [&["-O0"][..], &["-O2"], &["-O2", "-fno-asynchronous-unwind-tables"], &["-O2", "-nostartfiles"]];
     let check_build = |flags: &[&str]| {
         let (findings, found) = compare(&build(source, flags)?, usize::MAX);
         let missed = Vec::from_iter(objected.iter().filter(|&&name| !found.contains(name)));
