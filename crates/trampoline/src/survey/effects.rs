@@ -132,6 +132,11 @@ impl<'a> Step<'a> {
             },
             Effect::Load(to, place) => self.load(to, place, insn, state),
             Effect::Store(value, place) => self.store(self.operand(value, state), place, state),
+            Effect::Overwrite { start, count, size } => {
+                if let (Value::Stack(start), Value::Number(count)) = (state.get(start), state.get(count)) {
+                    state.forget_spills(start..start.saturating_add(count.saturating_mul(size.into())));
+                }
+            }
             Effect::Save(register) => self.conduct.saved |= 1 << register,
             Effect::SystemCall => {
                 let clones = state.get(CONVENTION.system_call) == Value::Number(libc::SYS_clone);

@@ -66,6 +66,13 @@ pub enum Effect {
     /// Reads memory, and keeps it if it is a whole word that goes to a general register.
     Load(Option<Reg>, Sum),
     Store(Operand, Sum),
+    /// Writes, from the address in `start` on, `count` elements of `size` bytes.
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
+    Overwrite {
+        start: Reg,
+        count: Reg,
+        size: u8,
+    },
     /// The register is stored in the way that saves it for the caller.
     Save(Reg),
     SystemCall,

@@ -1,5 +1,7 @@
 //! What is known of the registers and the stack at one instruction.
 
+use std::ops::Range;
+
 use super::frames::Row;
 use super::listing::Reg;
 use crate::arch::CONVENTION;
@@ -158,6 +160,15 @@ impl State {
                 self.spills.copy_within(..SPILLS - 1, 1);
                 self.spill_offsets.copy_within(..SPILLS - 1, 1);
                 (self.spills[0], self.spill_offsets[0]) = (value, offset);
+            }
+        }
+    }
+
+    /// Forgets the words that lie wholly in `offsets`.
+    pub fn forget_spills(&mut self, offsets: Range<i64>) {
+        for (spill, at) in self.spills.iter_mut().zip(self.spill_offsets.map(i64::from)) {
+            if offsets.start <= at && at + 8 <= offsets.end {
+                *spill = Value::Unknown;
             }
         }
     }

@@ -215,6 +215,9 @@ fn effects(insn: &Instruction, found: &mut Vec<Effect>) {
             if (0..2).any(|n| insn.op_kind(n) == OpKind::MemorySegRSI) {
                 emit(&[Effect::Load(None, Sum::at(RSI, 0)), Effect::clobber(RSI)]);
             }
+            if insn.op0_kind() == OpKind::MemoryESRDI && insn.has_rep_prefix() {
+                emit(&[Effect::Overwrite { start: RDI, count: RCX, size: insn.memory_size().size() as u8 }]);
+            }
             emit(&[Effect::clobber(RDI), Effect::clobber(RCX)]);
         }
         (mnemonic, _) => {

@@ -1,4 +1,5 @@
 // Evidence that lies outside the function that it is against, for x86_64. The names of those begin with "bad".
+// There is none against those that begin with "good".
 #define BARE(name, code) __asm__(".text\n.type " #name ", @function\n" #name ":\n" code "\n.size " #name ", . - " #name);
 #define DESCRIBED(name, code) BARE(name, ".cfi_startproc\n" code "\n.cfi_endproc")
 #define LEAF(name) DESCRIBED(name, "lea 1(%rdi), %rax; nopl 0x100(%rax); nopl 0x100(%rax); ret")
@@ -18,6 +19,11 @@ LEAF(decoy) LEAF(bad_beyond)
 DESCRIBED(beyond, "lea decoy(%rip), %rax; add $(bad_beyond - decoy), %rax; mov (%rax), %eax; ret")
 LEAF(bad_before) LEAF(later)
 DESCRIBED(before, "lea later(%rip), %rax; sub $(later - bad_before), %rax; mov (%rax), %eax; ret")
+
+// A copy in the frame is lost where a string instruction overwrites it, and only there.
+#define AFTER_COPY(name, offset) LEAF(name) DESCRIBED(name##_user, "lea " #name "(%rip), %rax; mov %rax, " #offset "(%rsp);" \
+    "lea -32(%rsp), %rdi; mov $2, %ecx; rep movsq; mov " #offset "(%rsp), %rax; mov (%rax), %eax; ret")
+AFTER_COPY(bad_below, -40) AFTER_COPY(good_first, -32) AFTER_COPY(good_last, -24) AFTER_COPY(bad_above, -16)
 
 // Through arguments.
 DESCRIBED(reads, "mov (%rsi), %eax; ret") DESCRIBED(passes, "mov %rdi, %rsi; jmp reads")

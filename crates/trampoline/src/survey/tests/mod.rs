@@ -74,14 +74,16 @@ fn build(source: &str, flags: &[&str]) -> Option<(Module, Elf)> {
     Some(load(&library))
 }
 
-/// Compares the surveys of every function of `source`, in several builds. `objected` must be objected to in each.
-fn check(source: &str, objected: &[&str]) -> Vec<verdicts::Findings> {
+/// Compares the surveys of every function of `source`, in several builds. `objected` must be objected to in each,
+/// and `spared` in none.
+fn check(source: &str, objected: &[&str], spared: &[&str]) -> Vec<verdicts::Findings> {
     let builds =
         [&["-O0"][..], &["-O2"], &["-O2", "-fno-asynchronous-unwind-tables"], &["-O2", "-nostartfiles"]];
     let check_build = |flags: &[&str]| {
         let (findings, found) = compare(&build(source, flags)?, usize::MAX);
         let missed = Vec::from_iter(objected.iter().filter(|&&name| !found.contains(name)));
         assert!(missed.is_empty(), "with {flags:?}, nothing is found against {missed:?}");
+        assert!(!spared.iter().any(|&name| found.contains(name)), "with {flags:?}: {found:?}");
         Some(findings)
     };
     builds.into_iter().filter_map(check_build).collect()
@@ -90,18 +92,18 @@ fn check(source: &str, objected: &[&str]) -> Vec<verdicts::Findings> {
 #[test]
 fn on_programs_that_would_notice_a_hook() {
     let objected = ["who_called", "summed", "compared", "remembered", "copied", "whole.warm", "shifts"];
-    check("../../tests/trace/programs/noticing.c", &objected);
+    check("../../tests/trace/programs/noticing.c", &objected, &[]);
 }
 
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn on_evidence_that_lies_elsewhere() {
     let source = include_str!("elsewhere.c");
-    let objected = Vec::from_iter(
-        source.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.starts_with("bad_")),
-    );
-    assert!(objected.len() > 20);
-    for findings in check("src/survey/tests/elsewhere.c", &objected) {
+    let words = || source.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let [objected, spared] =
+        ["bad_", "good_"].map(|prefix| Vec::from_iter(words().filter(|word| word.starts_with(prefix))));
+    assert!(objected.len() > 20 && !spared.is_empty());
+    for findings in check("src/survey/tests/elsewhere.c", &objected, &spared) {
         assert!(findings.thread_starters.len() == 1 && findings.foreign.len() >= 3, "{findings:?}");
     }
 }
