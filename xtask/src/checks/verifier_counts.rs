@@ -10,18 +10,18 @@ use crate::host;
 
 /// The reference material has 6.12's own counts.
 const FLOORS_ON_6_12: &[(&str, &str)] = &[
-    ("libbpf-tools/ksnoop.o", "9.95"),
-    ("selftests/iters_task_vma.o", "8.15"),
-    ("selftests/test_cls_redirect.o", "11.07"),
-    ("selftests/test_l4lb_noinline.o", "5.87"),
-    ("stress/backtrack_stress.o", "6.5"),
+    ("libbpf-tools/ksnoop.o", "11.0"),
+    ("selftests/iters_task_vma.o", "8.7"),
+    ("selftests/test_cls_redirect.o", "12.7"),
+    ("selftests/test_l4lb_noinline.o", "6.45"),
+    ("stress/backtrack_stress.o", "7.1"),
 ];
 
 /// An object, its program, the thousands of machine instructions that the 7.3 guest takes, and the floor.
 const FLOORS_ON_7_3: &[(&str, &str, u32, f64)] = &[
-    ("libbpf-tools/ksnoop.o", "kprobe_return", 107_773, 15.1),
-    ("selftests/test_cls_redirect.o", "cls_redirect", 602_923, 15.6),
-    ("selftests/test_l4lb_noinline.o", "balancer_ingress", 36_812, 9.4),
+    ("libbpf-tools/ksnoop.o", "kprobe_return", 107_773, 16.3),
+    ("selftests/test_cls_redirect.o", "cls_redirect", 602_923, 17.6),
+    ("selftests/test_l4lb_noinline.o", "balancer_ingress", 36_812, 9.7),
 ];
 
 pub fn run() -> Result<()> {
