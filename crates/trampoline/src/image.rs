@@ -143,8 +143,8 @@ impl Image {
         next.is_some_and(|target| addresses.contains(target))
     }
 
-    /// Surveys the module unless that has been done, for the sake of the functions at `wanted`.
-    pub(crate) fn survey(&self, wanted: &[usize]) -> &Survey {
+    /// The module's first survey. If there is none yet, it is made for the sake of the functions at `wanted`.
+    pub(crate) fn first_survey(&self, wanted: &[usize]) -> &Survey {
         let wanted = Some(wanted)
             .filter(|wanted| wanted.len() <= FEW && !self.expects_several_links.load(Ordering::Relaxed));
         self.survey.get_or_init(|| Survey::of(&self.module, &self.extents, wanted))
@@ -156,7 +156,7 @@ impl Image {
     }
 
     fn verdict(&self, address: usize) -> Verdict {
-        self.survey(&[address]).verdict(address).unwrap_or_else(|| {
+        self.first_survey(&[address]).verdict(address).unwrap_or_else(|| {
             let full = self.full_survey.get_or_init(|| Survey::of(&self.module, &self.extents, None));
             full.verdict(address).expect("every symbol has a verdict")
         })
@@ -197,7 +197,7 @@ pub(crate) fn survey_for<'a>(functions: impl Iterator<Item = &'a Function>) {
             None => wanted.push((&function.image, vec![function.address()])),
         }
     }
-    wanted.into_iter().for_each(|(image, addresses)| _ = image.survey(&addresses));
+    wanted.into_iter().for_each(|(image, addresses)| _ = image.first_survey(&addresses));
 }
 
 impl Function {
@@ -267,8 +267,9 @@ impl Function {
             return Err(Unsuitable::BranchIntoEntry);
         }
         let first_written = extent.start - if padded { INDEX_LEN } else { 0 };
-        let is_read =
-            || !self.is_vouched_for && image.survey(&[extent.start]).is_read(first_written..start + len);
+        let is_read = || {
+            !self.is_vouched_for && image.first_survey(&[extent.start]).is_read(first_written..start + len)
+        };
         if image.module.is_writable(start) || is_read() {
             return Err(Unsuitable::ReadAsData);
         }

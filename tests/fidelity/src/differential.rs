@@ -140,7 +140,8 @@ impl Run {
             findings.into_iter().partition(|it| seen.insert(it.sort()));
         findings.extend(repeats);
         findings.truncate(self.explain);
-        if !matches!(self.source, Source::Mutated(_)) {
+        // Shrinking runs in the guest, where only a reference kernel's rules are at hand.
+        if !matches!(self.source, Source::Mutated(_)) && self.guest.other.is_none() {
             self.shrink(judge, &mut findings)?;
         }
         let logs =

@@ -67,7 +67,7 @@ enum Command {
         #[arg(long, value_delimiter = ',', default_value = "6.12")]
         kernel: Vec<Linux>,
         /// Asks this kernel of the launcher's, which is no reference kernel, instead. Nothing is shrunk.
-        #[arg(long, value_name = "NAME", conflicts_with_all = ["kernel", "explain"])]
+        #[arg(long, value_name = "NAME", conflicts_with = "kernel")]
         other: Option<String>,
         /// How many programs to make for each kernel.
         #[arg(long, default_value_t = 5000)]
@@ -191,9 +191,9 @@ fn run(Arguments { vm, caps, command }: Arguments) -> Result<bool> {
             each(kernel, |linux| {
                 let (guest, seeds) =
                     (Guest { patience: PATIENCE, ..guest(linux) }, seed..seed.saturating_add(count));
-                let (guest, explain) = match &other {
-                    Some(name) => (guest.booting(name, &out.join("answers"))?, 0),
-                    None => (guest, explain),
+                let guest = match &other {
+                    Some(name) => guest.booting(name, &out.join("answers"))?,
+                    None => guest,
                 };
                 let name = guest.name();
                 let source = mutate

@@ -7,13 +7,23 @@ use super::lane::{Interval, Lane, Word};
 use super::{Bounds, Tnum};
 use crate::target::{Feature, Target};
 
+/// What is known of an operation's result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Applied {
+    Followed(Bounds),
+    /// The older code gives up late enough that the result is still zero-extended.
+    UnknownAtWidth,
+    /// Not even that is known: a 32-bit division leaves 64 unknown bits.
+    Unknown,
+}
+
 impl Bounds {
-    /// The bounds of `self op source`, or `None` where the kernel knows nothing about the result.
-    ///
-    /// That includes its upper half: a 32-bit division leaves 64 unknown bits.
-    pub fn apply(&self, op: AluOp, width: Width, source: &Bounds, target: &Target) -> Option<Bounds> {
+    /// The bounds of `self op source`.
+    pub fn apply(&self, op: AluOp, width: Width, source: &Bounds, target: &Target) -> Applied {
         if target.has(Feature::CircularBounds) {
-            return Circular::from(self).apply(op, width, source.into()).map(Bounds::from);
+            return Circular::from(self)
+                .apply(op, width, source.into())
+                .map_or(Applied::Unknown, |result| Applied::Followed(result.into()));
         }
         let source_is_known = match width {
             Width::W32 => source.bits.low_half().is_const() && source.low.is_point(),
@@ -22,7 +32,7 @@ impl Bounds {
         if !target.has(Feature::FollowsVariableOperands)
             && !source.is_usable_operand(op, width, source_is_known)
         {
-            return None;
+            return Applied::Unknown;
         }
         let mut result = match op {
             AluOp::Add => self.sum(source, target),
@@ -39,12 +49,11 @@ impl Bounds {
             {
                 self.divided(op, width, source.bits.at(width).value)
             }
-            // The older code gives up late enough that the result is still zero-extended.
-            _ if !target.has(Feature::FollowsVariableOperands) => Bounds::unknown(),
-            _ => return None,
+            _ if !target.has(Feature::FollowsVariableOperands) => return Applied::UnknownAtWidth,
+            _ => return Applied::Unknown,
         };
         result.finish(width, target);
-        Some(result)
+        Applied::Followed(result)
     }
 
     /// The result for two constants, where [`apply`](Self::apply) would give a constant.

@@ -15,6 +15,7 @@ mod reconcile;
 mod tests;
 mod tnum;
 
+pub(crate) use arith::Applied;
 pub(crate) use bounds::Bounds;
 pub(crate) use compare::holds;
 pub(crate) use tnum::Tnum;

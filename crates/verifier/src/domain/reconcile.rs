@@ -128,8 +128,10 @@ impl Bounds {
         if target.has(Feature::WidensSigned32BitRanges) && !signed.is_empty() {
             self.narrow_low_halves_of_ends(signed);
         }
-        // A number that fits `i32` and whose low half is not negative is that low half.
-        if self.low.signed.min >= 0 && Interval::<i32>::full().map(i64::from).contains(self.wide.signed) {
+        if target.has(Feature::TakesNonNegativeLowHalf)
+            && self.low.signed.min >= 0
+            && Interval::<i32>::full().map(i64::from).contains(self.wide.signed)
+        {
             let signed = self.low.signed.map(i64::from);
             self.wide = Lane { unsigned: signed.map(u64::unsigned), signed };
             self.bits = self.bits.meet(Tnum::range(self.umin(), self.umax()));

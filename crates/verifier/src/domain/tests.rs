@@ -82,7 +82,7 @@ fn check_operations(left: &[u64], right: &[u64], target: &Target) {
     let pairs = || left.iter().flat_map(|&a| right.iter().map(move |&b| (a, b)));
     for width in WIDTHS {
         for op in OPS {
-            let Some(result) = ours.apply(op, width, &theirs, target) else { continue };
+            let super::Applied::Followed(result) = ours.apply(op, width, &theirs, target) else { continue };
             for (a, b) in pairs() {
                 assert!(
                     has(&result, compute(a, op, width, b)),
@@ -180,7 +180,7 @@ proptest! {
         for (&release, op, width) in Release::ALL.iter().flat_map(|r| OPS.into_iter().flat_map(move |op| WIDTHS.map(|w| (r, op, w)))) {
             if let Some(folded) = Bounds::fold(left, op, width, right) {
                 let applied = Bounds::constant(left).apply(op, width, &Bounds::constant(right), &Target::of(release));
-                prop_assert_eq!(applied, Some(Bounds::constant(folded)), "{:?} {:?} {:?}", release, op, width);
+                prop_assert_eq!(applied, super::Applied::Followed(Bounds::constant(folded)), "{:?} {:?} {:?}", release, op, width);
             }
         }
     }

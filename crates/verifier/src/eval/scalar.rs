@@ -1,9 +1,9 @@
 //! Operations on scalars.
 
-use bpfv_isa::{AluOp, Cond, Width};
+use bpfv_isa::{AluOp, Cond, Size, Width};
 
 use super::{Cast, Results};
-use crate::domain::Bounds;
+use crate::domain::{Applied, Bounds};
 use crate::state::{Pointee, Pool, Value, ValueId};
 use crate::target::{Feature, Target};
 
@@ -19,7 +19,11 @@ pub(super) fn arithmetic(
     target: &Target,
 ) -> ValueId {
     let (left, source) = (&values[left], &values[right].bounds);
-    let Some(bounds) = left.bounds.apply(op, width, source, target) else { return ValueId::UNKNOWN };
+    let bounds = match left.bounds.apply(op, width, source, target) {
+        Applied::Followed(bounds) => bounds,
+        Applied::UnknownAtWidth if width == Width::W32 => return ValueId::unknown(Size::W),
+        Applied::UnknownAtWidth | Applied::Unknown => return ValueId::UNKNOWN,
+    };
     let is_bitwise = matches!(op, AluOp::And | AluOp::Or | AluOp::Xor);
     let result = if is_bitwise && bounds.bits.is_const() && source.bits.is_const() {
         let precision = if left.target == Pointee::Precise { Pointee::Precise } else { Pointee::None };

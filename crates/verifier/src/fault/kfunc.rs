@@ -57,6 +57,9 @@ pub(crate) enum KfuncFault {
     #[error("kernel function {name} {} expected pointer to {want} but R{} has a pointer to {have}", .arg.after("args#"), .arg.reg.number())]
     #[strum(serialize = "wrong-argument-struct")]
     WrongStruct { name: String, arg: Position, want: String, have: String },
+    #[error("kernel function {name} {} expected pointer to {want} but R{} is not a pointer to btf_id", .arg.after("args#"), .arg.reg.number())]
+    #[strum(serialize = "wrong-argument-type")]
+    NotKernelObject { name: String, arg: Position, want: String },
     #[error("kernel function {name} args#0 expected pointer to {want}")]
     #[strum(serialize = "wrong-argument-struct")]
     WrongKptrStruct { name: String, want: String },

@@ -63,7 +63,7 @@ pub(super) fn check(
             flags[at.index()..].iter_mut().skip(1).take(1).for_each(|after| *after |= InsnFlags::PRUNE_POINT);
         }
     }
-    let call_graph = mark_calls(insns, survey, callees, subprogs, &mut flags);
+    let call_graph = mark_calls(input, survey, callees, subprogs, &mut flags);
     let minds_loops =
         input.target.has(Feature::OnlyJumpsCloseLoops) || !input.target.capabilities().may_be_complex();
     if minds_loops && (goes_back || !call_graph.is_empty()) {
@@ -93,7 +93,7 @@ fn mark_indirect_jumps(survey: &Survey, subprogs: &Subprogs, tables: &JumpTables
 
 /// Marks the instructions around each call, and returns the pairs of caller and callee.
 fn mark_calls(
-    insns: &[Insn],
+    input: Input<'_>,
     survey: &Survey,
     callees: Callees<'_>,
     subprogs: &mut Subprogs,
@@ -105,8 +105,10 @@ fn mark_calls(
         if at >= subprogs[caller].end {
             caller = subprogs.containing(at);
         }
-        let insn = insns[at.index()];
-        flags[at.index() + insn.slots()] |= JOIN;
+        let insn = input.insn(at);
+        // Quirk: a check that does not step over a function's address marks its second half, where no path arrives.
+        let slots = if input.target.has(Feature::StepsOverWideLoads) { insn.slots() } else { 1 };
+        flags[at.index() + slots] |= JOIN;
         if let Some(start) = callee(insn, at) {
             flags[at.index()] |= InsnFlags::PRUNE_POINT | InsnFlags::UNVISITED;
             flags[start.index()] |= TARGET;

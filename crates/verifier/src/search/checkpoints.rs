@@ -100,6 +100,7 @@ pub(super) struct Bucket {
 pub(crate) struct Checkpoints {
     headers: Vec<Checkpoint>,
     pub(super) buckets: Vec<Bucket>,
+    /// Their number, in the form that each arrival can divide by without a test.
     bucket_count: NonZeroU32,
     states: Vec<State>,
     /// Checkpoints that nothing refers to any more, whose places can be used again.

@@ -69,7 +69,6 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         &mut self,
         covering: CheckpointId,
         loop_head: Option<CheckpointId>,
-
         flags: InsnFlags,
     ) -> Result {
         let checkpoint = &mut self.checkpoints[covering];

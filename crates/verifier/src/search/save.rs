@@ -36,7 +36,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         self.state.trail.has_born_precise = false;
         Contents::new(&mut self.state, &mut self.values).rewrite(Class::SCALARS, |values, scalar| {
             (values[scalar].target == Pointee::Precise)
-                .then(|| values.derive(scalar, |value| value.target = Pointee::None))
+                .then(|| values.relabel(scalar, |value| value.target = Pointee::None))
         });
     }
 
@@ -45,15 +45,11 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[doc(alias = "bpf_clear_singular_ids")]
     fn drop_lone_ids(&mut self) {
         let mut linked = SmallVec::<[Id; 16]>::new();
-        let mut note = |scalar: ValueId| {
-            if scalar.is_linked_scalar() {
-                linked.push(self.values[scalar].id.unshifted());
-            }
-        };
+        let mut note = |scalar: ValueId| linked.push(self.values[scalar].id.unshifted());
         for frame in self.state.frames() {
             frame.select(CellSet::ALL, Class::LINKED_SCALARS).iter().for_each(|cell| note(frame.get(cell)));
         }
-        self.state.arguments_mut().for_each(|argument| note(*argument));
+        self.state.arguments_mut().filter(|it| it.is_linked_scalar()).for_each(|argument| note(*argument));
         let is_lone = |id: Id| linked.iter().filter(|&&other| other == id).count() == 1;
         if linked.iter().any(|&id| is_lone(id)) {
             Contents::new(&mut self.state, &mut self.values)

@@ -26,7 +26,7 @@ const LARGEST: usize = 1 << 12;
 /// A table in which a new entry replaces whatever was in its place. It grows as it is used.
 pub(crate) struct Evaluator {
     entries: Vec<Entry>,
-    /// What takes a hash to a place.
+    /// What takes a hash to a place. It follows from the length, and is kept because each lookup needs it.
     shift: u32,
     stored: usize,
 }

@@ -124,7 +124,7 @@ pub(crate) struct Frame {
 pub(crate) struct FrameHead {
     pub regs: [ValueId; 11],
     pub call: Activation,
-    /// The call chain that leads here, where liveness is tracked per chain.
+    /// The call chain that leads here, where liveness or loops are tracked per chain.
     pub chain: ChainIdx,
     /// Cells written since the last checkpoint.
     pub written: CellSet,

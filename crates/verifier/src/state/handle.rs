@@ -67,7 +67,7 @@ impl ValueId {
 
     /// Whether this is a scalar that may have copies.
     pub fn is_linked_scalar(self) -> bool {
-        self.0 & (SCALAR | HAS_ID) == SCALAR | HAS_ID
+        Class::LINKED_SCALARS.has(self)
     }
 
     /// Whether the value's bounds [contradict](crate::domain::Bounds::contradiction) each other.

@@ -3,10 +3,10 @@
 use bpfv_abi::Program;
 use bpfv_isa::{Callee, Op};
 
+use super::complexity::options_behind;
 use super::path::{self, Path};
 use super::{Anchor, Explanation, Note};
 use crate::fault::Rejection;
-use crate::options::Options;
 use crate::state::Kind;
 use crate::target::helpers::Helper;
 use crate::target::{Capabilities, Kernel};
@@ -17,7 +17,7 @@ pub(super) fn lacking(program: &Program, kernel: &Kernel, rejection: &Rejection)
     let held = kernel.target().capabilities();
     let fares_otherwise = |&more: &Capabilities| {
         let kernel = kernel.with_target(kernel.target().with_capabilities(held | more));
-        let other = run_passes(program, &kernel, &Options::default()).result.err();
+        let other = run_passes(program, &kernel, &options_behind(rejection)).result.err();
         // Privileges also change how a message prints pointers.
         other.is_none_or(|other| {
             other.kind() != "needs-capability"

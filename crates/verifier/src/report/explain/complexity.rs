@@ -9,8 +9,9 @@ use super::Anchor;
 use super::case::Case;
 use super::path::written;
 use super::words::bytes;
-use crate::fault::{Fault, PathFault};
-use crate::report::profile::{Location, Loop, Obstacle, Profile, Sample, profile};
+use crate::fault::{Fault, PathFault, Rejection};
+use crate::options::Options;
+use crate::report::profile::{Location, Loop, Obstacle, Profile, Sample, profile, profile_with};
 use crate::state::Kind;
 
 /// A loop is to blame if at least one in this many processed instructions lies within it.
@@ -21,9 +22,19 @@ pub(super) fn is_budget(fault: &Fault) -> bool {
     matches!(fault, Fault::Path(TooManyInstructions(_) | TooManyBranches(_) | TooManyBranchesForCallback(_)))
 }
 
+/// The options with which another search gives up where the rejected one did.
+pub(super) fn options_behind(rejection: &Rejection) -> Options {
+    match *rejection.cause() {
+        Fault::Path(PathFault::TooManyInstructions(count)) => {
+            Options { insn_limit: count.saturating_sub(1), ..Options::default() }
+        }
+        _ => Options::default(),
+    }
+}
+
 impl Case<'_, '_> {
     pub fn over_budget(&mut self) -> Option<()> {
-        let profile = profile(self.program, self.kernel);
+        let profile = profile_with(self.program, self.kernel, &options_behind(self.rejection));
         self.found.at = profile.last;
         let is_branches = !matches!(self.rejection.cause(), Fault::Path(PathFault::TooManyInstructions(_)));
         self.label(if is_branches {

@@ -353,6 +353,7 @@ impl Case<'_, '_> {
             Fault::Kfunc(
                 K::WrongStruct { arg, .. }
                 | K::NotObject { arg, .. }
+                | K::NotKernelObject { arg, .. }
                 | K::WrongArgument { arg, .. }
                 | K::MemoryForObject { arg, .. },
             )

@@ -146,16 +146,19 @@ impl Profile {
 
 /// Verifies a program and accounts for the work. A program that is rejected has a profile too.
 pub fn profile(program: &Program, kernel: &Kernel) -> Profile {
+    profile_with(program, kernel, &Options::default())
+}
+
+pub(crate) fn profile_with(program: &Program, kernel: &Kernel, options: &Options) -> Profile {
     let analysis = match crate::program::analyse(program, kernel) {
         Ok(analysis) => analysis,
         Err(rejection) => return Profile { rejection: Some(rejection), ..Profile::default() },
     };
-    let options = Options::default();
     let mut counter = Counter::new(Nest::of(&program.insns, &analysis));
-    let explored = explore(program, kernel, &analysis, &options, Some(&mut counter));
+    let explored = explore(program, kernel, &analysis, options, Some(&mut counter));
     let mut profile = Profile {
         stats: explored.stats,
-        rejection: worded_in_full(crate::finish::verdict(&explored), &explored, &options).err(),
+        rejection: worded_in_full(crate::finish::verdict(&explored), &explored, options).err(),
         deepest_chain: stack::deepest_chain(&explored),
         ..counter.into_profile()
     };

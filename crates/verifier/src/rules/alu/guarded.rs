@@ -98,7 +98,6 @@ impl<V: View> Rules<'_, V> {
             Some(src) => self.plan_mask(self.describe_move(op, dst, src, &bounds), pointer, &bounds)?,
             None => None,
         };
-
         let result = self.move_pointer(width, op, dst, src, [left, right])?;
         self.view.write_handle(dst, result);
         self.check_still_inside(dst)?;
@@ -111,8 +110,9 @@ impl<V: View> Rules<'_, V> {
         let is_in_source = self.view.handle(src).is_scalar();
         let step =
             Step { is_negative: distance.smin() < 0, is_constant: distance.bits.is_const(), is_in_source };
-        let named =
-            if is_in_source || self.says(Wording::TakesSourceForScalar) { [src, dst] } else { [dst, src] };
+        let confuses_them =
+            self.says(Wording::TakesSourceForScalar) && self.has(Feature::SumKeepsWholePointer);
+        let named = if is_in_source || confuses_them { [src, dst] } else { [dst, src] };
         Move { op, dst, step, named }
     }
 

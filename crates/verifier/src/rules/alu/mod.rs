@@ -39,6 +39,18 @@ impl<V: View> Rules<'_, V> {
         }
     }
 
+    /// Where no link survives arithmetic, the destination loses its own first, so backtracking takes in none of its copies.
+    #[inline(always)]
+    fn unlink_before_tracing(&mut self, dst: Reg, left: ValueId) {
+        if self.has(Feature::TracesLinkedScalars)
+            && !self.has(Feature::LinksSurviveAddition)
+            && left.is_linked_scalar()
+        {
+            let number = self.view.values_mut().without_id(left);
+            self.view.set_handle(dst, number);
+        }
+    }
+
     #[inline(always)]
     fn scalar_alu(
         &mut self,
@@ -57,6 +69,7 @@ impl<V: View> Rules<'_, V> {
             && !self.has(Feature::SpillsZeros)
             && self.view.value(left).target == Pointee::Precise
         {
+            self.unlink_before_tracing(dst, left);
             self.view.mark_precise(src)?;
         }
         if matches!(op, AluOp::And | AluOp::Or) && self.has(Feature::ForksScalarsOnMask) {

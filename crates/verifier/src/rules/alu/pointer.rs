@@ -45,6 +45,7 @@ impl<V: View> Rules<'_, V> {
             (true, _) => Operand::Reg(dst),
         };
         if let Operand::Reg(scalar) = distance_in {
+            self.unlink_before_tracing(dst, left);
             self.view.mark_precise(scalar)?;
         }
         self.move_pointer(width, op, dst, src, [left, right])

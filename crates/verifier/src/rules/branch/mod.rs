@@ -101,6 +101,7 @@ impl<V: View> Rules<'_, V> {
                 return self.follow_lone_scalars(test, sides).map(|()| self.conclude(None));
             }
             _ => {
+                // Only this call gets a copy, so that `test` stays in registers on the usual paths.
                 return self
                     .follow_both_scalars(&{ *test }, [left, right], numbers, sides)
                     .map(|()| self.conclude(None));
@@ -195,6 +196,7 @@ impl<V: View> Rules<'_, V> {
     #[inline(always)]
     fn mark_operands_precise(&mut self, test: &Comparison) -> Result {
         if self.has(Feature::ListsCopiesBeforeDeciding) {
+            // A copy, as in `compare`.
             self.list_copies(&{ *test });
         }
         if self.view.handle(test.dst).is_scalar() {

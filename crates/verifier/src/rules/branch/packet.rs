@@ -83,7 +83,6 @@ impl<V: View> Rules<'_, V> {
             return;
         }
         let range = proved + i32::from(strictly_inside);
-
         self.view.contents(side(inside_if_taken)).rewrite(Class::pointers(id.is_some()), |values, handle| {
             let pointer = &values[handle];
             (pointer.ty == ty && pointer.id == id && pointer.packet_range() < range)

@@ -143,6 +143,12 @@ impl<V: View> Rules<'_, V> {
         Position { reg, number: (!self.says(Wording::NamesArgumentRegisters)).then(|| reg.number() - 1) }
     }
 
+    /// The same for a dynptr or an iterator.
+    fn object_position(&self, reg: Reg) -> Position {
+        let position = self.position(reg);
+        if self.says(Wording::CountsArgumentsFromZero) { position } else { position.counted_from_one() }
+    }
+
     #[cold]
     fn internal_error(&self, what: impl fmt::Display) -> Rejection {
         CallFault::KernelInternalError { what: what.to_string(), is_bug: self.says(Wording::SaysVerifierBug) }

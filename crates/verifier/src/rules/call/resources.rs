@@ -166,14 +166,8 @@ impl<V: View> Rules<'_, V> {
         use Holding::*;
         let target = &self.target;
         let returns_to_caller = self.view.has_caller()
-            && match leaving {
-                Leaving::Exit => target.has(Feature::CallsUnderLocks) || self.in_tree_callback(),
-                // Quirk: these kernels let a subprogram throw from inside a critical section.
-                Leaving::Throw => {
-                    target.has(Feature::ChecksLeaksAlike) && !target.has(Feature::ThrowsCheckSections)
-                }
-                Leaving::TailCall | Leaving::PacketLoad => false,
-            };
+            && self.counts_as_exit(leaving)
+            && (target.has(Feature::CallsUnderLocks) || self.in_tree_callback());
         let order: &[Holding] = match leaving {
             _ if returns_to_caller => &[Reference],
             _ if target.has(Feature::ChecksLeaksAlike) => &[Lock, Reference, Irq, Rcu, Preemption],
@@ -182,6 +176,11 @@ impl<V: View> Rules<'_, V> {
             Leaving::PacketLoad => &[Reference, Lock, Rcu, Preemption],
         };
         order.iter().try_for_each(|&holding| self.check_holding(holding, leaving))
+    }
+
+    /// Quirk: some kernels take a throw for one, and so let a subprogram throw from inside a critical section.
+    fn counts_as_exit(&self, leaving: Leaving) -> bool {
+        leaving == Leaving::Exit || leaving == Leaving::Throw && !self.has(Feature::ThrowsCheckSections)
     }
 
     fn check_holding(&self, holding: Holding, leaving: Leaving) -> Result {
@@ -193,7 +192,7 @@ impl<V: View> Rules<'_, V> {
             Holding::Rcu => (sections.rcu_depth != 0, "bpf_rcu_read_lock", "bpf_rcu_read_unlock"),
             Holding::Preemption => (sections.preempt_depth != 0, "bpf_preempt_disable", "bpf_preempt_enable"),
         };
-        let names_closer = leaving == Leaving::Exit && !self.has(Feature::ChecksLeaksAlike);
+        let names_closer = self.counts_as_exit(leaving) && !self.has(Feature::ChecksLeaksAlike);
         Err(match holding {
             _ if !is_open => return Ok(()),
             Holding::Preemption if names_closer => {
@@ -236,11 +235,7 @@ impl<V: View> Rules<'_, V> {
 
     fn name_of(&self, leaving: Leaving) -> &'static str {
         match leaving {
-            Leaving::Throw
-                if !self.has(Feature::ChecksLeaksAlike) || self.has(Feature::ThrowsCheckSections) =>
-            {
-                "bpf_throw"
-            }
+            Leaving::Throw if self.has(Feature::ThrowsCheckSections) => "bpf_throw",
             Leaving::Exit | Leaving::Throw => "BPF_EXIT instruction in main prog",
             Leaving::TailCall => "tail_call",
             Leaving::PacketLoad => "BPF_LD_[ABS|IND]",

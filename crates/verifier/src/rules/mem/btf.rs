@@ -86,7 +86,7 @@ impl<V: View> Rules<'_, V> {
 
     #[cold]
     fn unowned_object(&self) -> AccessFault {
-        AccessFault::UnownedObject(match self.target.says(Wording::ReportsOwnBugs) {
+        AccessFault::UnownedObject(match self.target.says(Wording::SaysVerifierBug) {
             true if self.target.says(Wording::NamesRefusedStores) => {
                 "bug: allocated object must have a referenced id"
             }

@@ -4,7 +4,7 @@
 
 use bpfv_isa::{Reg, Size};
 
-use super::stack_range::Span;
+use super::stack_range::{Span, unwritten_in};
 use super::{Access, Direction};
 use crate::fault::{GuardFault, Result, StackUse};
 use crate::rules::{Rules, View};
@@ -72,14 +72,13 @@ impl<V: View> Rules<'_, V> {
     }
 
     /// The lowest byte of a buffer that a helper may not see. Erased ones are not among them.
-    pub(super) fn first_secret(&self, span: &Span) -> Option<i32> {
+    pub(super) fn first_secret(&self, span: &Span, clobbers: bool) -> Option<i32> {
         span.slots().find_map(|(index, set)| {
             let slot = self.view.slot(span.frame, index);
             let is_kept =
                 self.has(Feature::HelpersKeepSpilledObjects) && self.view.value(slot.value).ty.is(Kind::Btf);
             let secret = match slot.bytes.is_spill() && (slot.value.is_scalar() || is_kept) {
-                true if self.has(Feature::HelpersJudgeSpillsBySlot) => return None,
-                true => slot.bytes.matching(Byte::Invalid),
+                true => unwritten_in(slot.bytes, set, clobbers, &self.target),
                 false => slot.bytes.not_numbers(),
             };
             secret.without(slot.bytes.erased()).and(set).lowest().map(|byte| index.offset() + byte)

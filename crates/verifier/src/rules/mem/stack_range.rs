@@ -5,9 +5,9 @@ use bpfv_isa::{Reg, Size};
 use super::Access;
 use crate::fault::{MemoryFault, Rejection, Result, StackUse};
 use crate::rules::{Rules, View};
-use crate::state::{Byte, ByteSet, FrameIdx, Kind, Slot, SlotIdx, Value, ValueId, WhichFrame};
+use crate::state::{Byte, ByteSet, Bytes, FrameIdx, Kind, Slot, SlotIdx, Value, ValueId, WhichFrame};
 use crate::target::limits::{POINTER_OFFSET, STACK_BYTES};
-use crate::target::{Feature, Wording};
+use crate::target::{Feature, Target, Wording};
 
 /// How a helper uses a buffer on the stack.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +59,17 @@ impl Span {
             return 0;
         }
         u64::MAX >> (63 - SlotIdx::at(self.start).index()) & u64::MAX << SlotIdx::at(self.end - 1).index()
+    }
+}
+
+/// The unwritten bytes of a slot that a read of `set` is refused at, if it may not read such bytes.
+pub(super) fn unwritten_in(bytes: Bytes, set: ByteSet, clobbers: bool, target: &Target) -> ByteSet {
+    let unwritten = bytes.matching(Byte::Invalid).and(set);
+    let first = bytes.not_numbers().and(set).lowest();
+    match first.filter(|_| bytes.is_spill() && target.has(Feature::HelpersJudgeSpillsBySlot)) {
+        // Quirk: a spill vouches for its whole slot, until the first byte that needs this has it clobbered.
+        Some(first) => unwritten.without(if clobbers { ByteSet::at(first, 1) } else { ByteSet::ALL }),
+        None => unwritten,
     }
 }
 
@@ -162,8 +173,9 @@ impl<V: View> Rules<'_, V> {
         };
         let span = self.locate(reg, self.view.reg(reg), off, size, usage)?;
         let is_filled = range.uninit_ok && span.is_fixed;
+        let clobbers = range.writes || !self.has(Feature::HelperReadsKeepStack);
         if self.is_guarded() && !is_filled {
-            self.guard_buffer(reg, &span, off, size, usage)?;
+            self.guard_buffer(reg, &span, off, size, usage, clobbers)?;
         }
         if !self.has(Feature::ReadsOnlyWrittenDepth) {
             self.claim(&span, span.frame, size, off);
@@ -171,7 +183,7 @@ impl<V: View> Rules<'_, V> {
             self.count_depth(span.frame, span.start);
         }
         if !is_filled {
-            let reader = match range.writes || !self.has(Feature::HelperReadsKeepStack) {
+            let reader = match clobbers {
                 true => Reader::Clobbering,
                 false if may_be_erased => Reader::Lenient,
                 false => Reader::Strict,
@@ -193,11 +205,19 @@ impl<V: View> Rules<'_, V> {
     }
 
     #[inline(never)]
-    fn guard_buffer(&mut self, reg: Reg, span: &Span, off: i32, size: i32, usage: StackUse) -> Result {
+    fn guard_buffer(
+        &mut self,
+        reg: Reg,
+        span: &Span,
+        off: i32,
+        size: i32,
+        usage: StackUse,
+        clobbers: bool,
+    ) -> Result {
         if usage == StackUse::Read {
             self.check_within_depth(reg, span, off, size)?;
         }
-        let Some(secret) = self.first_secret(span) else { return Ok(()) };
+        let Some(secret) = self.first_secret(span, clobbers) else { return Ok(()) };
         self.claim(span, span.frame, size, off);
         self.view.mark_slots_read(span.frame, Span { end: secret, ..*span }.mask());
         Err(self.unreadable(reg, span, secret, size, usage))
@@ -255,8 +275,8 @@ impl<V: View> Rules<'_, V> {
                 .into());
             }
             if !self.target.has(Feature::ReadsUnwrittenStack)
-                && !bytes.is_spill()
-                && let Some(byte) = bytes.matching(Byte::Invalid).and(set).lowest()
+                && let Some(byte) =
+                    unwritten_in(bytes, set, reader == Reader::Clobbering, &self.target).lowest()
             {
                 return Err(self.unreadable(reg, span, index.offset() + byte, size, usage));
             }

@@ -110,7 +110,6 @@ impl<T: HeldTarget> Comparison<'_, T> {
         {
             return false;
         }
-
         let (ours, theirs) = (self.ids.or_temporary(old.id), self.ids.or_temporary(current.id));
         let needs_base = ours.is_shifted() && self.target.has(Feature::UnlinkedScalarCoversLinked);
         self.ids.matches(ours, theirs)

@@ -3,6 +3,8 @@
 //! The kernel walks the chain at every read. Here a path collects its reads in a mask, and they
 //! walk together when somebody could look.
 
+use std::collections::BTreeMap;
+
 use bpfv_abi::Program;
 use bpfv_isa::InsnIdx;
 
@@ -18,12 +20,24 @@ use crate::state::{
 #[doc(alias = "propagate_liveness")]
 pub(in crate::search) struct ParentChains {
     longest_walk: u32,
+    /// The series of calls that have been made, where loops converge by component and so tell them apart.
+    call_chains: BTreeMap<(Option<(ChainIdx, InsnIdx)>, SubprogIdx), ChainIdx>,
 }
 
 impl Liveness for ParentChains {
     #[inline(always)]
-    fn chain_to(&mut self, _: Option<(ChainIdx, InsnIdx)>, _: SubprogIdx, _: &Analysis<'_>) -> ChainIdx {
-        ChainIdx::new(0)
+    fn chain_to(
+        &mut self,
+        caller: Option<(ChainIdx, InsnIdx)>,
+        function: SubprogIdx,
+        analysis: &Analysis<'_>,
+    ) -> ChainIdx {
+        let next = ChainIdx::new(self.call_chains.len());
+        if analysis.flow.is_some() {
+            *self.call_chains.entry((caller, function)).or_insert(next)
+        } else {
+            next
+        }
     }
 
     #[inline(always)]

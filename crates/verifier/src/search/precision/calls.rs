@@ -25,6 +25,8 @@ impl<T: HeldTarget> Walker<'_, T> {
             return Ok(false);
         } else if insn.is_exit() {
             self.undo_exit(following, wanted)?;
+        } else if went_elsewhere && self.loses_slots_at_entry(at, wanted) {
+            return Ok(false);
         } else if insn.is_subprog_call() && went_elsewhere {
             let arguments = self.leave_callee(wanted, "static subprog")?;
             wanted.running.regs |= arguments;
@@ -48,6 +50,14 @@ impl<T: HeldTarget> Walker<'_, T> {
 
     fn calls_callback(&self, at: InsnIdx) -> bool {
         self.analysis.flags[at.index()].contains(InsnFlags::CALLS_CALLBACK)
+    }
+
+    /// A walk that misses spills through other registers comes to a function's start with slots still wanted.
+    fn loses_slots_at_entry(&self, call: InsnIdx, wanted: &Wanted) -> bool {
+        !self.target.has(Feature::BacktracksAnySpill)
+            && wanted.running.slots != 0
+            && wanted.running.regs & !ARGUMENTS == 0
+            && (self.program.insns[call.index()].is_subprog_call() || self.calls_callback(call))
     }
 
     fn undo_exit(&self, following: InsnIdx, wanted: &mut Wanted) -> Result {

@@ -45,10 +45,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     #[inline(never)]
     fn trace_untraced(&mut self, reg: Reg) -> Result {
-        if !self.state.top.reg(reg).is_scalar() {
-            return Err(self.misuse());
-        }
-        self.trace_cells(self.state.top_index(), CellSet::of_regs(bit(reg)))?;
+        self.trace(Place { frame: self.state.top_index(), cell: Cell::Reg(reg) })?;
         self.state.trail.untraced &= !bit(reg);
         Ok(())
     }

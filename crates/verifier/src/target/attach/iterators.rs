@@ -1,15 +1,16 @@
 //! The kernel's iterators, and what each hands to its program.
 
 use self::Item::*;
-use crate::target::Kernel;
 use crate::target::context::arguments::Argument;
+use crate::target::{Feature, Kernel};
 use crate::ty::{Flags, Kind};
 
 /// An argument of an iterator. Each is null in the last call, which ends the iteration.
 #[derive(Clone, Copy, Debug)]
 enum Item {
     Object(&'static str),
-    Trusted(&'static str),
+    /// An object that is trusted in a kernel with the kfuncs that were made for it.
+    Trusted(&'static str, Feature),
     Key,
     Value,
 }
@@ -28,22 +29,22 @@ const fn row(name: &'static str, items: &'static [(usize, Item)]) -> Iterator {
 
 static ITERATORS: &[Iterator] = &[
     row("bpf_link", &[(1, Object("bpf_link"))]),
-    row("bpf_map", &[(1, Trusted("bpf_map"))]),
+    row("bpf_map", &[(1, Trusted("bpf_map", Feature::MapCountKfunc))]),
     row("bpf_map_elem", &[(2, Key), (3, Value)]),
     row("bpf_prog", &[(1, Object("bpf_prog"))]),
     row("bpf_sk_storage_map", &[(2, Object("sock")), (3, Value)]),
-    row("cgroup", &[(1, Trusted("cgroup"))]),
+    row("cgroup", &[(1, Trusted("cgroup", Feature::TaskIterators))]),
     row("dmabuf", &[(1, Object("dma_buf"))]),
     row("ipv6_route", &[(1, Object("fib6_info"))]),
-    row("kmem_cache", &[(1, Trusted("kmem_cache"))]),
+    row("kmem_cache", &[(1, Trusted("kmem_cache", Feature::SlabKfuncs))]),
     row("ksym", &[(1, Object("kallsym_iter"))]),
     row("netlink", &[(1, Object("netlink_sock"))]),
     row("sockmap", &[(2, Key), (3, Object("sock"))]),
-    row("task", &[(1, Trusted("task_struct"))]),
+    row("task", &[(1, Trusted("task_struct", Feature::TaskIterators))]),
     row("task_file", &[(1, Object("task_struct")), (3, Object("file"))]),
     row("task_vma", &[(1, Object("task_struct")), (2, Object("vm_area_struct"))]),
-    row("tcp", &[(1, Trusted("sock_common"))]),
-    row("udp", &[(1, Trusted("udp_sock"))]),
+    row("tcp", &[(1, Trusted("sock_common", Feature::SocketKfuncs))]),
+    row("udp", &[(1, Trusted("udp_sock", Feature::SocketKfuncs))]),
     row("unix", &[(1, Object("unix_sock"))]),
 ];
 
@@ -55,7 +56,7 @@ impl Iterator {
     }
 
     /// The argument at `index`, unless the prototype says all there is to say about it.
-    pub fn argument(&self, index: usize, trusted: Flags, kernel: &Kernel) -> Option<Argument> {
+    pub fn argument(&self, index: usize, kernel: &Kernel) -> Option<Argument> {
         let object = |name, flags| {
             Some(Argument::Object {
                 ty: kernel.find_struct(name)?,
@@ -64,8 +65,8 @@ impl Iterator {
             })
         };
         match self.items.iter().find(|item| item.0 == index)?.1 {
-            Object(name) => object(name, Flags::empty()),
-            Trusted(name) => object(name, trusted),
+            Trusted(name, kfuncs) if kernel.has(kfuncs) => object(name, Flags::TRUSTED),
+            Object(name) | Trusted(name, _) => object(name, Flags::empty()),
             Key => Some(Argument::Buffer(Kind::Buf.with(Flags::MAYBE_NULL | Flags::RDONLY))),
             Value => Some(Argument::Buffer(Kind::Buf.with(Flags::MAYBE_NULL))),
         }

@@ -132,7 +132,7 @@ impl Hook<'_> {
         let target = kernel.target();
         let trusted = if target.has(Feature::TracksTrust) { Flags::TRUSTED } else { Flags::empty() };
         let described = match &self.site {
-            Site::Iterator(iterator) => iterator.argument(index, trusted, kernel),
+            Site::Iterator(iterator) => iterator.argument(index, kernel),
             Site::Operation(operation) => operation.argument(index, pointer, self.source, kernel),
             _ => None,
         };

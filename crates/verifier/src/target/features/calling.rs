@@ -155,6 +155,8 @@ macro_rules! topic {
 
             /// Arguments are told apart by their names' suffixes and by special types.
             ClassifiesKfuncArguments,
+            /// A kfunc may be given the program's own memory, and not only the kernel's objects.
+            KfuncsTakeMemory,
             /// A trusted argument points to the start of its object.
             TrustedArgumentsAreWhole,
             /// A kfunc that acquires takes its argument's very type, and no struct that starts with one.
@@ -242,7 +244,7 @@ macro_rules! topic {
             UnixIteratorsOwnSockets,
             /// A prototype says whether each buffer is read, written or both.
             HelpersDeclareAccess,
-            /// The helpers that give a number through a pointer say that they write it.
+            /// The helpers that give a number through a pointer say that they write it, and take any memory for it.
             OutputsAreDeclared,
             /// `bpf_check_mtu` reads the length that it writes.
             MtuCheckReadsLength,
@@ -472,6 +474,8 @@ macro_rules! topic {
             NamesFunctions,
             /// "Internal errors" are "bugs", and some of them are reworded as the program's fault.
             SaysVerifierBug,
+            /// Messages about dynptrs and iterators call the first argument number 0, as others do.
+            CountsArgumentsFromZero,
             /// An argument is called by its register, and not by its position.
             NamesArgumentRegisters,
             /// A pointer's whole offset is judged before its type, and as one number.

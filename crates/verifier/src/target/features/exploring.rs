@@ -22,6 +22,8 @@ macro_rules! topic {
             /// A 32-bit signed range on one side of zero narrows the low halves of the 64-bit ranges.
             #[strum(serialize = "widens_signed_32_bit_ranges")]
             WidensSigned32BitRanges,
+            /// A number that fits 32 signed bits, and whose low half is not negative, is that low half.
+            TakesNonNegativeLowHalf,
             /// Comparisons learn from any two ranges, and from `!=`; otherwise one side must be constant.
             ComparesRanges,
             /// A constant on the left decides a comparison too, and one outside the range decides `==`.
@@ -382,7 +384,7 @@ macro_rules! topic {
             OldTypeNames,
             /// Only arithmetic on a map value that may be null comes with the advice to test it.
             AdvisesOnlyOnMapValues,
-            /// A message about masked arithmetic takes the source for the scalar, even where that is the pointer.
+            /// Where a sum keeps its whole pointer, a message about its mask takes the source for the scalar, even if it is not.
             TakesSourceForScalar,
             /// The log shows all of a state, on a line of its own, with every id.
             LogsWholeStates,

@@ -396,6 +396,7 @@ kfuncs! {
         "bpf_copy_from_user_task_str" [EVERY] PERFMON | SLEEPABLE;
     }
     StreamKfuncs without ImplicitKfuncArguments {
+        "bpf_stream_vprintk" [EVERY] TRUSTED_ARGS;
         "bpf_stream_vprintk_impl" [EVERY] TRUSTED_ARGS;
     }
     StringKfuncs {

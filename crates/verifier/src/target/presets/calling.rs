@@ -17,7 +17,7 @@ pub(super) const HISTORY: &[Change] = &[
     Change::of(5, 13)
         .with(&[BoundsTaskStackLength, WiderSocketHelpers, TcpCongestionKfuncs, BuiltInTestKfuncs]),
     Change::of(5, 14).with(&[ProbesHaveCommonHelpers]),
-    Change::of(5, 17).with(&[QualifiesMemory, ChecksArgumentOffsets]),
+    Change::of(5, 17).with(&[QualifiesMemory, ChecksArgumentOffsets, KfuncsTakeMemory]),
     Change::of(5, 18)
         .with(&[UnixIteratorsOwnSockets, ConntrackKfuncs, TestReleaseKfuncs, StorageTakesAllocationFlags]),
     Change::of(5, 19).with(&[SharedMemoryIsWritten, DeclaresReleases, TrampolineCookies]),
@@ -81,7 +81,8 @@ pub(super) const HISTORY: &[Change] = &[
         .with(&[
             TailCallsMovePacket, UnixNameHooksOwnSocket, GlobalFunctionsMovePacket, ChecksLeaksAlike,
             SlabKfuncs, TasksByVirtualPid, SchedulerQueueNames,
-        ]),
+        ])
+        .saying(&[CountsArgumentsFromZero]),
     Change::of(6, 14)
         .with(&[
             KnowsConstantKeys, InterruptKfuncs, NumberIteratorsUnderLocks, SchedulerStatusKfuncs,
@@ -134,7 +135,7 @@ pub(super) const HISTORY: &[Change] = &[
         .saying(&[NamesAtomicContexts, NamesUnfitStringMaps]),
     Change::of(7, 2)
         .with(&[
-            NullArgumentsArePrecise, LookupsAreTypedAtOnce, InnerArraysMayLackKeys, BoundsPassedResults,
+            NullArgumentsArePrecise, InnerArraysMayLackKeys, BoundsPassedResults,
             ReferencesHaveParents, FunctionsTakeStackArguments, HasArenaTypeTags, UnlockingEndsProtection,
             LimitsResultSize, DropsAreSafeInInterrupts, SleepableStackHelpers, SyscallHelpersSleep,
             BtfLookupSleeps, LoopCountIsScalar, ListEditingKfuncs, InodeKfuncs, WakeupSourceKfuncs,
@@ -148,7 +149,7 @@ pub(super) const HISTORY: &[Change] = &[
             CallbacksCannotTailCall, VerifiesFunctionsPerContext, ChecksSharedMemoryAsPassed,
             AllSectionsProtect, RefcountNeedsReference, UntrustedObjectsAreUnowned, KfuncPrototypesDecide,
             KfuncsNeedPerfmon, BinaryFormatKfuncs, SendingKfuncs, HidKfuncsAlwaysSleep,
-            MovedPacketsAreNotShared, BuffersInObjectsAreWritten,
+            MovedPacketsAreNotShared, BuffersInObjectsAreWritten, LookupsAreTypedAtOnce,
         ])
         .without(&[FiltersChangeSocketMaps, SegmentRoutingPullsData]),
 ];

@@ -72,7 +72,7 @@ pub(super) const HISTORY: &[Change] = &[
     Change::of(6, 12)
         .with(&[
             RecordsLinkedScalars, HelpersBreakFastcall, LongHistoryForcesCheckpoints, HasFastcall,
-            LsmResultsHaveRanges, LsmResultsNarrowOldValues, SettlesJumpSizes,
+            LsmResultsHaveRanges, LsmResultsNarrowOldValues, SettlesJumpSizes, TakesNonNegativeLowHalf,
         ])
         .without(&[SignExtensionCutsRange, TracesLinkedScalars]),
     Change::of(6, 13)

@@ -4,6 +4,7 @@
 
 use super::Change;
 use crate::target::Feature::*;
+use crate::target::Wording::*;
 
 #[rustfmt::skip]
 pub(super) const BACKPORTS: &[Change] = &[
@@ -15,7 +16,9 @@ pub(super) const BACKPORTS: &[Change] = &[
             SettlesJumpSizes, GuardsSocketDeletion, PacketPointersLoadUnsigned,
         ])
         .without(&[BarriersFollowTopOfSlot, FormatsAreAscii, SleepableCgroupLsm]),
-    Change::of(5, 15).with(&[StoredConstantsLoseSign, PrecisionWorksWithFunctions, QualifiesMemory]),
+    Change::of(5, 15)
+        .with(&[StoredConstantsLoseSign, PrecisionWorksWithFunctions, QualifiesMemory])
+        .not_saying(&[AdvisesOnlyOnMapValues]),
     Change::of(6, 1)
         .with(&[
             BitTestsForgetRanges, ShiftsNegativeBounds, HasLongJumps, BranchReadsDestinationFirst,
@@ -40,6 +43,7 @@ pub(super) const BACKPORTS: &[Change] = &[
             StepsOverWideLoads, CallbacksForceCheckpoints, SettlesJumpSizes, BuffersHaveAccess,
             GuardsSocketDeletion, CallbacksRepeat, CallbackResultsArePrecise, UntrustedObjectsAreUnowned,
             OutputsAreDeclared, MtuCheckReadsLength, PointerArgumentsLoadWhole, SocketsMayBeNull,
+            RefusesZeroSizesFirst, AnyoneSplitsSpilledScalars,
         ])
         .without(&[
             SignExtensionKeepsBits, SignExtensionCutsRange, FlowKeysMoveFreely, StoredConstantsLoseSign,
@@ -66,14 +70,15 @@ pub(super) const BACKPORTS: &[Change] = &[
             NullKptrsArePrecise, MatchesPercpuKptrs, NullableTracepointArguments, InvalidTracepointArguments,
             DecodeSessionIsDisabled, DanglingTracepointArguments, SchedulerArgumentsAreTrusted,
             InodesMayBeNull, SizedEnumMembers, BoundsCapacitiesAgainstOverflow, HashKeysAreCheckedLast,
-            OwnersKeepTheirHook, TailCallersShareStorage,
+            OwnersKeepTheirHook, TailCallersShareStorage, ThrowsCheckSections,
         ])
         .without(&[
             BarriersFollowTopOfSlot, UnmovedPointersLoseLowRanges, HelpersJudgeSpillsBySlot,
             CallbackExitDropsArguments, AttachesFirst, LsmResultsNarrowOldValues, LsmArgumentsAreWritable,
             FormatsAreAscii, SegmentRoutingPullsData, ProbesReadPerfValues, SleepableCgroupLsm,
             AtomicHooksSleep,
-        ]),
+        ])
+        .saying(&[CountsArgumentsFromZero]),
     Change::of(6, 18)
         .with(&[
             RefinedCopiesKeepIds, TailCallMayReturn, SleepingIsPerPath, HelpersDeclareAccess,

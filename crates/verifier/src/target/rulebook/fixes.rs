@@ -60,7 +60,7 @@ const STRICTER: &[Feature] = &[
     CallbacksCannotTailCall, VerifiesFunctionsPerContext, ThrowsCheckSections, UnlockingEndsProtection,
     LimitsResultSize, RefcountNeedsReference, UntrustedObjectsAreUnowned, DropsAreSafeInInterrupts,
     KfuncsNeedPerfmon, PerCpuHelpersNeedPerfmon, SyscallHelpersNeedPerfmon, HelpersDeclareAccess,
-    OutputsAreDeclared, MtuCheckReadsLength, SysctlNameIsWritten, SleepableStackHelpers, SyscallHelpersSleep,
+    MtuCheckReadsLength, SysctlNameIsWritten, SleepableStackHelpers, SyscallHelpersSleep,
     BtfLookupSleeps, HidKfuncsAlwaysSleep, RefusesWideResults, RefusesExitOfNoreturn,
     ExtendsOnlyPlainPrograms, PointerArgumentsLoadWhole, PacketPointersLoadUnsigned,
     UntrustedObjectsAreReadOnly, PlainObjectsAreReadOnly, AllocatedObjectsEndWithTheirType,
@@ -95,5 +95,5 @@ const EITHER: &[Feature] = &[
     RefusesZeroSizesFirst, FormatsAreAscii, UnixNameHooksOwnSocket, FiltersChangeSocketMaps,
     SleepingIsPerPath, ChecksLeaksAlike, AllSectionsProtect, SegmentRoutingPullsData, ProbesReadPerfValues,
     XdpStoresReadBuffer, ClearsPartialSocketLoads, WidensQueueMappings, SleepableCgroupLsm,
-    LimitsOwnershipDepth, AtomicHooksSleep, BlockDeviceHooks, HashKeysAreCheckedLast,
+    LimitsOwnershipDepth, AtomicHooksSleep, BlockDeviceHooks, HashKeysAreCheckedLast, OutputsAreDeclared,
 ];

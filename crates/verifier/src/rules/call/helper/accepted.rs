@@ -60,6 +60,10 @@ pub(super) fn accepted_types(kind: ArgKind, target: &Target) -> &'static [Type] 
         (Anything | Scalar | Size { .. } | AllocSize, _) => const { &[Kind::Scalar.plain()] },
         (Context, _) => const { &[Kind::Context.plain()] },
         (Map, _) => const { &[Kind::Map.plain()] },
+        // A number that a helper gives back without saying so has a kind of argument to itself.
+        (Sized { usage: Usage::Unstated, aligned: true, .. }, _) if target.has(Feature::QualifiesMemory) => {
+            &[STACK, PACKET, META, KEY, VALUE]
+        }
         (Key | Value(_) | Buffer(_) | Sized { .. }, true) if target.has(Feature::ContextsAreBuffers) => {
             &MEMORY
         }

@@ -11,6 +11,7 @@ use crate::rules::call::function::describe;
 use crate::rules::call::pointer::Passing;
 use crate::rules::{Rules, View};
 use crate::state::{DynptrKind, Kind};
+use crate::target::Feature;
 use crate::target::kfuncs::{Flags, Role};
 use crate::target::maps::fields::FieldKind;
 
@@ -60,6 +61,10 @@ impl<V: View> Rules<'_, V> {
         } else if let Some(have) = object.filter(|_| ty.flags.is_empty()) {
             argument.check_declares_object()?;
             self.check_object_type(argument, have, kfunc.refer_to(parameter.pointee), is_whole)
+        } else if !self.has(Feature::KfuncsTakeMemory) {
+            argument.check_declares_object()?;
+            let (name, want) = (kfunc.name.to_owned(), describe(parameter.pointee));
+            Err(KfuncFault::NotKernelObject { name, arg: argument.position(), want }.into())
         } else if parameter.pointee.is_composite() && parameter.pointee.name() == "bpf_dynptr_kern" {
             self.check_local_dynptr(argument)
         } else if self.has_length(argument) {

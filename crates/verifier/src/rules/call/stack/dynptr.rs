@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::super::following;
 use super::{Misplaced, Slots};
-use crate::fault::{CallFault, Position, ResourceFault, Result};
+use crate::fault::{CallFault, ResourceFault, Result};
 use crate::rules::{Rules, View};
 use crate::state::{Byte, Class, DynptrKind, Flags, FrameIdx, Id, Kind, Pointee, SlotIdx, Value};
 use crate::target::Feature;
@@ -88,15 +88,7 @@ impl<V: View> Rules<'_, V> {
     pub(in crate::rules::call) fn check_dynptr_pointer(&self, reg: Reg) -> Result {
         match self.view.reg(reg).ty {
             ty if ty.is(Kind::Stack) || ty.is(Kind::Dynptr) => Ok(()),
-            _ => Err(CallFault::NotDynptr(self.dynptr_position(reg)).into()),
-        }
-    }
-
-    fn dynptr_position(&self, reg: Reg) -> Position {
-        if self.has(Feature::TracksDynptrs) {
-            self.position(reg)
-        } else {
-            self.position(reg).counted_from_one()
+            _ => Err(CallFault::NotDynptr(self.object_position(reg)).into()),
         }
     }
 
@@ -141,9 +133,9 @@ impl<V: View> Rules<'_, V> {
         }
         let dynptr = self
             .dynptr_on_stack(reg)
-            .map_err(|why| following(why, CallFault::DynptrNotInitialized(self.dynptr_position(reg))))?;
+            .map_err(|why| following(why, CallFault::DynptrNotInitialized(self.object_position(reg))))?;
         if let Some(kind) = kind.filter(|&kind| kind != dynptr.kind) {
-            return Err(CallFault::WrongDynptrKind { kind, arg: self.dynptr_position(reg) }.into());
+            return Err(CallFault::WrongDynptrKind { kind, arg: self.object_position(reg) }.into());
         }
         if tracks && let Ok(slots) = self.dynptr_slots(reg) {
             self.view.mark_slots_read(slots.frame, slots.mask());

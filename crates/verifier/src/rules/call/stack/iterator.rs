@@ -15,9 +15,9 @@ impl<V: View> Rules<'_, V> {
     pub(in crate::rules::call) fn iterator_size(&self, reg: Reg, declared: Option<u8>) -> Result<u8> {
         if !self.view.reg(reg).ty.is(Kind::Stack) {
             let problem = "expected pointer to an iterator on stack".into();
-            return Err(KfuncFault::WrongArgument { arg: self.position(reg), problem }.into());
+            return Err(KfuncFault::WrongArgument { arg: self.object_position(reg), problem }.into());
         }
-        Ok(declared.ok_or_else(|| KfuncFault::NotIterator(self.position(reg)))?)
+        Ok(declared.ok_or_else(|| KfuncFault::NotIterator(self.object_position(reg)))?)
     }
 
     #[cold]
@@ -36,7 +36,10 @@ impl<V: View> Rules<'_, V> {
         let no_room = |rules: &Self, why| {
             following(
                 why,
-                KfuncFault::NoRoomForIterator { name: rules.iterator_name(ty), arg: rules.position(reg) },
+                KfuncFault::NoRoomForIterator {
+                    name: rules.iterator_name(ty),
+                    arg: rules.object_position(reg),
+                },
             )
         };
         match self.slots_at(reg, "iter", count) {
@@ -68,7 +71,10 @@ impl<V: View> Rules<'_, V> {
         let missing = |why| {
             following(
                 why,
-                KfuncFault::IteratorNotInitialized { name: self.iterator_name(ty), arg: self.position(reg) },
+                KfuncFault::IteratorNotInitialized {
+                    name: self.iterator_name(ty),
+                    arg: self.object_position(reg),
+                },
             )
         };
         let slots = self.slots_at(reg, "iter", count).map_err(missing)?;
