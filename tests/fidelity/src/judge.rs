@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bpfv_abi::Program;
 use bpfv_testkit::{Answer, BuildError, Linux, Repertoire, Verdict, build};
-use bpfv_verifier::{Capabilities, Kernel, Mode, Options, Release, verify};
+use bpfv_verifier::{Capabilities, Kernel, Mode, Options, Release, Target, verify};
 
 use crate::guest::{Report, last_line};
 
@@ -21,6 +21,14 @@ impl Judge {
         let release = Release::from_name(linux.name()).expect("a reference kernel is modelled");
         let kernel = Kernel::new(release, Arc::new(linux.types()), linux.config());
         Self { kernel: kernel.without_symbols(linux.unlinked()) }
+    }
+
+    /// A release's rules, with the types of the next reference kernel.
+    pub fn of_release(name: &str) -> Self {
+        let release = Release::from_name(name).expect("it is modelled");
+        let next = Linux::ALL.into_iter().find(|linux| Release::from_name(linux.name()) >= Some(release));
+        let kernel = Self::new(next.expect("the newest is a reference kernel")).kernel;
+        Self { kernel: kernel.with_target(Target::of(release)) }
     }
 
     /// The same for loads with these capabilities.

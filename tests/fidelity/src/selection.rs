@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use bpfv_abi::Program;
 use bpfv_probe::{Batch, Observation};
 use bpfv_testkit::{Case, Linux};
-use bpfv_verifier::{Basis, Feature, Kernel, LogLevel, Options, Release, Rulebook, Target, verify};
+use bpfv_verifier::{Basis, Feature, Kernel, LogLevel, Options, Rulebook, verify};
 
 use crate::cases::{Suite, capabilities};
 use crate::judge::Judge;
@@ -29,8 +29,9 @@ struct Candidate<'a> {
 
 /// The text of the file of probes.
 pub fn choose(suite: &Suite) -> String {
-    let kernels: Vec<Kernel> =
-        ["5.10", "5.15", "6.1", "6.6", "6.8", "6.12", "6.18", "7.0", "7.3"].map(kernel_of).into();
+    let kernels: Vec<Kernel> = ["5.10", "5.15", "6.1", "6.6", "6.8", "6.12", "6.18", "7.0", "7.3"]
+        .map(|name| Judge::of_release(name).kernel)
+        .into();
     let is_harmless =
         |case: &Case| capabilities(case).is_all() && !NOISY.iter().any(|word| case.source.contains(word));
     let cases = suite.cases().map(|(_, case)| case).filter(|case| is_harmless(case));
@@ -55,13 +56,6 @@ pub fn choose(suite: &Suite) -> String {
         }
     }
     text
-}
-
-/// A release's rules, with the types of the next reference kernel.
-fn kernel_of(name: &str) -> Kernel {
-    let release = Release::from_name(name).expect("it is modelled");
-    let next = Linux::ALL.into_iter().find(|linux| Release::from_name(linux.name()) >= Some(release));
-    Judge::new(next.expect("the newest is a reference kernel")).kernel.with_target(Target::of(release))
 }
 
 impl<'a> Candidate<'a> {

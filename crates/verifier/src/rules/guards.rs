@@ -3,13 +3,16 @@
 //!
 //! A guard runs around the usual rule, so that other loads pay nothing for it.
 
-use bpfv_isa::{InsnIdx, Op, Operand, Reg, Size, Width};
+use bpfv_isa::{InsnIdx, Op, Operand, Reg, Size, Width, opcode};
 
 use super::alu::Mask;
 use super::{Decoded, Form, NOWHERE, Rules, View, valid_op};
 use crate::facts::{InsnFacts, Patches};
-use crate::fault::{GuardFault, Result};
+use crate::fault::{GuardFault, PathFault, Result};
 use crate::target::Feature;
+
+const BARRIER_AFTER_JUMP: &str = "verifier bug: speculation barrier after jump instruction may not have the desired effect \
+    (BPF_CLASS(insn->code) == BPF_JMP || BPF_CLASS(insn->code) == BPF_JMP32)";
 
 /// How the kernel will harden one instruction.
 #[derive(Clone, Copy, Default)]
@@ -77,9 +80,17 @@ impl<V: View> Rules<'_, V> {
                 *self.hardening() = Hardening { barrier_before: true, mask: None, ..*self.hardening() };
                 Ok(NOWHERE)
             }
-            Ok(_) if self.hardening().barrier_after => Ok(NOWHERE),
+            Ok(_) if self.hardening().barrier_after => self.stop_at_barrier(),
             result => result,
         }
+    }
+
+    fn stop_at_barrier(&self) -> Result<InsnIdx> {
+        let is_call = self.program.insns[self.view.at().index()].class() == opcode::JMP;
+        if is_call && !self.has(Feature::BarriersMayFollowCalls) {
+            return Err(PathFault::KernelBug(BARRIER_AFTER_JUMP.into()).into());
+        }
+        Ok(NOWHERE)
     }
 
     fn check_with_guards(&mut self, insn: &Decoded) -> Result<InsnIdx> {

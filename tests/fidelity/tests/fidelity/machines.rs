@@ -1,5 +1,8 @@
 //! What is made of a kernel that is known only by its types, its settings and its answers to probes.
 
+use std::path::Path;
+
+use bpfv_fidelity::cases::{FOLDER, Suite, capabilities};
 use bpfv_fidelity::judge::Judge;
 use bpfv_probe::{Observation, Probes};
 use bpfv_testkit::{Linux, build};
@@ -40,7 +43,7 @@ fn a_verdict_that_rests_on_an_undecided_rule_is_withheld_until_that_is_probed() 
 
 #[test]
 fn without_probes_no_recorded_case_gets_another_verdict() {
-    let suite = bpfv_fidelity::cases::Suite::read(&[bpfv_fidelity::cases::FOLDER]).unwrap();
+    let suite = Suite::read(&[FOLDER]).unwrap();
     for linux in Linux::ALL {
         let (exact, doubting) = (Judge::new(linux).kernel, described(linux, |rules| rules));
         let verdict = |program, kernel| Observation::of(program, kernel).map(|it| it.is_accepted);
@@ -105,4 +108,19 @@ fn releases_between_the_references_answer_as_their_kernels() {
         [READS_PACKET, PASSES_DEAD_BYTES, PASSES_ZERO].map(|source| refusal(source, &kernel).is_none())
     };
     assert_eq!([accepted("7.1"), accepted("7.2")], [[true; 3], [true, true, false]]);
+}
+
+#[test]
+fn presets_give_the_answers_that_were_recorded_between_the_references() {
+    let suite = Suite::read(&[Path::new(FOLDER).join("between.bpf")]).unwrap();
+    for row in include_str!("../../cases/between.tsv").lines().skip(1) {
+        let [release, name, answer] = row.split('\t').collect::<Vec<_>>()[..] else { panic!("{row}") };
+        let (_, case) = suite.cases().find(|(_, case)| case.name == name).unwrap();
+        let judge = Judge::of_release(release).with_capabilities(capabilities(case));
+        assert_eq!(
+            judge.answer(&judge.build(&case.source).unwrap()).to_string(),
+            answer,
+            "{release}: {name}"
+        );
+    }
 }

@@ -249,6 +249,8 @@ macro_rules! topic {
             WideningIgnoresIds,
             /// Without `CAP_PERFMON`, a speculative path that goes wrong gets a barrier, and the program is not refused.
             PlacesBarriers,
+            /// A speculative path may call a helper whose write to the stack needs a barrier.
+            BarriersMayFollowCalls,
             /// Whether a store needs a barrier depends on the highest bytes of its slot, and not on those that it writes.
             BarriersFollowTopOfSlot,
             /// On the speculative path where a mask has left a pointer in place, its offset has no 32-bit ranges.

@@ -112,7 +112,7 @@ pub(super) const HISTORY: &[Change] = &[
             SplitsWrapped32BitRanges, FindsSoleValues, FollowsDivision, FollowsByteSwaps,
             ShiftsNegativeBounds, ForksScalarsOnMask, ListsOnlyLiveCopies, LinksSurviveAnyStep, LinksFills,
             DropsLoneIds, LoopsCoverUnwrittenCells, UnlinkedScalarCoversLinked, ComparesPacketEndMarks,
-            WideningIgnoresIds, BacktracksAtomicFetches,
+            WideningIgnoresIds, BacktracksAtomicFetches, BarriersMayFollowCalls,
         ])
         .without(&[ReadsNullableBuffers])
         .saying(&[ShowsRefinedCopies]),

@@ -82,7 +82,7 @@ pub(super) const BACKPORTS: &[Change] = &[
     Change::of(6, 18)
         .with(&[
             RefinedCopiesKeepIds, TailCallMayReturn, SleepingIsPerPath, HelpersDeclareAccess,
-            XdpStoresReadBuffer,
+            XdpStoresReadBuffer, BarriersMayFollowCalls,
         ])
         .without(&[TailCallsMovePacket]),
     Change::of(7, 3).without(&[AtomicsReadAllOfSpills]),

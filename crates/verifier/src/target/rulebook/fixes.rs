@@ -79,7 +79,7 @@ const LAXER: &[Feature] = &[
     HasLongJumps, ForksScalarsOnMask, KnowsMapsAreNotNull, ReadsUnwrittenStack, HelperReadsKeepStack,
     UnlinkedScalarCoversLinked, AnyoneComparesPacketPointers, AnyoneSplitsSpilledScalars,
     BacktrackingSkipsFramePointer, BacktrackingSkipsStackOperands, SettlesJumpSizes, BoundsCpuNumber,
-    CalleesIgnoreReferences, PrintableSectionNames, SizedEnumMembers,
+    CalleesIgnoreReferences, PrintableSectionNames, SizedEnumMembers, BarriersMayFollowCalls,
 ];
 
 /// These can tip a verdict either way.
