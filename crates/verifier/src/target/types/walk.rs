@@ -112,7 +112,11 @@ impl<'a> Walk<'a> {
         }
         for member in (self.first_candidate(members)..members).filter_map(|index| self.ty.member(index)) {
             let start = i64::from(member.byte_offset());
-            if member.bitfield_size != 0 && start < end {
+            // Quirk: an access of no bytes misses even the member that starts where it does.
+            if end <= start {
+                break;
+            }
+            if member.bitfield_size != 0 {
                 let field_end = (u64::from(member.bit_offset) + u64::from(member.bitfield_size)).div_ceil(8);
                 if self.off <= start && field_end as i64 <= end {
                     return Ok(Step::Landed(Landing::Scalar));
