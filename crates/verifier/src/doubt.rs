@@ -12,6 +12,8 @@ use crate::verify::{Outcome, run_passes};
 
 /// From this count on, a rule that only changes the order or the pruning of paths may carry a program past the limit.
 const NEAR_THE_LIMIT: u32 = Stats::INSN_LIMIT / 16;
+/// Up to this count, ten more searches take about a millisecond.
+const SHORT_SEARCH: u32 = 1000;
 
 pub(crate) fn verify(program: &Program, kernel: &Kernel, rulebook: &Rulebook, options: &Options) -> Outcome {
     let refused = |why: Rejection| Outcome { result: Err(why), stats: Stats::default(), log: String::new() };
@@ -52,6 +54,8 @@ pub(crate) fn verify(program: &Program, kernel: &Kernel, rulebook: &Rulebook, op
 /// An undecided rule that, with some others, would turn the verdict.
 ///
 /// Most rules move verdicts one way only, so one more run, with each set against the verdict, stands for every combination.
+/// Rarely, one of them undoes what another does, or moves a verdict the other way. So a short search is also run with
+/// the rules apart.
 fn deciding_rule(
     program: &Program,
     kernel: &Kernel,
@@ -75,13 +79,24 @@ fn deciding_rule(
             Effect::Laxer => kernel.has(rule) == is_accepted,
             Effect::Either => true,
         });
+    let is_short = outcome.stats.insns.max(program.insns.len() as u32) <= SHORT_SEARCH;
     let suspects = match turns(&adverse) {
         true => adverse,
         false if outcome.stats.insns >= NEAR_THE_LIMIT && turns(&others) => others,
+        false if is_short => parting_groups(rulebook.undecided()).find(|group| turns(group))?,
         false => return None,
     };
     let lengths: Vec<usize> = (1..suspects.len()).collect();
     Some(suspects[lengths.partition_point(|&len| !turns(&suspects[..len]))])
+}
+
+/// Some ten groups of these rules, such that for any two rules one group has the first and not the second.
+fn parting_groups(rules: impl Iterator<Item = Feature>) -> impl Iterator<Item = Vec<Feature>> {
+    // Of two numbers with equally many bits, each has one that the other lacks.
+    let memberships = (0..u16::MAX).filter(|groups| groups.count_ones() == 4);
+    let members: Vec<(Feature, u16)> = rules.zip(memberships).collect();
+    (0..u16::BITS)
+        .map(move |group| members.iter().filter(|it| it.1 >> group & 1 == 1).map(|it| it.0).collect())
 }
 
 /// Whether the kernel's interpreter might refuse what its JIT takes.

@@ -198,6 +198,13 @@ impl Tally {
         self.differences.is_empty() && self.unstable == 0 && self.compared > 0
     }
 
+    /// Whether every verdict that was given agreed.
+    pub fn has_right_verdicts(&self) -> bool {
+        self.differences.keys().all(|&it| it > Difference::FalseReject)
+            && self.unstable == 0
+            && self.compared > 0
+    }
+
     /// Our answer, unless the program is too long for a guest.
     fn screen(&mut self, judge: &Judge, program: &Program, seed: u64) -> Option<Answer> {
         let Some(ours) = judge.answer_within(program, MAX_INSNS) else {

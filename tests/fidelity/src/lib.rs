@@ -4,6 +4,7 @@ pub mod admission;
 pub mod audit;
 pub mod cases;
 pub mod differential;
+pub mod doubts;
 pub mod guest;
 pub mod judge;
 pub mod logs;

@@ -7,6 +7,7 @@ use std::{fs, io};
 use bpfv_fidelity::audit::Audited;
 use bpfv_fidelity::cases::{self, Suite};
 use bpfv_fidelity::differential::{Run, Source};
+use bpfv_fidelity::doubts::Doubts;
 use bpfv_fidelity::guest::{Guest, replay};
 use bpfv_fidelity::judge::Difference;
 use bpfv_fidelity::survey::Survey;
@@ -69,6 +70,9 @@ enum Command {
         /// Asks this kernel of the launcher's, which is no reference kernel, instead. Nothing is shrunk.
         #[arg(long, value_name = "NAME", conflicts_with = "kernel")]
         other: Option<String>,
+        /// Knows that kernel by its types alone. Only a wrong verdict then fails the run.
+        #[arg(long, requires = "other")]
+        unprobed: bool,
         /// How many programs to make for each kernel.
         #[arg(long, default_value_t = 5000)]
         count: u64,
@@ -114,6 +118,17 @@ enum Command {
         /// Takes the programs of the objects in this folder, instead of generating programs.
         #[arg(long, value_name = "FOLDER")]
         objects: Option<PathBuf>,
+    },
+    /// Checks that no undecided rule turns a verdict that is given without probes, on the cases and on random programs.
+    Doubts {
+        #[arg(long, value_delimiter = ',', default_values_t = Linux::ALL)]
+        kernel: Vec<Linux>,
+        /// How many programs to generate for each kernel.
+        #[arg(long, default_value_t = 1000)]
+        count: u64,
+        /// The first program's seed.
+        #[arg(long, default_value_t = 0)]
+        seed: u64,
     },
     /// Finds the rules of kernels that are no reference kernels, and compares our answers to the cases with theirs.
     Survey {
@@ -187,7 +202,7 @@ fn run(Arguments { vm, caps, command }: Arguments) -> Result<bool> {
             let suite = Suite::read(&paths)?;
             Ok(report(&suite, kernel, &suite.compare_logs(&guest)?))
         }
-        Command::Differ { kernel, other, count, seed, mutate, probe, explain, out } => {
+        Command::Differ { kernel, other, unprobed, count, seed, mutate, probe, explain, out } => {
             each(kernel, |linux| {
                 let (guest, seeds) =
                     (Guest { patience: PATIENCE, ..guest(linux) }, seed..seed.saturating_add(count));
@@ -195,13 +210,14 @@ fn run(Arguments { vm, caps, command }: Arguments) -> Result<bool> {
                     Some(name) => guest.booting(name, &out.join("answers"))?,
                     None => guest,
                 };
+                let guest = if unprobed { guest.unprobed() } else { guest };
                 let name = guest.name();
                 let source = mutate
                     .clone()
                     .map_or(if probe { Source::Probes } else { Source::Generated }, Source::Mutated);
                 let tally = Run { guest, seeds, source, explain, folder: out.clone() }.execute()?;
                 println!("{name}: {tally}");
-                Ok(tally.is_clean())
+                Ok(if unprobed { tally.has_right_verdicts() } else { tally.is_clean() })
             })
         }
         Command::Admit { folder, kernel, count, seed } => each(kernel, |linux| {
@@ -217,6 +233,24 @@ fn run(Arguments { vm, caps, command }: Arguments) -> Result<bool> {
             findings.iter().for_each(|finding| println!("{finding}"));
             println!("{linux}: {count} programs, {} findings", findings.len());
             Ok(count > 0 && findings.is_empty())
+        }),
+        Command::Doubts { kernel, count, seed } => each(kernel, |linux| {
+            let (suite, mut doubts) = (Suite::read(&[cases::FOLDER])?, Doubts::of(linux, caps));
+            let repertoire = doubts.unprobed.repertoire(linux);
+            let generated = (seed..seed.saturating_add(count))
+                .map(|seed| (format!("seed {seed}"), generate(seed, repertoire)));
+            for (name, source) in
+                suite.cases().map(|(place, case)| (place, case.source.clone())).chain(generated)
+            {
+                if let Ok(program) = doubts.unprobed.build(&source) {
+                    doubts.check(&name, &program);
+                }
+            }
+            for (rule, programs) in &doubts.findings {
+                println!("{rule} turns {} verdicts, as on {}", programs.len(), programs[0]);
+            }
+            println!("{linux}: {} verdicts, {} rules that turn one", doubts.count, doubts.findings.len());
+            Ok(doubts.count > 0 && doubts.findings.is_empty())
         }),
         Command::Survey { kernels, explain, out } => {
             let suite = Suite::read(&[cases::FOLDER])?;

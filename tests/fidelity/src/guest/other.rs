@@ -15,7 +15,7 @@ use crate::Result;
 use crate::judge::Judge;
 
 /// Any kernel that the launcher can boot.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct OtherKernel {
     /// The launcher's name for it.
     pub name: String,
@@ -73,6 +73,16 @@ impl Guest {
         let other =
             OtherKernel { name, witnessed, probed, kernel: kernel.without_doubts().with_target(target) };
         Ok(Guest { linux, other: Some(Arc::new(other)), ..guest })
+    }
+
+    /// The same as `bpfv kernel import` knows it: a verdict that rests on an undecided rule is withheld.
+    pub fn unprobed(self) -> Guest {
+        let forget = |other: &OtherKernel| OtherKernel {
+            probed: Vec::new(),
+            kernel: other.kernel.with_rulebook(other.witnessed.clone()),
+            ..other.clone()
+        };
+        Guest { other: self.other.as_deref().map(forget).map(Arc::new), ..self }
     }
 
     /// What a shell command prints in the guest. It is asked once.
