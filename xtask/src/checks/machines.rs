@@ -23,6 +23,7 @@ pub fn run(kernels: &[String]) -> Result<()> {
         ran.print()?;
         ensure!(ran.status == 0, "probing {kernel} failed, or left a trace");
         guests::fidelity(&sh, &["survey", kernel])?;
+        guests::fidelity(&sh, &["differ", "--other", kernel, "--unprobed", "--explain", "0"])?;
     }
-    Ok(())
+    guests::fidelity(&sh, &["doubts"])
 }

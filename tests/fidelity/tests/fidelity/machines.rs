@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use bpfv_fidelity::cases::{FOLDER, Suite, capabilities};
+use bpfv_fidelity::doubts::Doubts;
 use bpfv_fidelity::judge::Judge;
 use bpfv_probe::{Observation, Probes};
 use bpfv_testkit::{Linux, build};
 use bpfv_verifier::{
-    Basis, Feature, Kernel, Options, Rejection, Release, Rulebook, Settings, Target, verify,
+    Basis, Capabilities, Feature, Kernel, Options, Rejection, Release, Rulebook, Settings, Target, verify,
 };
 
 /// Accepted where a map is known not to be null, which some stable kernels have learnt.
@@ -123,4 +124,28 @@ fn presets_give_the_answers_that_were_recorded_between_the_references() {
             "{release}: {name}"
         );
     }
+}
+
+#[test]
+fn a_rule_that_another_undoes_still_withholds_the_verdict() {
+    // Without `OutputsAreDeclared` no record will do here, unless `MtuCheckReadsLength` holds.
+    const MEASURES_INTO_RECORD: &str = "type xdp\nmap ring ringbuf entries=4096
+        r6 = r1; r1 = map[ring]; r2 = 8; r3 = 0; call bpf_ringbuf_reserve; if r0 == 0 goto out
+        r7 = r0; r1 = r6; r2 = 0; r3 = r7; r4 = 0; r5 = 0; call bpf_check_mtu
+        r1 = r7; r2 = 0; call bpf_ringbuf_submit\nout:\nr0 = 0; exit";
+    assert!(refusal(MEASURES_INTO_RECORD, &Judge::new(Linux::V6_1).kernel).is_none());
+    let why = refusal(MEASURES_INTO_RECORD, &described(Linux::V6_1, |rules| rules)).unwrap();
+    assert!(!why.is_verdict() && why.message().contains("outputs_are_declared"), "{why}");
+}
+
+#[test]
+fn no_undecided_rule_turns_a_verdict_that_is_given() {
+    let suite = Suite::read(&[Path::new(FOLDER).join("between.bpf")]).unwrap();
+    let mut doubts = Doubts::of(Linux::V6_12, Capabilities::all());
+    for (place, case) in suite.cases() {
+        if let Ok(program) = doubts.unprobed.build(&case.source) {
+            doubts.check(&place, &program);
+        }
+    }
+    assert!(doubts.count > 20 && doubts.findings.is_empty(), "{}: {:?}", doubts.count, doubts.findings);
 }

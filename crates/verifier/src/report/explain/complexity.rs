@@ -259,3 +259,20 @@ impl Case<'_, '_> {
         self.note_on(Anchor::Local(largest.clone()), format!("`{}` takes {}", largest.name, bytes(size)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::explain::explain;
+    use crate::target::agreement::kernels;
+    use crate::{Options, verify};
+
+    #[test]
+    fn a_search_is_explained_as_far_as_it_went() {
+        let kernel = kernels().last().unwrap();
+        let program = bpfv_testkit::program("r0 = 0; again: r0 += 1; if r0 < 5000 goto again; exit");
+        let rejection =
+            verify(&program, &kernel, &Options { insn_limit: 200, ..Options::default() }).result.unwrap_err();
+        let found = explain(&program, &kernel, &rejection, &|_| Vec::new());
+        assert!(found.notes.iter().any(|note| note.text.contains(" in 100 rounds")), "{found:?}");
+    }
+}
