@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bpfv_btf::{Btf, KernelTypes};
 use bpfv_probe::{Observation, Probes};
 use bpfv_testkit::{Linux, Verdict};
-use bpfv_verifier::{Feature, Kernel, Release, Rulebook};
+use bpfv_verifier::{Arch, Feature, Kernel, Release, Rulebook};
 
 use super::{CachedGuest, Guest};
 use crate::Result;
@@ -50,7 +50,10 @@ impl Guest {
             KernelTypes::new(Btf::parse(guest.remember(folder, "btf", "cat /sys/kernel/btf/vmlinux")?)?);
         let config = String::from_utf8(guest.remember(folder, "config", "cat /boot/config-*")?)?;
         let witnessed = Rulebook::read(&types);
-        let kernel = Kernel::new(release, Arc::new(types), config).with_rulebook(witnessed.clone());
+        let arch =
+            if config.lines().any(|line| line == "CONFIG_ARM64=y") { Arch::Aarch64 } else { Arch::X86_64 };
+        let kernel = Kernel::new(release, Arc::new(types), config);
+        let kernel = kernel.with_target(kernel.target().with_arch(arch)).with_rulebook(witnessed.clone());
 
         let probes = Probes::for_kernel(&kernel);
         let prober = Guest { capabilities: bpfv_verifier::Capabilities::all(), ..guest.clone() };
@@ -66,7 +69,7 @@ impl Guest {
         let probed = probes.conclude(&answers.into_iter().map(|answer| observe(answer?)).collect::<Vec<_>>());
 
         // What no probe settles is taken as guessed, so that a wrong guess shows as a difference.
-        let target = witnessed.clone().with_probed(probed.iter().copied()).target();
+        let target = witnessed.clone().with_probed(probed.iter().copied()).target().with_arch(arch);
         let is_older =
             |linux: &Linux| Release::from_name(linux.name()).is_some_and(|it| it <= target.release());
         let linux = Linux::ALL.into_iter().rfind(is_older).unwrap_or(Linux::V5_10);
