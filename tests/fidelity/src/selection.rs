@@ -34,7 +34,13 @@ pub fn choose(suite: &Suite) -> String {
         .into();
     let is_harmless =
         |case: &Case| capabilities(case).is_all() && !NOISY.iter().any(|word| case.source.contains(word));
-    let cases = suite.cases().map(|(_, case)| case).filter(|case| is_harmless(case));
+    // That release finds bugs in itself that none of the others has.
+    let touchy = Judge::of_release("6.17");
+    let upsets_6_17 = |case: &Case| {
+        let answer = touchy.build(&case.source).ok().and_then(|it| touchy.answer_within(&it, MOST_INSNS));
+        answer.is_some_and(|answer| admits_a_bug(&answer.message))
+    };
+    let cases = suite.cases().map(|(_, case)| case).filter(|case| is_harmless(case) && !upsets_6_17(case));
     let candidates: Vec<Candidate<'_>> = cases.filter_map(|case| Candidate::new(case, &kernels)).collect();
     let witnessed = Rulebook::read(kernels[0].types());
     let mut text = HEADING.to_owned();

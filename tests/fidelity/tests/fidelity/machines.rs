@@ -149,3 +149,13 @@ fn no_undecided_rule_turns_a_verdict_that_is_given() {
     }
     assert!(doubts.count > 20 && doubts.findings.is_empty(), "{}: {:?}", doubts.count, doubts.findings);
 }
+
+/// 6.17.13 rejects this case as a bug of its own, and every other kernel that has iterators accepts it.
+#[test]
+fn a_loop_that_6_17_trips_over_gets_no_verdict_there() {
+    let (suite, judge) =
+        (Suite::read(&[Path::new(FOLDER).join("between.bpf")]).unwrap(), Judge::of_release("6.17"));
+    let (_, case) =
+        suite.cases().find(|(_, case)| case.name.ends_with("in that callback's loop [r7]")).unwrap();
+    assert!(!refusal(&case.source, &judge.kernel).unwrap().is_verdict());
+}

@@ -9,6 +9,7 @@ use bpfv_abi::Program;
 use bpfv_isa::InsnIdx;
 
 use super::Liveness;
+use crate::fault::{Rejection, Result};
 use crate::program::Analysis;
 use crate::search::checkpoints::Checkpoints;
 use crate::state::{
@@ -83,7 +84,12 @@ impl Liveness for ParentChains {
         }
     }
 
-    fn carry(&mut self, checkpoints: &mut Checkpoints, covering: CheckpointId, pruned: CheckpointId) -> bool {
+    fn carry(
+        &mut self,
+        checkpoints: &mut Checkpoints,
+        covering: CheckpointId,
+        pruned: CheckpointId,
+    ) -> Result<bool> {
         let (top, mut is_news) = (checkpoints.state(pruned).top_index(), false);
         for index in checkpoints.state(pruned).frame_indices() {
             let (frame, regs) = (
@@ -93,9 +99,14 @@ impl Liveness for ParentChains {
             let inherited = checkpoints.state(covering).frame(index).read
                 & CellSet { regs, slots: frame.stack.used_slots() };
             let lineage = Lineage { inherited, moved: 0, ..frame.lineage };
+            if reaches_cleaned(checkpoints, pruned, index, inherited) {
+                return Err(Rejection::unsupported(
+                    "a loop in a callback, on which this kernel may report a bug of its own; later ones do not",
+                ));
+            }
             is_news |= mark(checkpoints, Some(pruned), index, &lineage, inherited) > 0;
         }
-        is_news
+        Ok(is_news)
     }
 
     #[inline(always)]
@@ -165,6 +176,24 @@ fn bypass_for_scratch_registers(caller: &mut Frame, frame: FrameIdx, parent: Opt
         let origin = parent.filter(|_| caller.reg(reg) != ValueId::NOT_INIT);
         caller.lineage.continue_from(reg, origin.map(|checkpoint| Ancestor { checkpoint, frame, reg }));
     }
+}
+
+/// Whether reads of these cells would be reported to a checkpoint whose marks were taken to be final. One in a
+/// callback can be, because the kernel does not see that the callback's rounds are a loop.
+fn reaches_cleaned(
+    checkpoints: &Checkpoints,
+    from: CheckpointId,
+    index: FrameIdx,
+    mut cells: CellSet,
+) -> bool {
+    for id in std::iter::successors(Some(from), |&id| checkpoints[id].parent) {
+        if cells.is_empty() || checkpoints[id].is_cleaned {
+            return !cells.is_empty();
+        }
+        let frame = checkpoints.state(id).frame(index);
+        cells &= !frame.read & !frame.written & frame.lineage.inherited;
+    }
+    false
 }
 
 /// Marks what a child with this lineage has read, and gives the length of the walk.

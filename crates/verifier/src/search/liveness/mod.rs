@@ -12,6 +12,7 @@ pub(super) use self::dataflow::DataFlow;
 pub(super) use self::precomputed::Precomputed;
 use super::checkpoints::Checkpoints;
 use super::{Loops, Search};
+use crate::fault::Result;
 use crate::lists::Lookup;
 use crate::program::Analysis;
 use crate::shortcuts::Hint;
@@ -65,8 +66,8 @@ pub(super) trait Liveness: Default {
         _checkpoints: &mut Checkpoints,
         _covering: CheckpointId,
         _pruned: CheckpointId,
-    ) -> bool {
-        false
+    ) -> Result<bool> {
+        Ok(false)
     }
     /// The path is about to end, or to return from its function.
     fn leave(

@@ -127,6 +127,7 @@ impl<L: Liveness, T: HeldTarget> Search<'_, L, Components, T> {
         self.publish_reads();
         self.state.trail.history_end = self.history.end();
         let backedge = self.checkpoints.add_unlisted(&self.state, self.at, self.previous);
+        self.liveness.carry(&mut self.checkpoints, covering, backedge)?;
         self.checkpoints.counts.hold(&self.target);
         self.loops.backedges += 1;
         let visit = &mut self.loops.visits[visit.0 as usize];
@@ -162,7 +163,7 @@ impl<L: Liveness, T: HeldTarget> Search<'_, L, Components, T> {
         for _ in 0..MOST_ROUNDS {
             let mut changed = false;
             for &(backedge, covering) in backedges.iter().rev() {
-                changed |= self.liveness.carry(&mut self.checkpoints, covering, backedge);
+                changed |= self.liveness.carry(&mut self.checkpoints, covering, backedge)?;
                 changed |= self.carry_precision(covering, Some(backedge))?;
             }
             if !changed {
