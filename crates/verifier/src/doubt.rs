@@ -12,7 +12,7 @@ use crate::verify::{Outcome, run_passes};
 
 /// From this count on, a rule that only changes the order or the pruning of paths may carry a program past the limit.
 const NEAR_THE_LIMIT: u32 = Stats::INSN_LIMIT / 16;
-/// Up to this count, ten more searches take about a millisecond.
+/// Up to this count, nobody notices ten more searches.
 const SHORT_SEARCH: u32 = 1000;
 
 pub(crate) fn verify(program: &Program, kernel: &Kernel, rulebook: &Rulebook, options: &Options) -> Outcome {

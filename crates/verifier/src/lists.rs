@@ -8,7 +8,8 @@ const SECOND_BYTES: usize = 4 << 20;
 /// Makes room for one more item. Doubling from the start would copy as much as is ever written.
 #[inline(always)]
 pub(crate) fn make_room<T>(list: &mut Vec<T>) {
-    if list.len() == list.capacity() {
+    // A loop tells the compiler that a push after it has room.
+    while list.len() == list.capacity() {
         grow(list);
     }
 }

@@ -212,7 +212,7 @@ impl Bounds {
 }
 
 /// The outcome of a comparison of two numbers.
-#[inline]
+#[inline(always)]
 pub(crate) fn holds(left: u64, cond: Cond, width: Width, right: u64) -> bool {
     let unused = 64 - width.bits();
     let (left, right) = (left << unused, right << unused);

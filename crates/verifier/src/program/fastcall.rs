@@ -75,7 +75,7 @@ fn pattern_length(
     bottom: i16,
     flags: Option<&[InsnFlags]>,
 ) -> usize {
-    let clobbered = ((2 << convention.params) - 1) & !u16::from(convention.returns_void);
+    let clobbered = ((2 << convention.params) - 1) & !u32::from(convention.returns_void);
     let mut unsaved = CALLER_SAVED & !clobbered;
     let is_entered = |index: usize| flags.is_some_and(|flags| flags[index].contains(InsnFlags::JUMP_TARGET));
     let continues = |&distance: &usize| {

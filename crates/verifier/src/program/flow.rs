@@ -10,13 +10,13 @@ use super::graph::{BlockIdx, Graph};
 use super::{InsnFlags, Survey};
 use crate::state::CALLER_SAVED;
 
-const R0: u16 = 1;
+const R0: u32 = 1;
 
 /// What a program's control-flow graph says about its data and its loops.
 #[derive(Clone, Debug)]
 #[doc(alias = "compute_live_registers", alias = "compute_scc")]
 pub(crate) struct Flow {
-    live: Vec<u16>,
+    live: Vec<u32>,
     /// Empty if no jump goes back.
     components: Vec<u32>,
     /// How many loops there are.
@@ -30,8 +30,8 @@ pub(crate) struct Flow {
 /// The registers that an instruction reads and those that it overwrites, as masks.
 #[derive(Clone, Copy, Default)]
 struct Usage {
-    reads: u16,
-    writes: u16,
+    reads: u32,
+    writes: u32,
 }
 
 impl Flow {
@@ -67,7 +67,7 @@ impl Flow {
         callees: Callees<'_>,
         decided: Vec<(InsnIdx, bool)>,
     ) -> Flow {
-        let transfer = |_, insn: Insn, after: u16| {
+        let transfer = |_, insn: Insn, after: u32| {
             let usage = usage(insn, callees);
             after & !usage.writes | usage.reads
         };
@@ -94,11 +94,11 @@ impl Flow {
 
     #[doc(alias = "zext_dst")]
     pub(super) fn find_extensions(&mut self, graph: &Graph<'_>, callees: Callees<'_>) {
-        let transfer = |_, insn: Insn, after: u16| {
+        let transfer = |_, insn: Insn, after: u32| {
             let usage = usage(insn, callees);
             after & !usage.writes | usage.reads & !narrow_reads(insn)
         };
-        let upper: Vec<u16> = graph
+        let upper: Vec<u32> = graph
             .subprogs
             .iter()
             .flat_map(|(function, _)| graph.solve_backwards(function, transfer))
@@ -129,7 +129,7 @@ impl Flow {
 
     /// The registers whose values may still be read when control arrives here, as a mask.
     #[inline]
-    pub fn live_before(&self, at: InsnIdx) -> u16 {
+    pub fn live_before(&self, at: InsnIdx) -> u32 {
         self.live[at.index()]
     }
 
@@ -146,7 +146,7 @@ impl Flow {
     }
 
     #[inline(always)]
-    fn transfer(&self, insn: Insn, at: InsnIdx, callees: Callees<'_>) -> u16 {
+    fn transfer(&self, insn: Insn, at: InsnIdx, callees: Callees<'_>) -> u32 {
         let [onward, target] =
             successors(insn, at).map(|next| next.map_or(0, |next| self.live[next.index()]));
         let usage = usage(insn, callees);
@@ -200,7 +200,7 @@ fn usage(insn: Insn, callees: Callees<'_>) -> Usage {
         (LD, _) if insn.is_ld_imm64() => (0, dst),
         (LD, _) if insn.code == 0 => (0, 0),
         // Quirk: the kernel takes `LD_ABS` and `LD_IND` to read every register.
-        (LD, _) => (u16::MAX, 0),
+        (LD, _) => (u32::MAX, 0),
         (_, JA) if insn.source() == X => (dst, 0),
         (_, JA | JCOND) => (0, 0),
         (_, EXIT) => (R0, 0),
@@ -214,11 +214,11 @@ fn usage(insn: Insn, callees: Callees<'_>) -> Usage {
 }
 
 /// The registers of which an instruction reads the lower half at most.
-fn narrow_reads(insn: Insn) -> u16 {
+fn narrow_reads(insn: Insn) -> u32 {
     let base = if (insn.mode(), insn.imm) == (ATOMIC, LOAD_ACQ) { insn.src } else { insn.dst };
     match insn.class() {
-        ALU if insn.op() != END => u16::MAX,
-        JMP32 => u16::MAX,
+        ALU if insn.op() != END => u32::MAX,
+        JMP32 => u32::MAX,
         STX if insn.size() != Size::DW => !(1 << base),
         _ => 0,
     }

@@ -3,10 +3,10 @@
 //!
 //! A guard runs around the usual rule, so that other loads pay nothing for it.
 
-use bpfv_isa::{InsnIdx, Op, Operand, Reg, Size, Width, opcode};
+use bpfv_isa::{Op, Operand, Reg, Size, Width, opcode};
 
 use super::alu::Mask;
-use super::{Decoded, Form, NOWHERE, Rules, View, valid_op};
+use super::{Decoded, Form, NOWHERE, Next, Rules, View, valid_op};
 use crate::facts::{InsnFacts, Patches};
 use crate::fault::{GuardFault, PathFault, Result};
 use crate::target::Feature;
@@ -49,7 +49,7 @@ impl<V: View> Rules<'_, V> {
 
     /// [`Rules::check`] for a load without `CAP_PERFMON`.
     #[inline(never)]
-    pub fn check_guarded(&mut self, insn: &Decoded) -> Result<InsnIdx> {
+    pub fn check_guarded(&mut self, insn: &Decoded) -> Result<Next> {
         if !self.view.is_speculative() {
             (self.hardening().is_real, self.view.facts_mut().reached) = (true, true);
             return self.check_with_guards(insn).inspect(|_| self.note_hardening());
@@ -70,7 +70,7 @@ impl<V: View> Rules<'_, V> {
         facts.mask_length = mask.map_or(0, Mask::length);
     }
 
-    fn speculate(&mut self, insn: &Decoded) -> Result<InsnIdx> {
+    fn speculate(&mut self, insn: &Decoded) -> Result<Next> {
         if !self.has(Feature::PlacesBarriers) {
             return self.check_with_guards(insn);
         }
@@ -78,34 +78,36 @@ impl<V: View> Rules<'_, V> {
             Err(why) if why.yields_to_barrier() => {
                 self.view.note(format_args!("{why}\n"));
                 *self.hardening() = Hardening { barrier_before: true, mask: None, ..*self.hardening() };
-                Ok(NOWHERE)
+                Ok(Next::To(NOWHERE))
             }
             Ok(_) if self.hardening().barrier_after => self.stop_at_barrier(),
             result => result,
         }
     }
 
-    fn stop_at_barrier(&self) -> Result<InsnIdx> {
+    fn stop_at_barrier(&self) -> Result<Next> {
         let is_call = self.program.insns[self.view.at().index()].class() == opcode::JMP;
         if is_call && !self.has(Feature::BarriersMayFollowCalls) {
             return Err(PathFault::KernelBug(BARRIER_AFTER_JUMP.into()).into());
         }
-        Ok(NOWHERE)
+        Ok(Next::To(NOWHERE))
     }
 
-    fn check_with_guards(&mut self, insn: &Decoded) -> Result<InsnIdx> {
+    fn check_with_guards(&mut self, insn: &Decoded) -> Result<Next> {
         let &Decoded { dst, src, imm, .. } = insn;
         let form = match insn.form {
             Form::AluImmediate(width, op) => {
-                return self.guarded_alu(width, op, dst, Operand::Imm(imm)).map(|()| self.view.at().next());
+                return self.guarded_alu(width, op, dst, Operand::Imm(imm)).map(|()| Next::Onward);
             }
             Form::Alu(width, op) => {
-                return self.guarded_alu(width, op, dst, Operand::Reg(src)).map(|()| self.view.at().next());
+                return self.guarded_alu(width, op, dst, Operand::Reg(src)).map(|()| Next::Onward);
             }
             Form::BranchOnImmediate(width, cond) => {
-                return self.guarded_branch(width, cond, dst, Operand::Imm(imm));
+                return self.guarded_branch(width, cond, dst, Operand::Imm(imm)).map(Next::To);
             }
-            Form::Branch(width, cond) => return self.guarded_branch(width, cond, dst, Operand::Reg(src)),
+            Form::Branch(width, cond) => {
+                return self.guarded_branch(width, cond, dst, Operand::Reg(src)).map(Next::To);
+            }
             Form::MovLowHalf => {
                 self.refuse_pointer(src, GuardFault::PartialPointerCopy).map(|()| insn.form)?
             }

@@ -37,6 +37,14 @@ enum Flow {
     End,
 }
 
+/// The same, as the search takes it.
+#[derive(Clone, Copy)]
+pub(crate) enum Next {
+    /// To the following instruction, from one that is no jump.
+    Onward,
+    To(InsnIdx),
+}
+
 /// Where a path goes when it ends. No other target is outside the program.
 const NOWHERE: InsnIdx = InsnIdx(u32::MAX);
 
@@ -73,18 +81,18 @@ impl<'a, V: View> Rules<'a, V> {
         }
     }
 
-    /// Checks the instruction that the view is at. Gives the next, which is outside the program if the path ends.
+    /// Checks the instruction that the view is at. The next is outside the program if the path ends.
     #[inline(always)]
     #[doc(alias = "do_check_insn")]
-    pub fn check(&mut self, insn: &Decoded) -> Result<InsnIdx> {
+    pub fn check(&mut self, insn: &Decoded) -> Result<Next> {
         let at = self.view.at();
-        let jump_if = |is_taken| if is_taken { at.target(insn.off.into()) } else { at.next() };
-        let onward = |()| at.next();
-        // Each arm ends in a plain index, which can then stay in a register.
+        let jump_if = |is_taken| Next::To(if is_taken { at.target(insn.off.into()) } else { at.next() });
+        let onward = |()| Next::Onward;
+        // Each arm ends in a plain `Next`, which can then stay in registers.
         let next = match insn.form {
             Form::MovImmediate(width) => {
                 self.mov_immediate(width, insn.dst, insn.imm);
-                at.next()
+                Next::Onward
             }
             Form::Mov => self.mov(insn.dst, insn.src).map(onward)?,
             Form::MovLowHalf => self.mov_low_half(insn.dst, insn.src).map(onward)?,
@@ -114,18 +122,18 @@ impl<'a, V: View> Rules<'a, V> {
             }
             Form::Branch(width, cond) => self.branch(width, cond, insn.dst, insn.src).map(jump_if)?,
             Form::Jump => jump_if(true),
-            Form::WideLoad => self.load_imm64(self.insn()).map(|()| at.target(1))?,
-            Form::Helper => self.check_helper_call(insn.imm)?,
-            Form::Call => self.check_call()?,
-            Form::Exit => self.exit().map(|flow| self.follow(flow))?,
-            Form::Rare => self.check_rare().map(|flow| self.follow(flow))?,
+            Form::WideLoad => self.load_imm64(self.insn()).map(onward)?,
+            Form::Helper => self.check_helper_call(insn.imm).map(Next::To)?,
+            Form::Call => self.check_call().map(Next::To)?,
+            Form::Exit => self.exit().map(|flow| Next::To(self.follow(flow)))?,
+            Form::Rare => self.check_rare().map(|flow| Next::To(self.follow(flow)))?,
         };
         Ok(next)
     }
 
     /// The same, for callers that are not worth a copy of it.
     #[inline(never)]
-    pub fn check_out_of_line(&mut self, insn: &Decoded) -> Result<InsnIdx> {
+    pub fn check_out_of_line(&mut self, insn: &Decoded) -> Result<Next> {
         self.check(insn)
     }
 

@@ -71,7 +71,7 @@ pub(crate) trait View {
     /// Changes what is known about a register, which is not a write.
     fn set_handle(&mut self, reg: Reg, value: ValueId);
     /// Marks registers written, and leaves what they hold.
-    fn mark_written(&mut self, regs: u16);
+    fn mark_written(&mut self, regs: u32);
     /// Has reads of `reg`, one of `r0` to `r5`, reported to the checkpoint's register that `other` continues.
     fn share_origin(&mut self, reg: Reg, other: Reg);
     /// Leaves `r0` to `r5` written and unreadable, as a call does.
@@ -130,7 +130,7 @@ pub(crate) trait View {
     /// Says which slot the instruction moves a register to or from.
     fn note_stack_access(&mut self, frame: impl WhichFrame, slot: SlotIdx);
     /// Says which copies a comparison refines together, and which of its operands point to the stack.
-    fn note_comparison(&mut self, linked: &Linked, stack_operands: u16);
+    fn note_comparison(&mut self, linked: &Linked, stack_operands: u32);
 
     // Frames.
 

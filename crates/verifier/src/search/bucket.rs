@@ -1,6 +1,5 @@
 //! Goes through the checkpoints of a bucket, newest first, until one covers the path.
 
-use super::checkpoints::Checkpoint;
 use super::cover::Strictness;
 use super::{Liveness, Loops, Search};
 use crate::fault::Result;
@@ -8,19 +7,6 @@ use crate::options::Mode;
 use crate::program::InsnFlags;
 use crate::state::CheckpointId;
 use crate::target::HeldTarget;
-
-/// A place in a bucket, between two checkpoints.
-struct Cursor {
-    newer: Option<CheckpointId>,
-    next: Option<CheckpointId>,
-}
-
-impl Cursor {
-    #[inline(always)]
-    fn pass(&mut self, checkpoint: &Checkpoint) {
-        (self.newer, self.next) = (self.next, checkpoint.next);
-    }
-}
 
 impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     /// Looks for a checkpoint that covers the state, and evicts those that keep missing.
@@ -31,9 +17,9 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         flags: InsnFlags,
         saves: &mut bool,
     ) -> Result<bool> {
-        let mut cursor = Cursor { newer: None, next: Some(newest) };
-        let mode = if CAREFUL { self.shortcuts.mode } else { Mode::Fast };
-        while let Some((id, is_ruled_out)) = self.pass_plain_misses::<CAREFUL>(&mut cursor, flags, saves) {
+        let mut next = Some(newest);
+        let mode = if CAREFUL { self.mode() } else { Mode::Fast };
+        while let Some((id, is_ruled_out)) = self.pass_plain_misses::<CAREFUL>(next, flags, saves) {
             if mode == Mode::Plain || !is_ruled_out {
                 let checkpoint = &self.checkpoints[id];
                 if CAREFUL || checkpoint.open_paths > 0 || self.loops.may_be_in_open_loop(checkpoint) {
@@ -50,10 +36,9 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             if *saves && checkpoint.open_paths > 0 {
                 *saves = self.pace.saves_in_loop(flags, self.history.since(&self.state.trail), &self.target);
             }
-            cursor.next = checkpoint.next;
-            match checkpoint.misses.miss(*saves) {
-                true => self.evict(id, cursor.newer),
-                false => cursor.newer = Some(id),
+            next = checkpoint.next;
+            if checkpoint.misses.miss(*saves) {
+                self.evict(id);
             }
         }
         Ok(false)
@@ -64,7 +49,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[inline(always)]
     fn pass_plain_misses<const CAREFUL: bool>(
         &mut self,
-        cursor: &mut Cursor,
+        mut next: Option<CheckpointId>,
         flags: InsnFlags,
         saves: &mut bool,
     ) -> Option<(CheckpointId, bool)> {
@@ -75,32 +60,32 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         // Only the first open checkpoint can stop the path from leaving one.
         let mut most_open_paths = 0;
         while *saves || CAREFUL {
-            let checkpoint = checkpoints.get_mut(CheckpointId::index_of(cursor.next))?;
+            let checkpoint = checkpoints.get_mut(CheckpointId::index_of(next))?;
             if checkpoint.at == at {
                 let is_ruled_out = checkpoint.hint.rules_out(frame, values);
                 if !is_ruled_out || CAREFUL {
-                    return Some((cursor.next?, is_ruled_out));
+                    return Some((next?, is_ruled_out));
                 } else if checkpoint.open_paths > most_open_paths {
                     if !saves_in_loop() {
                         *saves = false;
-                        cursor.pass(checkpoint);
+                        next = checkpoint.next;
                         break;
                     }
                     most_open_paths = u32::MAX;
                 }
                 if !checkpoint.misses.try_to_miss() {
-                    return Some((cursor.next?, true));
+                    return Some((next?, true));
                 }
             }
-            cursor.pass(checkpoint);
+            next = checkpoint.next;
         }
         // No miss counts any more. A checkpoint whose budget has run out all the same has no hint.
         loop {
-            let checkpoint = checkpoints.get(CheckpointId::index_of(cursor.next))?;
-            if checkpoint.at == at && !checkpoint.hint.rules_out(frame, values) {
-                return Some((cursor.next?, false));
+            let checkpoint = checkpoints.get(CheckpointId::index_of(next))?;
+            if !checkpoint.hint.rules_out(frame, values) && checkpoint.at == at {
+                return Some((next?, false));
             }
-            cursor.pass(checkpoint);
+            next = checkpoint.next;
         }
     }
 }

@@ -42,6 +42,7 @@ pub(crate) struct Checkpoint {
     pub(super) hint: Hint,
     /// The next older one in its bucket.
     pub next: Option<CheckpointId>,
+    newer: Option<CheckpointId>,
     bucket: u32,
 }
 
@@ -61,6 +62,7 @@ impl Checkpoint {
         is_all_precise: false,
         hint: Hint::None,
         next: None,
+        newer: None,
         bucket: 0,
     };
 }
@@ -185,15 +187,20 @@ impl Checkpoints {
         let next = list.newest.replace(id);
         list.len += 1;
         self.counts.total += 1;
-        let header = self.open(id, state, at, previous);
-        (header.next, header.bucket, header.misses) = (next, bucket as u32, misses);
+        if let Some(older) = self.headers.get_mut(CheckpointId::index_of(next)) {
+            older.newer = Some(id);
+        }
+        self.set_header(
+            id,
+            Checkpoint { next, bucket: bucket as u32, misses, ..self.header_of(state, at, previous) },
+        );
         id
     }
 
     /// Saves a state that no path will be compared with.
     pub fn add_unlisted(&mut self, state: &State, at: InsnIdx, previous: Previous) -> CheckpointId {
         let id = self.store(state);
-        self.open(id, state, at, previous);
+        self.set_header(id, self.header_of(state, at, previous));
         id
     }
 
@@ -205,17 +212,23 @@ impl Checkpoints {
     }
 
     #[inline(always)]
-    fn open(&mut self, id: CheckpointId, state: &State, at: InsnIdx, previous: Previous) -> &mut Checkpoint {
+    fn header_of(&self, state: &State, at: InsnIdx, previous: Previous) -> Checkpoint {
         let (parent, depth) = (state.trail.parent, self.depth_below(state.trail.parent));
-        let header = &mut self[id];
-        *header = Checkpoint { at, previous, parent, depth, ..Checkpoint::OPEN };
-        header
+        Checkpoint { at, previous, parent, depth, ..Checkpoint::OPEN }
+    }
+
+    /// A new place has none yet.
+    #[inline(always)]
+    fn set_header(&mut self, id: CheckpointId, header: Checkpoint) {
+        lists::make_room(&mut self.headers);
+        match self.headers.get_mut(id.index()) {
+            Some(place) => *place = header,
+            None => self.headers.push(header),
+        }
     }
 
     #[inline(always)]
     fn add_place(&mut self, state: &State) -> CheckpointId {
-        lists::make_room(&mut self.headers);
-        self.headers.push(Checkpoint::OPEN);
         lists::make_room(&mut self.states);
         self.states.extend(std::iter::once(state).map(State::without_extras));
         let id = CheckpointId::new(self.states.len() - 1);
@@ -306,16 +319,19 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         }
     }
 
-    /// Takes a checkpoint that keeps missing out of its bucket, where it follows `newer`.
+    /// Takes a checkpoint that keeps missing out of its bucket.
     #[inline(never)]
-    pub(super) fn evict(&mut self, id: CheckpointId, newer: Option<CheckpointId>) {
+    pub(super) fn evict(&mut self, id: CheckpointId) {
         let checkpoints = &mut self.checkpoints;
         checkpoints[id].is_evicted = true;
-        let &Checkpoint { next, bucket, open_paths, is_cleaned, is_loop_entry, .. } = &checkpoints[id];
+        let &Checkpoint { next, newer, bucket, open_paths, is_cleaned, is_loop_entry, .. } = &checkpoints[id];
         let list = checkpoints.buckets.item_mut(bucket as usize);
         list.len -= 1;
         list.to_clean -= u32::from(open_paths == 0 && !is_cleaned);
         *newer.map_or(&mut list.newest, |newer| &mut checkpoints.headers.item_mut(newer.index()).next) = next;
+        if let Some(older) = checkpoints.headers.get_mut(CheckpointId::index_of(next)) {
+            older.newer = newer;
+        }
         if !self.target.has(Feature::TracksTruePeak) && is_cleaned && !is_loop_entry {
             checkpoints.counts.release(1, &self.target);
         }

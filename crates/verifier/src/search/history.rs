@@ -107,7 +107,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     pub(super) fn record_arrival(&mut self) {
         if self.target.has(Feature::CheckpointsForgetArrival) && self.at == self.state.trail.first {
             // Walks from here on may end short of where footprints say.
-            self.state.trail.untraced = u16::MAX;
+            self.state.trail.untraced = u32::MAX;
         }
         self.history.add(self.at, self.previous, Note::None, self.pace.insns);
     }

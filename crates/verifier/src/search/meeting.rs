@@ -44,7 +44,7 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
 
     #[inline(always)]
     pub(super) fn is_covered_where_marked(&mut self, id: CheckpointId) -> bool {
-        let is_covered = match self.shortcuts.mode {
+        let is_covered = match self.mode() {
             Mode::Fast => self.are_changed_cells_covered(id),
             _ => self.are_live_cells_covered(id),
         };
@@ -72,7 +72,7 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
     fn are_live_cells_covered(&mut self, id: CheckpointId) -> bool {
         let (mut comparison, _, old, current) = self.compare_with(id, Strictness::Marked);
         let is_covered = comparison.check_marked(old, current);
-        if self.shortcuts.mode == Mode::Audit {
+        if self.mode() == Mode::Audit {
             let (agree, at) = (self.are_changed_cells_covered(id) == is_covered, self.at);
             self.shortcuts
                 .audit

@@ -49,7 +49,7 @@ use crate::log::Log;
 use crate::options::{LogLevel, Mode, Options, Stats};
 use crate::program::Analysis;
 use crate::shortcuts::{Audit, Evaluator, Footprint, Record};
-use crate::state::{CellSet, Id, Pool, State};
+use crate::state::{CellSet, Id, Pool, Stamps, State};
 use crate::target::{AnyTarget, DefaultTarget, Feature, HeldTarget, Kernel};
 
 /// A search that has ended, and what it found.
@@ -87,7 +87,11 @@ pub(crate) fn explore<'a>(
         true => {
             Explorer::<DataFlow, Components, AnyTarget>::explore(program, kernel, analysis, options, observer)
         }
-        false if *kernel.target() == *DefaultTarget => {
+        false
+            if *kernel.target() == *DefaultTarget
+                && options.mode == Mode::Fast
+                && options.log_level.is_none() =>
+        {
             Explorer::<ParentChains, Entries, DefaultTarget>::explore(
                 program, kernel, analysis, options, observer,
             )
@@ -186,6 +190,7 @@ struct Shortcuts {
     /// That instruction's.
     footprint: Footprint,
     evaluator: Evaluator,
+    stamps: Stamps,
     /// Whether backtracking may be cut short. The log at level 2 shows every walk in full.
     skips_walks: bool,
     /// The same, and no audit wants to hear of it.
@@ -241,11 +246,22 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
                 record: Default::default(),
                 footprint: Footprint::NONE,
                 evaluator: Evaluator::new(),
+                stamps: Stamps::default(),
                 skips_walks,
                 trusts_traced: skips_walks && mode == Mode::Fast,
                 audit: Audit::default(),
             },
         }
+    }
+
+    #[inline(always)]
+    fn mode(&self) -> Mode {
+        if T::IS_UNWATCHED { Mode::Fast } else { self.shortcuts.mode }
+    }
+
+    #[inline(always)]
+    fn has_log(&self) -> bool {
+        !T::IS_UNWATCHED && self.log.is_some()
     }
 
     fn stats(&self) -> Stats {

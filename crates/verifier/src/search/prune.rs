@@ -25,7 +25,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         flags: InsnFlags,
         steps: &mut [Step],
     ) -> Result<bool> {
-        if CAREFUL && self.shortcuts.mode == Mode::Plain {
+        if CAREFUL && self.mode() == Mode::Plain {
             self.state.frames_mut().for_each(|frame| frame.stack.forget_erasures());
         }
         self.liveness.arrive(&mut self.state, self.at, self.analysis, &self.values, &self.target);
@@ -77,7 +77,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         if GENERAL && checkpoint.open_paths > 0 {
             self.publish_reads();
         }
-        let (old, is_logged) = (self.checkpoints.state(covering), GENERAL && self.log.is_some());
+        let (old, is_logged) = (self.checkpoints.state(covering), GENERAL && self.has_log());
         let may_have_precise_cells = !(L::needed_precise(&old.top).is_empty() && old.callers().is_empty());
         self.liveness.inherit(&mut self.state, old);
         if is_logged {

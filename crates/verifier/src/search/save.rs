@@ -19,6 +19,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         if self.target.has(Feature::DropsLoneIds) {
             self.drop_lone_ids();
         }
+        self.seal_stack();
         self.state.trail.history_end = self.history.end();
         let misses = MissBudget::new(flags.contains(InsnFlags::FORCE_CHECKPOINT));
         let id = self.checkpoints.add(&self.state, self.at, self.previous, bucket, misses);
@@ -28,7 +29,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         self.liveness.start_segment(&mut self.state);
         let trail = &mut self.state.trail;
         (trail.parent, trail.first, trail.history_start) = (Some(id), self.at, trail.history_end);
-        (trail.untraced, trail.involved) = (u16::MAX, CellSet::EMPTY);
+        (trail.untraced, trail.involved) = (u32::MAX, CellSet::EMPTY);
     }
 
     #[inline(never)]

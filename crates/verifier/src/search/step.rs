@@ -7,7 +7,7 @@ use super::{Liveness, Loops, Search};
 use crate::fault::Result;
 use crate::lists::Lookup;
 use crate::options::Mode;
-use crate::rules::{Decoded, Rules};
+use crate::rules::{Decoded, Next, Rules};
 use crate::shortcuts::Record;
 use crate::state::ValueId;
 use crate::target::{Feature, HeldTarget};
@@ -31,7 +31,14 @@ pub(super) fn run_straight<'a, L: Liveness, C: Loops, T: HeldTarget>(
             }
             InsnIdx(at.0 + step.len)
         } else {
-            apply_rule(rules, step, at, operands, Rules::check)?
+            apply_rule(
+                rules,
+                step,
+                at,
+                operands,
+                #[inline(always)]
+                |rules, insn| rules.check(insn),
+            )?
         };
         match steps.get_mut(next.index()) {
             Some(straight) if straight.is_straight => (at, step) = (next, straight),
@@ -87,7 +94,7 @@ pub(super) fn run_one<'a, L: Liveness, C: Loops, T: HeldTarget>(
 fn check_carefully<'a, L: Liveness, C: Loops, T: HeldTarget>(
     rules: &mut Rules<'a, Search<'a, L, C, T>>,
     insn: &Decoded,
-) -> Result<InsnIdx> {
+) -> Result<Next> {
     if rules.is_guarded() { rules.check_guarded(insn) } else { rules.check_out_of_line(insn) }
 }
 
@@ -98,7 +105,7 @@ fn apply_rule<'a, L: Liveness, C: Loops, T: HeldTarget>(
     step: &mut Step,
     at: InsnIdx,
     operands: (ValueId, ValueId),
-    check: impl FnOnce(&mut Rules<'a, Search<'a, L, C, T>>, &Decoded) -> Result<InsnIdx>,
+    check: impl FnOnce(&mut Rules<'a, Search<'a, L, C, T>>, &Decoded) -> Result<Next>,
 ) -> Result<InsnIdx> {
     let (frame, search) = (L::COUNTS_WRITES.then(|| rules.view.state.top_index()), &mut rules.view);
     search.at = at;
@@ -114,10 +121,18 @@ fn apply_rule<'a, L: Liveness, C: Loops, T: HeldTarget>(
     let next = check(rules, &step.insn)?;
 
     let (state, record) = (&mut rules.view.state, &rules.view.shortcuts.record);
-    if !step.repeat.learn(&step.shape, record, &state.top, &mut state.trail) {
-        // No jump is ever kept.
-        rules.view.pace.jumps += step.jumps;
-    }
+    let next = match next {
+        Next::Onward => {
+            step.repeat.learn(&step.shape, record, &state.top, &mut state.trail);
+            InsnIdx(at.0 + step.len)
+        }
+        Next::To(target) => {
+            step.repeat.forget();
+            step.shape.footprint().pass_jump(&mut state.trail, record.written());
+            rules.view.pace.jumps += u32::from(step.is_jump);
+            target
+        }
+    };
     if step.may_store {
         rules.view.liveness.end_writes(state, at, Some(state.top_index()) == frame);
     }

@@ -19,23 +19,23 @@ pub(crate) struct Record {
 pub(crate) struct Uses(u32);
 
 /// A note in the history, for backtracking to find, is like a write to one more register.
-const NOTED: u16 = 1 << 15;
+const NOTED: u32 = 1 << 15;
 
 impl Uses {
     pub const NONE: Uses = Uses(0);
 
     /// It looked at what these registers hold.
-    pub const fn seen(regs: u16) -> Uses {
-        Uses(regs as u32)
+    pub const fn seen(regs: u32) -> Uses {
+        Uses(regs)
     }
 
     /// It marked these registers as read, which shows no more than that they hold something.
-    pub const fn read(regs: u16) -> Uses {
-        Uses((regs as u32) << 16)
+    pub const fn read(regs: u32) -> Uses {
+        Uses(regs << 16)
     }
 
-    pub const fn seen_and_read(regs: u16) -> Uses {
-        Uses(regs as u32 * 0x1_0001)
+    pub const fn seen_and_read(regs: u32) -> Uses {
+        Uses(regs * 0x1_0001)
     }
 
     /// The same for one register. A table is quicker than a shift, which x86 does only by one register.
@@ -52,12 +52,12 @@ impl Uses {
         EACH[reg.index()]
     }
 
-    pub fn seen_regs(self) -> u16 {
-        self.0 as u16
+    pub fn seen_regs(self) -> u32 {
+        self.0 & 0xffff
     }
 
-    pub(super) fn read_regs(self) -> u16 {
-        (self.0 >> 16) as u16
+    pub(super) fn read_regs(self) -> u32 {
+        self.0 >> 16
     }
 
     #[inline(always)]
@@ -73,8 +73,8 @@ impl Record {
     }
 
     #[inline(always)]
-    pub fn add_writes(&self, regs: u16) {
-        self.written.update(|so_far| so_far | regs);
+    pub fn add_writes(&self, regs: u32) {
+        self.written.update(|so_far| so_far | regs as u16);
     }
 
     /// It used or changed something that the masks cannot tell: the stack, what is held, an id, another path.
@@ -97,11 +97,11 @@ impl Record {
 
     /// The highest bit stands for a note.
     #[inline(always)]
-    pub fn written(&self) -> u16 {
-        self.written.get()
+    pub fn written(&self) -> u32 {
+        self.written.get().into()
     }
 
-    pub fn read_or_written(&self) -> u16 {
+    pub fn read_or_written(&self) -> u32 {
         self.uses().read_regs() | self.written()
     }
 

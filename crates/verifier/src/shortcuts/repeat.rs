@@ -14,7 +14,7 @@ use crate::state::{FrameHead, Trail, ValueId, bit};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shape {
     uses: Uses,
-    written: u16,
+    written: u32,
     sources: [Reg; 2],
     /// The first source stands in where nothing is written, and is given the value that it has.
     dst: Reg,
@@ -62,20 +62,18 @@ impl Shape {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Repeat {
     operands: (ValueId, ValueId),
-    seen: u16,
-    read: u16,
+    uses: Uses,
     result: ValueId,
-    /// The instruction's, as it is for this result.
-    footprint: Footprint,
+    /// That of the instruction's footprint, as it is for this result.
+    leads_to: u32,
 }
 
 impl Repeat {
     pub const NONE: Repeat = Repeat {
         operands: (ValueId::NONE, ValueId::NONE),
-        seen: 0,
-        read: 0,
+        uses: Uses::NONE,
         result: ValueId::NONE,
-        footprint: Footprint::NONE,
+        leads_to: Footprint::NONE.leads_to,
     };
 
     /// A run with these operands begins.
@@ -85,15 +83,15 @@ impl Repeat {
     }
 
     /// That run has ended in `frame`. Keeps it if its record allows that, and takes the trail past it.
-    /// Says whether it was kept.
     #[inline(always)]
-    pub fn learn(&mut self, shape: &Shape, record: &Record, frame: &FrameHead, trail: &mut Trail) -> bool {
+    pub fn learn(&mut self, shape: &Shape, record: &Record, frame: &FrameHead, trail: &mut Trail) {
         let (is_kept, written) = (shape.admits(record), record.written());
         if is_kept {
             self.result = frame.reg(shape.dst);
-            (self.seen, self.read) = (record.uses().seen_regs(), record.uses().read_regs());
-            self.footprint = shape.footprint.giving(self.result);
-            self.footprint.pass(trail, written);
+            self.uses = record.uses();
+            let footprint = shape.footprint.giving(self.result);
+            self.leads_to = footprint.leads_to;
+            footprint.pass(trail, written);
         } else {
             self.forget();
             match written {
@@ -102,7 +100,6 @@ impl Repeat {
                 _ => shape.footprint.giving(frame.reg(shape.dst)).pass(trail, written),
             }
         }
-        is_kept
     }
 
     #[inline(always)]
@@ -113,7 +110,7 @@ impl Repeat {
     /// Of a right operand that the rule did not look at, only the class matters.
     #[inline(always)]
     pub fn applies_to(&self, shape: &Shape, (left, right): (ValueId, ValueId)) -> bool {
-        let is_unseen = || self.seen & bit(shape.sources[1]) == 0;
+        let is_unseen = || self.uses.seen_regs() & bit(shape.sources[1]) == 0;
         left == self.operands.0
             && (right == self.operands.1 || is_unseen() && right.is_of_same_class(self.operands.1))
     }
@@ -122,10 +119,11 @@ impl Repeat {
     #[inline(always)]
     pub fn replay(&self, shape: &Shape, frame: &mut FrameHead, trail: &mut Trail) {
         let written = shape.written;
+        frame.read.regs |= self.uses.read_regs() & !frame.written.regs;
         frame.regs[shape.dst.index()] = self.result;
-        frame.read.regs |= self.read & !frame.written.regs;
         frame.written.regs |= written;
-        self.footprint.enter(trail);
-        self.footprint.pass(trail, written);
+        let footprint = Footprint { leads_to: self.leads_to, ..shape.footprint };
+        footprint.enter(trail);
+        footprint.pass(trail, written);
     }
 }

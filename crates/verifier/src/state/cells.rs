@@ -71,6 +71,17 @@ impl Linked {
         true
     }
 
+    /// Those in one frame, and whether they are all.
+    #[inline(always)]
+    pub fn cells_of(&self, frame: FrameIdx) -> (CellSet, bool) {
+        self.places().iter().fold((CellSet::EMPTY, true), |(cells, are_all), place| {
+            match place.frame == frame {
+                true => (cells | place.cell.into(), are_all),
+                false => (cells, false),
+            }
+        })
+    }
+
     pub fn places(&self) -> &[Place] {
         &self.places[..self.len.into()]
     }
@@ -80,27 +91,28 @@ impl Linked {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct CellSet {
     pub slots: u64,
-    pub regs: u16,
+    /// Sixteen bits would do, but a processor stalls where those are stored and thirty-two are then loaded.
+    pub regs: u32,
 }
 
 /// A register as a bit of [`CellSet::regs`].
 #[inline]
-pub(crate) const fn bit(reg: Reg) -> u16 {
+pub(crate) const fn bit(reg: Reg) -> u32 {
     1 << reg.number()
 }
 
 /// `r1` to `r5`.
-pub(crate) const ARGUMENTS: u16 = 0b11_1110;
+pub(crate) const ARGUMENTS: u32 = 0b11_1110;
 /// `r0` to `r5`.
-pub(crate) const CALLER_SAVED: u16 = 0b11_1111;
+pub(crate) const CALLER_SAVED: u32 = 0b11_1111;
 /// `r0` to `r9`.
-pub(crate) const WRITABLE: u16 = 0b11_1111_1111;
+pub(crate) const WRITABLE: u32 = 0b11_1111_1111;
 
 impl CellSet {
     pub const EMPTY: CellSet = CellSet { slots: 0, regs: 0 };
     pub const ALL: CellSet = CellSet { slots: u64::MAX, regs: WRITABLE | bit(Reg::FP) };
 
-    pub const fn of_regs(regs: u16) -> CellSet {
+    pub const fn of_regs(regs: u32) -> CellSet {
         CellSet { slots: 0, regs }
     }
 
@@ -130,8 +142,8 @@ impl CellSet {
 }
 
 #[inline]
-pub(crate) fn regs_in(mask: u16) -> impl Iterator<Item = Reg> {
-    let mut mask = u32::from(mask & CellSet::ALL.regs);
+pub(crate) fn regs_in(mask: u32) -> impl Iterator<Item = Reg> {
+    let mut mask = mask & CellSet::ALL.regs;
     std::iter::from_fn(move || {
         let reg = Reg::new(NonZeroU32::new(mask)?.trailing_zeros() as u8)?;
         mask &= mask - 1;

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use bpfv_isa::{InsnIdx, Reg};
 
-use super::handle::equal_among;
+use super::handle::{Registers, equal_among};
 use super::{
     ARGUMENTS, Cell, CellSet, CheckpointId, Class, FrameIdx, Slot, SlotIdx, Stack, SubprogIdx, ValueId, bit,
     slots_in,
@@ -52,7 +52,7 @@ pub(crate) struct Lineage {
     /// Cells that continue the same cell of the parent checkpoint.
     pub inherited: CellSet,
     /// Those of `r0` to `r5` that continue another register, since a call or return moved them.
-    pub moved: u16,
+    pub moved: u32,
     pub origins: [Ancestor; 6],
 }
 
@@ -122,7 +122,7 @@ pub(crate) struct Frame {
 /// All of a frame but its stack.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct FrameHead {
-    pub regs: [ValueId; 11],
+    pub regs: Registers,
     pub call: Activation,
     /// The call chain that leads here, where liveness or loops are tracked per chain.
     pub chain: ChainIdx,
@@ -159,22 +159,22 @@ impl FrameHead {
 
     /// The registers that hold the same handle in `other`.
     #[inline(always)]
-    pub fn regs_equal_to(&self, other: &FrameHead) -> u16 {
+    pub fn regs_equal_to(&self, other: &FrameHead) -> u32 {
         equal_among(&self.regs, &other.regs)
     }
 
     /// Makes every register but these and the frame pointer uninitialised.
     #[inline(always)]
-    pub fn keep_regs(&mut self, kept: u16) {
+    pub fn keep_regs(&mut self, kept: u32) {
         for (row, first) in self.regs[..Reg::FP.index()].chunks_mut(4).zip([0, 4, 8]) {
-            ValueId::keep(row, usize::from(kept) >> first);
+            ValueId::keep(row, kept as usize >> first);
         }
     }
 
     /// The frame at `index`, with nothing in it but its frame pointer.
     #[inline]
     pub fn new(subprog: SubprogIdx, index: FrameIdx, callsite: Option<InsnIdx>) -> FrameHead {
-        let mut regs = [ValueId::NOT_INIT; 11];
+        let mut regs = [ValueId::NOT_INIT; _];
         regs[Reg::FP.index()] = ValueId::frame_pointer(index);
         let nowhere = Ancestor { checkpoint: CheckpointId::new(0), frame: FrameIdx(0), reg: Reg::R0 };
         FrameHead {
@@ -254,7 +254,7 @@ impl Frame {
     #[inline(always)]
     pub fn select(&self, cells: CellSet, class: Class) -> CellSet {
         let mut slots = 0;
-        for slot in slots_in(cells.slots & self.stack.spills()) {
+        for slot in slots_in(cells.slots & class.candidates(&self.stack)) {
             if class.has(self.slot(slot).value) {
                 seldom();
                 slots |= slot.bit();

@@ -3,7 +3,7 @@
 use bpfv_isa::Size;
 use wide::u32x4;
 
-use super::FrameIdx;
+use super::{FrameIdx, Stack};
 use crate::target::capacity::FRAMES;
 
 /// A value in the [`Pool`](super::Pool). Its low bits answer the commonest questions without a look at the pool.
@@ -118,6 +118,9 @@ impl ValueId {
     }
 }
 
+/// The handles in a frame's registers, and one that is never set, so that they make three rows of four.
+pub(crate) type Registers = [ValueId; 12];
+
 /// The values whose handles have some tags, and lack some others.
 #[derive(Clone, Copy)]
 pub(crate) struct Class {
@@ -147,26 +150,35 @@ impl Class {
         handle.0 & self.looked_at == self.tags
     }
 
+    /// The spills that can hold such a value.
+    #[inline(always)]
+    pub(super) fn candidates(self, stack: &Stack) -> u64 {
+        match (self.looked_at & HAS_ID != 0, self.tags & HAS_ID != 0) {
+            (false, _) => stack.spills(),
+            (true, true) => stack.spills() & stack.with_ids(),
+            (true, false) => stack.spills() & !stack.with_ids(),
+        }
+    }
+
     /// The registers that hold such a value.
     #[inline(always)]
-    pub(super) fn among(self, regs: &[ValueId; 11]) -> u16 {
+    pub(super) fn among(self, regs: &Registers) -> u32 {
         mask_of(|first| (row(regs, first) & u32x4::splat(self.looked_at)).simd_eq(u32x4::splat(self.tags)))
     }
 }
 
 /// The registers that hold one handle in both frames.
 #[inline(always)]
-pub(super) fn equal_among(ours: &[ValueId; 11], theirs: &[ValueId; 11]) -> u16 {
+pub(super) fn equal_among(ours: &Registers, theirs: &Registers) -> u32 {
     mask_of(|first| row(ours, first).simd_eq(row(theirs, first)))
 }
 
 #[inline(always)]
-fn row(regs: &[ValueId; 11], first: usize) -> u32x4 {
+fn row(regs: &Registers, first: usize) -> u32x4 {
     u32x4::from_array(std::array::from_fn(|lane| regs[first + lane].0))
 }
 
-/// Tests the registers in three rows of four, of which two overlap.
 #[inline(always)]
-fn mask_of(test: impl Fn(usize) -> u32x4) -> u16 {
-    (test(0).to_bitmask() | test(4).to_bitmask() << 4 | test(7).to_bitmask() << 7) as u16
+fn mask_of(test: impl Fn(usize) -> u32x4) -> u32 {
+    test(0).to_bitmask() | test(4).to_bitmask() << 4 | test(8).to_bitmask() << 8
 }

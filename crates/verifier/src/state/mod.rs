@@ -27,7 +27,7 @@ pub(crate) use outgoing::{AllOutgoing, Outgoing};
 pub(crate) use pool::Pool;
 pub(crate) use resources::{LockOwner, Resource, ResourceKind, Resources};
 pub(crate) use slot::{Byte, ByteSet, Bytes, Slot};
-pub(crate) use stack::Stack;
+pub(crate) use stack::{Stack, Stamps};
 pub(crate) use value::{FrameIdx, Pointee, SubprogIdx, Value};
 pub(crate) use which::{Running, WhichFrame};
 
@@ -70,7 +70,7 @@ pub(crate) struct Trail {
     /// How many callbacks the path has entered.
     pub callbacks_entered: u32,
     /// All bits but those of the registers from which backtracking would mark nothing new.
-    pub untraced: u16,
+    pub untraced: u32,
     /// The cells that some instruction since `parent` involves. Backtracking can carry any other straight there.
     pub involved: CellSet,
     /// Whether some value may be [`Pointee::Precise`].
@@ -87,7 +87,7 @@ impl Trail {
         history_end: 0,
         may_goto_depth: 0,
         callbacks_entered: 0,
-        untraced: u16::MAX,
+        untraced: u32::MAX,
         involved: CellSet::EMPTY,
         has_born_precise: false,
         is_speculative: false,

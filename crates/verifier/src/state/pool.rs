@@ -151,13 +151,13 @@ impl Pool {
     pub fn with_id(&mut self, bare: ValueId, id: Id) -> ValueId {
         lists::make_room(&mut self.entries);
         let index = self.entries.len();
-        self.entries.extend_from_within(bare.index()..=bare.index());
-        self.entries.item_mut(index).value.id = id;
+        let entry = self.entries.item(bare.index());
+        self.entries.push(Entry { value: Value { id, ..entry.value }, bare: entry.bare });
         ValueId::new(index, SCALAR | HAS_ID | bare.tags() & CONTRADICTORY)
     }
 
     /// The same scalar without its id. Ids are new on every path, and the numbers under them seldom are.
-    #[inline]
+    #[inline(always)]
     pub fn without_id(&mut self, scalar: ValueId) -> ValueId {
         if !scalar.has_id() {
             return scalar;

@@ -16,33 +16,64 @@ static FIRST_SLOTS: [u64; 256] = {
     masks
 };
 
+/// The source of [stamps](Stack::seal).
+#[derive(Default)]
+pub(crate) struct Stamps(u32);
+
+const UNSEALED: u32 = 0;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Stack {
+    /// Stacks that have the same stamp hold the same. Any change takes it off.
+    stamp: u32,
     /// How many slots have been touched. The others are invalid, and a copy leaves them out.
     depth: u8,
     /// The slots that hold a spilled register.
     spills: u64,
+    /// The slots whose value has an id or carries a reference.
+    with_ids: u64,
     /// The slots whose lower half, and those whose upper half, [`Stack::erase_dead`] may not have dealt with.
     unerased: [u64; 2],
     slots: [Slot; STACK_SLOTS],
 }
 
 impl Stack {
-    pub const EMPTY: Stack =
-        Stack { depth: 0, spills: 0, unerased: [u64::MAX; 2], slots: [Slot::INVALID; STACK_SLOTS] };
+    pub const EMPTY: Stack = Stack {
+        stamp: UNSEALED,
+        depth: 0,
+        spills: 0,
+        with_ids: 0,
+        unerased: [u64::MAX; 2],
+        slots: [Slot::INVALID; STACK_SLOTS],
+    };
 
     #[inline]
     pub(super) fn clear(&mut self) {
         self.slots[..usize::from(self.depth).min(STACK_SLOTS)].fill(Slot::INVALID);
-        (self.depth, self.spills) = (0, 0);
+        (self.stamp, self.depth, self.spills, self.with_ids) = (UNSEALED, 0, 0, 0);
         self.forget_erasures();
+    }
+
+    /// Gives it a stamp, so that it need not be copied to, or compared with, a stack that is still as this one is now.
+    #[inline(always)]
+    pub fn seal(&mut self, stamps: &mut Stamps) {
+        if self.stamp == UNSEALED {
+            stamps.0 += 1;
+            self.stamp = stamps.0;
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_copy_of(&self, other: &Stack) -> bool {
+        self.stamp == other.stamp && self.stamp != UNSEALED
     }
 
     #[inline(always)]
     pub(super) fn copy_from(&mut self, other: &Stack) {
-        let used = usize::from(self.depth.max(other.depth));
-        if used > 0 {
-            (self.depth, self.spills, self.unerased) = (other.depth, other.spills, other.unerased);
+        if !self.is_copy_of(other) {
+            let used = usize::from(self.depth.max(other.depth));
+            (self.stamp, self.depth) = (other.stamp, other.depth);
+            (self.spills, self.with_ids, self.unerased) = (other.spills, other.with_ids, other.unerased);
             self.slots[..used].copy_from_slice(&other.slots[..used]);
         }
     }
@@ -51,8 +82,10 @@ impl Stack {
     pub(super) fn swap(&mut self, other: &mut Stack) {
         let used = usize::from(self.depth.max(other.depth));
         self.slots[..used].swap_with_slice(&mut other.slots[..used]);
+        swap(&mut self.stamp, &mut other.stamp);
         swap(&mut self.depth, &mut other.depth);
         swap(&mut self.spills, &mut other.spills);
+        swap(&mut self.with_ids, &mut other.with_ids);
         swap(&mut self.unerased, &mut other.unerased);
     }
 
@@ -67,7 +100,7 @@ impl Stack {
     pub fn reach(&mut self, slot: SlotIdx) -> bool {
         let grows = slot.0 >= self.depth;
         if grows {
-            self.depth = slot.0 + 1;
+            (self.stamp, self.depth) = (UNSEALED, slot.0 + 1);
         }
         grows
     }
@@ -75,6 +108,10 @@ impl Stack {
     /// The slots that have been touched, as a mask.
     pub fn used_slots(&self) -> u64 {
         FIRST_SLOTS[usize::from(self.depth)]
+    }
+
+    pub fn with_ids(&self) -> u64 {
+        self.with_ids
     }
 
     pub fn spills(&self) -> u64 {
@@ -86,9 +123,10 @@ impl Stack {
         self.slots[slot.index()]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_slot(&mut self, index: SlotIdx, slot: Slot) {
-        self.slots[index.index()] = slot;
+        self.slots[index.index()].bytes = slot.bytes;
+        self.set_value(index, slot.value);
         self.unerased = self.unerased.map(|halves| halves | index.bit());
         self.spills = self.spills & !index.bit() | u64::from(slot.bytes.is_spill()) << index.index();
     }
@@ -96,7 +134,8 @@ impl Stack {
     /// Changes a slot's value and none of its bytes.
     #[inline]
     pub fn set_value(&mut self, slot: SlotIdx, value: ValueId) {
-        self.slots[slot.index()].value = value;
+        (self.stamp, self.slots[slot.index()].value) = (UNSEALED, value);
+        self.with_ids = if value.has_id() { self.with_ids | slot.bit() } else { self.with_ids & !slot.bit() };
     }
 
     /// Gives some bytes of a slot a plain tag. Whatever the slot held is gone.
@@ -162,6 +201,7 @@ impl Stack {
 
     #[inline]
     pub(super) fn for_each_handle(&mut self, mut visit: impl FnMut(&mut ValueId)) {
+        self.stamp = UNSEALED;
         self.slots[..self.depth.into()].iter_mut().for_each(|slot| visit(&mut slot.value));
     }
 }

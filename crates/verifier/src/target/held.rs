@@ -6,6 +6,9 @@ use std::ops::Deref;
 use super::{Release, Target};
 
 pub(crate) trait HeldTarget: Copy + Deref<Target = Target> {
+    /// Whether it is held only by a search that takes every shortcut and keeps no log.
+    const IS_UNWATCHED: bool = false;
+
     fn hold(target: &Target) -> Self;
 }
 
@@ -13,7 +16,7 @@ pub(crate) trait HeldTarget: Copy + Deref<Target = Target> {
 #[derive(Clone, Copy)]
 pub(crate) struct AnyTarget(Target);
 
-/// 6.12 on x86_64, with every capability.
+/// 6.12 on x86_64, with every capability. Only an unwatched search holds it.
 #[derive(Clone, Copy)]
 pub(crate) struct DefaultTarget;
 
@@ -34,6 +37,8 @@ impl Deref for AnyTarget {
 }
 
 impl HeldTarget for DefaultTarget {
+    const IS_UNWATCHED: bool = true;
+
     #[inline(always)]
     fn hold(target: &Target) -> Self {
         debug_assert_eq!(*target, *DefaultTarget);

@@ -9,7 +9,7 @@ use crate::state::{Kind, ValueId};
 use crate::target::Feature;
 
 impl<V: View> Rules<'_, V> {
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn pointer_alu(
         &mut self,
         width: Width,

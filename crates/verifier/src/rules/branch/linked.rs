@@ -35,7 +35,7 @@ impl<V: View> Rules<'_, V> {
                 let listed = if self.has(Feature::ListsOnlyLiveCopies) {
                     self.live_registers(frame)
                 } else {
-                    u16::MAX
+                    u32::MAX
                 };
                 let (here, mut surplus) = (self.view.contents(Side::Here), CellSet::EMPTY);
                 let candidates = here.select(frame, Class::LINKED_SCALARS);
@@ -56,11 +56,11 @@ impl<V: View> Rules<'_, V> {
     }
 
     /// Those that the flow analysis takes for live in a frame, where that stands now.
-    fn live_registers(&self, frame: FrameIdx) -> u16 {
+    fn live_registers(&self, frame: FrameIdx) -> u32 {
         let callsite = (frame < self.view.top_index())
             .then(|| self.view.activation_of(FrameIdx(frame.0 + 1)).callsite());
         let at = callsite.flatten().unwrap_or(self.view.at());
-        self.analysis.flow.as_ref().map_or(u16::MAX, |flow| flow.live_before(at))
+        self.analysis.flow.as_ref().map_or(u32::MAX, |flow| flow.live_before(at))
     }
 
     #[cold]

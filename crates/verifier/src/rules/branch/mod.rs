@@ -14,7 +14,7 @@ use crate::eval::{IMPOSSIBLE, Operation, Results};
 use crate::fault::Result;
 use crate::rules::{Round, Rules, Side, View};
 use crate::state::{Kind, Linked, Value, ValueId, bit};
-use crate::target::{Feature, Wording};
+use crate::target::{Feature, HeldTarget, Wording};
 
 /// A conditional jump.
 #[derive(Clone, Copy)]
@@ -55,7 +55,7 @@ impl<V: View> Rules<'_, V> {
         self.compare_with_immediate(width, cond, dst, left, imm)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn compare_with_immediate(
         &mut self,
         width: Width,
@@ -132,7 +132,7 @@ impl<V: View> Rules<'_, V> {
     #[inline(always)]
     fn conclude(&mut self, outcome: Option<bool>) -> bool {
         self.view.note_branch(outcome);
-        if self.minds_outcomes {
+        if !V::Target::IS_UNWATCHED && self.minds_outcomes {
             self.report_outcome(outcome);
         }
         outcome == Some(true)
@@ -173,7 +173,7 @@ impl<V: View> Rules<'_, V> {
 
     /// Backtracking does not follow a comparison into these registers.
     #[inline(always)]
-    fn stack_operands(&self, test: &Comparison) -> u16 {
+    fn stack_operands(&self, test: &Comparison) -> u32 {
         let if_stack = |reg: Reg| if self.view.reg(reg).ty.is(Kind::Stack) { bit(reg) } else { 0 };
         if_stack(test.dst) | test.src_reg().map_or(0, if_stack)
     }

@@ -173,9 +173,13 @@ impl<V: View> Rules<'_, V> {
         };
         let span = self.locate(reg, self.view.reg(reg), off, size, usage)?;
         let is_filled = range.uninit_ok && span.is_fixed;
-        let clobbers = range.writes || !self.has(Feature::HelperReadsKeepStack);
+        let reader = match range.writes || !self.has(Feature::HelperReadsKeepStack) {
+            true => Reader::Clobbering,
+            false if may_be_erased => Reader::Lenient,
+            false => Reader::Strict,
+        };
         if self.is_guarded() && !is_filled {
-            self.guard_buffer(reg, &span, off, size, usage, clobbers)?;
+            self.guard_buffer(reg, &span, off, size, usage, reader)?;
         }
         if !self.has(Feature::ReadsOnlyWrittenDepth) {
             self.claim(&span, span.frame, size, off);
@@ -183,11 +187,6 @@ impl<V: View> Rules<'_, V> {
             self.count_depth(span.frame, span.start);
         }
         if !is_filled {
-            let reader = match clobbers {
-                true => Reader::Clobbering,
-                false if may_be_erased => Reader::Lenient,
-                false => Reader::Strict,
-            };
             return self.read_span(reg, &span, size, usage, reader).map(|()| false);
         }
         if self.has(Feature::WritesDestroyDynptrs) && !self.has(Feature::HelpersDestroyDynptrs) {
@@ -212,12 +211,12 @@ impl<V: View> Rules<'_, V> {
         off: i32,
         size: i32,
         usage: StackUse,
-        clobbers: bool,
+        reader: Reader,
     ) -> Result {
         if usage == StackUse::Read {
             self.check_within_depth(reg, span, off, size)?;
         }
-        let Some(secret) = self.first_secret(span, clobbers) else { return Ok(()) };
+        let Some(secret) = self.first_secret(span, reader == Reader::Clobbering) else { return Ok(()) };
         self.claim(span, span.frame, size, off);
         self.view.mark_slots_read(span.frame, Span { end: secret, ..*span }.mask());
         Err(self.unreadable(reg, span, secret, size, usage))

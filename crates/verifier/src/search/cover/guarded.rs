@@ -39,7 +39,7 @@ impl<T: HeldTarget> Comparison<'_, T> {
         let precise = if is_marked && self.scalars == Scalars::AsMarked { old.precise } else { CellSet::ALL };
         let mut live = if is_marked || scope.is_cleaned { old.read } else { CellSet::ALL };
         if !is_marked {
-            live.regs &= scope.flow.map_or(u16::MAX, |flow| flow.live_before(scope.at));
+            live.regs &= scope.flow.map_or(u32::MAX, |flow| flow.live_before(scope.at));
         }
         if self.target.has(Feature::PrecomputesStackLiveness) {
             live.slots = old.read.slots;

@@ -113,13 +113,12 @@ impl<'a, T: HeldTarget> Comparison<'a, T> {
     #[inline(always)]
     fn check_changed_cells(&mut self, old: &Frame, current: &Frame) -> Result<(), Cell> {
         for reg in regs_in(old.read.regs & !old.regs_equal_to(current)) {
-            if !self.covers(
-                old.reg(reg),
-                current.reg(reg),
-                u32::from(old.precise.regs) >> reg.index() & 1 != 0,
-            ) {
+            if !self.covers(old.reg(reg), current.reg(reg), old.precise.regs >> reg.index() & 1 != 0) {
                 return Err(Cell::Reg(reg));
             }
+        }
+        if old.stack.is_copy_of(&current.stack) {
+            return Ok(());
         }
         for slot in slots_in(old.read.slots) {
             if old.slot(slot) != current.slot(slot) && !self.covers_slot(old, current, slot) {
@@ -141,13 +140,11 @@ impl<'a, T: HeldTarget> Comparison<'a, T> {
 
     #[inline(never)]
     fn is_kept_id_renamed_in(&self, old: &Frame, current: &Frame) -> bool {
-        let is_kept = |ours: ValueId, theirs: ValueId| ours.has_id() && ours == theirs;
         let regs =
             old.select(CellSet::of_regs(old.read.regs & old.regs_equal_to(current)), Class::WITH_ID).regs;
         regs_in(regs).any(|reg| self.is_renamed(old, Cell::Reg(reg)))
-            || slots_in(old.read.slots).any(|slot| {
-                is_kept(old.slot(slot).value, current.slot(slot).value)
-                    && self.is_renamed(old, Cell::Slot(slot))
+            || slots_in(old.read.slots & old.stack.with_ids() & current.stack.with_ids()).any(|slot| {
+                old.slot(slot).value == current.slot(slot).value && self.is_renamed(old, Cell::Slot(slot))
             })
     }
 

@@ -72,7 +72,7 @@ impl Liveness for ParentChains {
 
     #[inline(always)]
     fn inherit(&mut self, path: &mut State, old: &State) {
-        let inherit = |frame: &mut Frame, old: &Frame, regs: u16| {
+        let inherit = |frame: &mut Frame, old: &Frame, regs: u32| {
             let read = old.read & CellSet { regs, slots: frame.stack.used_slots() } & !frame.written;
             frame.read |= read;
         };
@@ -165,7 +165,7 @@ fn restart_callers(path: &mut State) {
 }
 
 #[inline]
-fn restart(frame: &mut Frame, regs: u16) {
+fn restart(frame: &mut Frame, regs: u32) {
     frame.written = CellSet::EMPTY;
     frame.lineage.inherited = CellSet { regs, slots: frame.stack.used_slots() };
 }
@@ -244,7 +244,7 @@ fn mark_with_detour(
     walked + detour.max(mark(checkpoints, next, index, lineage, cells & !CellSet::of_regs(lineage.moved)))
 }
 
-fn report_moved(checkpoints: &mut Checkpoints, lineage: &Lineage, read: u16) -> u32 {
+fn report_moved(checkpoints: &mut Checkpoints, lineage: &Lineage, read: u32) -> u32 {
     let mut longest = 0;
     // A register can be handed from call to return without end, so this keeps a list and does not recurse.
     let mut pending = smallvec::SmallVec::<[(Ancestor, u32); 8]>::new();

@@ -271,7 +271,7 @@ impl Liveness for DataFlow {
             let regs = analysis
                 .flow
                 .as_ref()
-                .map_or(u16::MAX, |flow| flow.live_before(saved.position_of(index, at)));
+                .map_or(u32::MAX, |flow| flow.live_before(saved.position_of(index, at)));
             let slots = self.live_slots(saved, index, at, analysis);
             let frame = saved.frame_mut(index);
             let live = CellSet { regs: regs & CellSet::ALL.regs, slots: slots & frame.stack.used_slots() };

@@ -87,7 +87,7 @@ impl Chain {
 }
 
 #[inline(always)]
-fn keep_live(frame: &mut Frame, regs: u16, stack: Halves, values: &Pool, target: &Target) {
+fn keep_live(frame: &mut Frame, regs: u32, stack: Halves, values: &Pool, target: &Target) {
     frame.keep_regs(regs);
     let slots = frame.stack.erase_dead(stack.lower(), stack.upper(), values, target);
     frame.read = CellSet { regs: regs & CellSet::ALL.regs, slots };

@@ -72,7 +72,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
                 (true, false) => Dialect::V4,
                 (true, true) => Dialect::Ordered,
             };
-        let printed = match self.outcome_of(at) {
+        let printed = match self.settling_flow().and_then(|flow| flow.outcome(at)) {
             Some(is_taken) => {
                 bpfv_isa::print(&[settled(self.program.insns[at.index()], is_taken)], InsnIdx(0))
             }

@@ -127,6 +127,7 @@ impl<L: Liveness, T: HeldTarget> Search<'_, L, Components, T> {
         self.publish_reads();
         self.state.trail.history_end = self.history.end();
         let backedge = self.checkpoints.add_unlisted(&self.state, self.at, self.previous);
+        // As for any pruned path. What is read later on is carried when the component is left.
         self.liveness.carry(&mut self.checkpoints, covering, backedge)?;
         self.checkpoints.counts.hold(&self.target);
         self.loops.backedges += 1;

@@ -26,7 +26,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     pub(super) fn audit_walk(&mut self, from: Option<CheckpointId>, wanted: &mut Wanted) -> Result<bool> {
         self.shortcuts.skips_walks = false;
         let (plain, plain_marks) =
-            self.journaled(|search| search.walk_back::<false>(from, &mut wanted.clone()));
+            self.journaled(|search| search.walk_back::<false>(from, from, &mut wanted.clone()));
         self.shortcuts.skips_walks = true;
         if plain.as_ref().is_err_and(|why| !why.is_verdict()) {
             return plain;
@@ -60,7 +60,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 }
 
 /// In an order that does not depend on the walk's.
-fn cells_of(marks: &[Mark]) -> Vec<(usize, FrameIdx, u64, u16, u8)> {
+fn cells_of(marks: &[Mark]) -> Vec<(usize, FrameIdx, u64, u32, u8)> {
     let single = |mark: &Mark| {
         let (id, frame) = (mark.checkpoint.index(), mark.frame);
         let arguments = (0..u8::BITS)

@@ -25,14 +25,8 @@ impl<T: HeldTarget> Walker<'_, T> {
             return Ok(false);
         } else if insn.is_exit() {
             self.undo_exit(following, wanted)?;
-        } else if went_elsewhere && self.loses_slots_at_entry(at, wanted) {
-            return Ok(false);
-        } else if insn.is_subprog_call() && went_elsewhere {
-            let arguments = self.leave_callee(wanted, "static subprog")?;
-            wanted.running.regs |= arguments;
-        } else if went_elsewhere && self.calls_callback(at) {
-            // A callback's arguments come from the helper, not from the caller.
-            self.leave_callee(wanted, "callback")?;
+        } else if went_elsewhere && (insn.is_subprog_call() || self.calls_callback(at)) {
+            return self.leave_callee(wanted, !insn.is_subprog_call());
         } else {
             self.undo_kernel_call(wanted)?;
             if went_elsewhere && self.target.has(Feature::TailCallMayReturn) {
@@ -50,14 +44,6 @@ impl<T: HeldTarget> Walker<'_, T> {
 
     fn calls_callback(&self, at: InsnIdx) -> bool {
         self.analysis.flags[at.index()].contains(InsnFlags::CALLS_CALLBACK)
-    }
-
-    /// A walk that misses spills through other registers comes to a function's start with slots still wanted.
-    fn loses_slots_at_entry(&self, call: InsnIdx, wanted: &Wanted) -> bool {
-        !self.target.has(Feature::BacktracksAnySpill)
-            && wanted.running.slots != 0
-            && wanted.running.regs & !ARGUMENTS == 0
-            && (self.program.insns[call.index()].is_subprog_call() || self.calls_callback(call))
     }
 
     fn undo_exit(&self, following: InsnIdx, wanted: &mut Wanted) -> Result {
@@ -85,19 +71,25 @@ impl<T: HeldTarget> Walker<'_, T> {
         Ok(())
     }
 
-    /// Goes back through a function's start. Gives the arguments that were wanted there.
-    fn leave_callee(&self, wanted: &mut Wanted, callee: &str) -> Result<u16> {
-        let CellSet { regs, slots } = std::mem::take(&mut wanted.running);
+    /// Goes back through a function's start. Says whether the walk can go on.
+    fn leave_callee(&self, wanted: &mut Wanted, is_callback: bool) -> Result<bool> {
+        let CellSet { regs, slots } = wanted.running;
+        let callee = if is_callback { "callback" } else { "static subprog" };
         if regs & !ARGUMENTS != 0 {
             return Err(self.left_over(&format!("{callee} unexpected"), format_args!("regs {regs:x}")));
+        } else if slots != 0 && !self.target.has(Feature::BacktracksAnySpill) {
+            // Such a walk misses spills through other registers.
+            return Ok(false);
         } else if slots != 0 {
             return Err(self.left_over(&format!("{callee} leftover"), format_args!("stack slots {slots:x}")));
         }
         let caller = wanted.frame.0.checked_sub(1);
-        wanted.move_to(FrameIdx(
-            caller.ok_or_else(|| bug(&self.target, format_args!("subprog exit from frame 0")))?,
-        ));
-        Ok(regs)
+        let caller = caller.ok_or_else(|| bug(&self.target, format_args!("subprog exit from frame 0")))?;
+        wanted.running = CellSet::EMPTY;
+        wanted.move_to(FrameIdx(caller));
+        // A callback's arguments come from the helper, not from the caller.
+        wanted.running.regs |= if is_callback { 0 } else { regs };
+        Ok(true)
     }
 
     /// A call leaves `r1` to `r5` unreadable, so nothing after it can depend on them.

@@ -2,7 +2,7 @@
 
 use super::Wanted;
 use super::walk::bug;
-use crate::fault::Result;
+use crate::fault::{Rejection, Result};
 use crate::search::{Liveness, Loops, Search};
 use crate::state::{CellSet, CheckpointId, Class, Frame, FrameIdx, bit, regs_in, slots_in};
 use crate::target::{Feature, HeldTarget};
@@ -32,11 +32,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             let (frame, cells) = (self.checkpoints.state_mut(id).frame_mut(index), wanted.get(index));
             let beyond_stack = cells.slots & !frame.stack.used_slots();
             if beyond_stack != 0 && self.target.has(Feature::BacktracksAnySpill) {
-                let (slot, depth) = (beyond_stack.trailing_zeros(), frame.stack.depth());
-                return Err(bug(
-                    &self.target,
-                    format_args!("backtracking (stack slot {slot}, total slots {depth})"),
-                ));
+                return Err(self.beyond_stack(id, index, cells));
             }
             let unmarked = if across_frames { cells & !frame.precise } else { cells };
             let scalars =
@@ -65,6 +61,14 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             }
             index.0 -= 1;
         }
+    }
+
+    /// Some wanted slot lies beyond those that a frame of a checkpoint has touched.
+    #[cold]
+    pub(super) fn beyond_stack(&self, id: CheckpointId, frame: FrameIdx, wanted: CellSet) -> Rejection {
+        let stack = &self.checkpoints.state(id).frame(frame).stack;
+        let (slot, depth) = ((wanted.slots & !stack.used_slots()).trailing_zeros(), stack.depth());
+        bug(&self.target, format_args!("backtracking (stack slot {slot}, total slots {depth})"))
     }
 
     /// The usual case of [`Search::mark_every_frame`], in which only registers and spills of one frame are wanted.
@@ -126,7 +130,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
 /// Those of a few registers and spills that hold scalars.
 #[inline(always)]
-fn scalars_among(frame: &Frame, mut cells: CellSet) -> CellSet {
+pub(super) fn scalars_among(frame: &Frame, mut cells: CellSet) -> CellSet {
     for reg in regs_in(cells.regs).filter(|&reg| !frame.reg(reg).is_scalar()) {
         cells.regs &= !bit(reg);
     }

@@ -11,6 +11,7 @@ mod audit;
 mod calls;
 mod marks;
 mod older;
+mod own_frame;
 mod undo;
 mod walk;
 mod wanted;
@@ -45,6 +46,15 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     #[inline(never)]
     fn trace_untraced(&mut self, reg: Reg) -> Result {
+        if self.shortcuts.trusts_traced && self.can_walk_own_frame() && self.state.top.reg(reg).is_scalar() {
+            self.state.trail.untraced &= !bit(reg);
+            return self.walk_own_frame(CellSet::of_regs(bit(reg)));
+        }
+        self.trace_untraced_in_general(reg)
+    }
+
+    #[inline(never)]
+    fn trace_untraced_in_general(&mut self, reg: Reg) -> Result {
         self.trace(Place { frame: self.state.top_index(), cell: Cell::Reg(reg) })?;
         self.state.trail.untraced &= !bit(reg);
         Ok(())
@@ -87,7 +97,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         let old = self.checkpoints.state(covering);
         if !self.target.has(Feature::BacktracksAcrossFrames) {
             self.carry_precision_by_cell(covering)
-        } else if old.callers().is_empty() && self.log.is_none() {
+        } else if old.callers().is_empty() && !self.has_log() {
             let cells = L::needed_precise(&old.top);
             if cells.is_empty() { Ok(()) } else { self.trace_cells(FrameIdx(0), cells) }
         } else {
@@ -126,7 +136,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
                 *wanted.of(FrameIdx(index as u8)) = cells;
             }
         }
-        if self.log.is_some() {
+        if self.has_log() {
             old.frame_indices().rev().for_each(|frame| self.log_propagation(frame, wanted.get(frame)));
         }
         if wanted.is_empty() { Ok(false) } else { self.backtrack(pruned, &mut wanted) }
@@ -147,9 +157,9 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         } else if !self.target.capabilities().may_be_complex() {
             Ok(false)
         } else if self.logs_details() {
-            self.walk_back::<true>(from, wanted)
+            self.walk_back::<true>(from, from, wanted)
         } else {
-            self.walk_back::<false>(from, wanted)
+            self.walk_back::<false>(from, from, wanted)
         }
     }
 
@@ -157,8 +167,11 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     fn walk_unless_traced(&mut self, from: Option<CheckpointId>, wanted: &mut Wanted) -> Result<bool> {
         if from.is_none() && wanted.frame == self.state.top_index() && self.starts_from_cells_alone() {
             wanted.running.regs &= self.state.trail.untraced;
+            if !wanted.involves_callers() && !wanted.running.is_empty() && self.can_walk_own_frame() {
+                return self.walk_own_frame(wanted.running).map(|()| false);
+            }
         }
-        if wanted.is_empty() { Ok(false) } else { self.walk_back::<false>(from, wanted) }
+        if wanted.is_empty() { Ok(false) } else { self.walk_back::<false>(from, from, wanted) }
     }
 
     /// A walk that also starts from their copies may find more than it did, though the cells are traced.
@@ -179,13 +192,14 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         checkpoint.map_or(&self.state, |id| self.checkpoints.state(id))
     }
 
+    /// The walk that has started at `from` goes on with the segment that has led to `end`.
     #[inline(never)]
     fn walk_back<const LOGGED: bool>(
         &mut self,
         from: Option<CheckpointId>,
+        mut end: Option<CheckpointId>,
         wanted: &mut Wanted,
     ) -> Result<bool> {
-        let mut end = from;
         loop {
             if self.target.has(Feature::TracesLinkedScalars) {
                 self.want_copies(end, wanted);

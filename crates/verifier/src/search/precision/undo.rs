@@ -29,13 +29,12 @@ enum Effect {
 
 /// What undoing an instruction does, as masks of registers.
 #[derive(Clone, Copy, Debug)]
-#[repr(align(8))]
 #[doc(alias = "backtrack_insn")]
 pub(crate) struct Undo {
     /// Unless one of these is wanted or the history has a note, undoing it does nothing.
-    triggers: u16,
-    drops: u16,
-    adds: u16,
+    triggers: u32,
+    drops: u32,
+    adds: u32,
     effect: Effect,
     /// The older walk has no notes, and knows only the slots that are addressed from the frame pointer.
     named_slot: SlotIdx,
@@ -54,17 +53,17 @@ pub(super) enum Undone {
 
 impl Undo {
     /// A trigger that every walk has.
-    pub(super) const ALWAYS: u16 = 1 << 15;
+    pub(super) const ALWAYS: u32 = 1 << 15;
     pub const NOTHING: Undo = Undo::new(Effect::Replace, 0, 0, 0);
     const TRANSFER: Undo = Undo::new(Effect::Transfer, Undo::ALWAYS, 0, 0);
 
-    const fn new(effect: Effect, triggers: u16, drops: u16, adds: u16) -> Undo {
+    const fn new(effect: Effect, triggers: u32, drops: u32, adds: u32) -> Undo {
         Undo { triggers, drops, adds, effect, named_slot: NO_SLOT }
     }
 
     /// `dst` is computed from `sources`, of which the frame pointer is no scalar.
     #[inline]
-    pub fn assignment(dst: Reg, sources: u16, target: &Target) -> Undo {
+    pub fn assignment(dst: Reg, sources: u32, target: &Target) -> Undo {
         let sources = if target.has(Feature::BacktrackingSkipsFramePointer) {
             sources & !bit(Reg::FP)
         } else {
@@ -75,7 +74,7 @@ impl Undo {
 
     /// A comparison gives each operand bounds from the other.
     #[inline]
-    pub fn comparison(operands: u16) -> Undo {
+    pub fn comparison(operands: u32) -> Undo {
         Undo::new(Effect::Replace, operands, 0, operands)
     }
 
@@ -85,7 +84,7 @@ impl Undo {
     }
 
     #[inline]
-    pub fn store(source: u16, base: Reg, off: i16, target: &Target) -> Undo {
+    pub fn store(source: u32, base: Reg, off: i16, target: &Target) -> Undo {
         Undo::new(Effect::Store, bit(base), 0, source).through(base, off, target)
     }
 
@@ -164,7 +163,7 @@ impl Undo {
     }
 
     #[inline]
-    pub(super) fn fires(self, regs: u16) -> bool {
+    pub(super) fn fires(self, regs: u32) -> bool {
         self.triggers & regs != 0
     }
 
@@ -176,9 +175,46 @@ impl Undo {
 
     /// The registers wanted before an instruction that fired and has no note, if that is all that changes.
     #[inline]
-    pub(super) fn on_registers(self, regs: u16) -> Option<u16> {
+    pub(super) fn on_registers(self, regs: u32) -> Option<u32> {
         let is_simple = matches!(self.effect, Effect::Replace | Effect::Load) && self.named_slot == NO_SLOT;
         is_simple.then_some(regs & !self.drops | self.adds)
+    }
+
+    /// The same where no slot is ever named, which also gets past a call to the kernel.
+    #[inline(always)]
+    pub(super) fn on_own_registers(&self, regs: u32) -> Option<u32> {
+        let is_simple = match self.effect {
+            Effect::Replace | Effect::Load => true,
+            effect => effect == Effect::Call && regs & ARGUMENTS == 0,
+        };
+        is_simple.then_some(regs & !self.drops | self.adds)
+    }
+
+    /// The cells of `frame` that are wanted before an instruction with a note, if no others come to be.
+    #[inline(always)]
+    pub(super) fn on_own_cells(&self, note: &Note, frame: FrameIdx, mut cells: CellSet) -> Option<CellSet> {
+        match *note {
+            Note::Stack(of, _) if self.fires(cells.regs) && !(self.is_load() && of == frame) => return None,
+            Note::Stack(_, slot) if self.fires(cells.regs) => {
+                (cells.regs, cells.slots) = (cells.regs & !self.drops, cells.slots | slot.bit());
+            }
+            Note::Stack(of, slot) => {
+                if cells.slots & slot.bit() != 0 && !self.is_load() && of == frame {
+                    (cells.regs, cells.slots) = (cells.regs | self.adds, cells.slots & !slot.bit());
+                }
+            }
+            Note::Comparison(ref linked, stack_pointers) => {
+                let (copies, are_all) = linked.cells_of(frame);
+                if self.fires(cells.regs) || cells.meets(copies) && self.fires(copies.regs) {
+                    cells.regs |= self.adds & !u32::from(stack_pointers);
+                }
+                if cells.meets(copies) {
+                    cells = are_all.then_some(cells | copies)?;
+                }
+            }
+            Note::Argument(_) | Note::None => return None,
+        }
+        Some(cells)
     }
 }
 
@@ -238,7 +274,7 @@ impl<T: HeldTarget> Walker<'_, T> {
 fn undo_other_note(undo: &Undo, note: &Note, wanted: &mut Wanted) -> Undone {
     match *note {
         Note::Argument(index) => return undo_argument(*undo, index, wanted),
-        Note::Comparison(ref linked, pointers) => undo_comparison(*undo, linked, pointers, wanted),
+        Note::Comparison(ref linked, pointers) => undo_comparison(*undo, linked, pointers.into(), wanted),
         Note::Stack(..) | Note::None => {}
     }
     Undone::Pending
@@ -280,7 +316,7 @@ fn undo_argument(undo: Undo, index: u8, wanted: &mut Wanted) -> Undone {
 
 /// The copies that a comparison refined are wanted together, before and after its operands are.
 #[inline(always)]
-fn undo_comparison(undo: Undo, linked: &Linked, stack_pointers: u16, wanted: &mut Wanted) {
+fn undo_comparison(undo: Undo, linked: &Linked, stack_pointers: u32, wanted: &mut Wanted) {
     let want_together = |wanted: &mut Wanted| {
         let is_any_wanted = linked.places().iter().any(|&place| wanted.has(place));
         if is_any_wanted {

@@ -38,9 +38,10 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             return Err(PathFault::CallStackTooDeep(self.target.limits().frames + 1).into());
         }
         let callee = self.new_frame(subprog, FrameIdx(caller.0 + 1), Some(self.at));
+        self.seal_stack();
         self.state.push_frame(callee);
         self.state.top.call.role = role;
-        self.state.trail.untraced = u16::MAX;
+        self.state.trail.untraced = u32::MAX;
         if self.target.has(Feature::ReferencesPerFrame) {
             let resources = self.state.resources_mut();
             resources.held_by_callers.extend(resources.held.iter().map(|&resource| (caller, resource)));
@@ -52,7 +53,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     pub(super) fn return_to_caller(&mut self, resume: InsnIdx) {
         self.liveness.leave(&mut self.state, &mut self.checkpoints, self.program, self.analysis);
         let (callee, is_callback) = (self.state.top_index(), self.state.top.call.role == Role::Callback);
-        let described = self.log.is_some().then(|| self.describe_frame(None, callee));
+        let described = self.has_log().then(|| self.describe_frame(None, callee));
         let result = take(&self.state, callee, Reg::R0);
         let Some(caller) = self.state.callers_mut().last_mut() else { return };
         if !is_callback {
@@ -75,7 +76,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         if let Some(callee) = described {
             self.log_return(&callee, resume);
         }
-        self.state.trail.untraced = u16::MAX;
+        self.state.trail.untraced = u32::MAX;
     }
 }
 

@@ -90,7 +90,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
 
     #[inline(always)]
     fn evaluate(&mut self, operation: Operation, operands: [ValueId; 2]) -> Results {
-        if self.shortcuts.mode == Mode::Fast
+        if self.mode() == Mode::Fast
             && let Some(results) = self.shortcuts.evaluator.recall(operation, operands, &mut self.values)
         {
             return results;
@@ -143,7 +143,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
         self.opaque_mut().state.top.regs[reg.index()] = value;
     }
 
-    fn mark_written(&mut self, regs: u16) {
+    fn mark_written(&mut self, regs: u32) {
         self.opaque_mut().state.top.written.regs |= regs;
     }
 
@@ -251,12 +251,12 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
     }
 
     #[inline]
-    fn note_comparison(&mut self, linked: &Linked, stack_operands: u16) {
+    fn note_comparison(&mut self, linked: &Linked, stack_operands: u32) {
         self.record().add_note();
-        self.add_to_history(Note::Comparison(*linked, stack_operands));
+        self.add_to_history(Note::Comparison(*linked, stack_operands as u16));
         for place in linked.places() {
             self.state.trail.involved |= place.cell.into();
-            self.state.trail.untraced = u16::MAX;
+            self.state.trail.untraced = u32::MAX;
         }
     }
 
@@ -369,7 +369,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
 
     #[inline(always)]
     fn is_logging(&self) -> bool {
-        self.log.is_some()
+        self.has_log()
     }
 
     #[inline]
@@ -387,12 +387,16 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
 
     #[inline(always)]
     fn show_reg(&mut self, reg: Reg) {
-        self.shown.regs |= bit(reg);
+        if !T::IS_UNWATCHED {
+            self.shown.regs |= bit(reg);
+        }
     }
 
     #[inline(always)]
     fn show_slots(&mut self, slots: u64) {
-        self.shown.slots |= slots;
+        if !T::IS_UNWATCHED {
+            self.shown.slots |= slots;
+        }
     }
 
     fn log_changes(&mut self) {
@@ -401,7 +405,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
 
     #[inline(always)]
     fn log_call(&mut self) {
-        if self.log.is_some() {
+        if self.has_log() {
             self.log_both_frames();
         }
     }

@@ -3,6 +3,7 @@
 use bpfv_isa::InsnIdx;
 
 use crate::fault::{PathFault, Result};
+use crate::options::Mode;
 use crate::search::{Liveness, Loops, Search};
 use crate::state::{Frame, FrameIdx, State, SubprogIdx};
 use crate::target::HeldTarget;
@@ -11,6 +12,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[inline(never)]
     pub(super) fn queue_copy(&mut self, target: InsnIdx) -> Result {
         self.pass_for_fork();
+        self.seal_stack();
         self.state.trail.history_end = self.history.end();
         if let Some(parent) = self.state.trail.parent {
             self.checkpoints[parent].open_paths += 1;
@@ -29,12 +31,20 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[inline(always)]
     fn queue(&mut self, target: InsnIdx, too_many: fn(usize) -> PathFault) -> Result {
         let path = self.worklist.push(&self.state, target, self.at);
-        if let Some(log) = &self.log {
+        if let Some(log) = self.log.as_ref().filter(|_| !T::IS_UNWATCHED) {
             path.log_len = log.len();
         }
         match self.worklist.len() {
             pending if pending > self.target.limits().pending_paths => Err(too_many(pending).into()),
             _ => Ok(()),
+        }
+    }
+
+    /// The running frame is about to be copied.
+    #[inline(always)]
+    pub(in crate::search) fn seal_stack(&mut self) {
+        if self.mode() != Mode::Plain {
+            self.state.top.stack.seal(&mut self.shortcuts.stamps);
         }
     }
 
