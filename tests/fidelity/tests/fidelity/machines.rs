@@ -101,11 +101,10 @@ fn releases_between_the_references_answer_as_their_kernels() {
         r1 = r10; r1 += -16; call other; exit\nglobal int other(struct pair *p):\nr0 = 0; exit";
     const PASSES_ZERO: &str = "struct pair { u64 a; u64 b; }\nr1 = 0; call other; exit
         global int other(struct pair *p __tag(arg:nonnull)):\nr0 = 0; exit";
-    let types = Judge::new(Linux::V7_3).kernel;
     let accepted = |release| {
-        let target = Target::of(Release::from_name(release).unwrap());
+        let kernel = Judge::of_release(release).kernel;
         // A backport of this rule changes nothing for so plain a read.
-        let kernel = types.with_target(target.with(Feature::PacketsKeepDistance, true));
+        let kernel = kernel.with_target(kernel.target().with(Feature::PacketsKeepDistance, true));
         [READS_PACKET, PASSES_DEAD_BYTES, PASSES_ZERO].map(|source| refusal(source, &kernel).is_none())
     };
     assert_eq!([accepted("7.1"), accepted("7.2")], [[true; 3], [true, true, false]]);

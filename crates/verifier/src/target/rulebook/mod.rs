@@ -131,6 +131,13 @@ impl Rulebook {
         Feature::ALL.iter().copied().filter(|&rule| self.basis(rule) == Basis::Undecided)
     }
 
+    /// Whether a kernel accepts less with this rule, if the rule is taken to move verdicts one way only.
+    pub fn is_stricter_with(rule: Feature) -> Option<bool> {
+        Some(Effect::of(rule))
+            .filter(|&effect| effect != Effect::Either)
+            .map(|effect| effect == Effect::Stricter)
+    }
+
     /// Whether the verifier is one that bpfv models.
     pub fn age(&self) -> Age {
         self.age
