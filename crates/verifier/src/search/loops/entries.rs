@@ -52,10 +52,9 @@ impl Loops for Entries {
         let (checkpoints, parent) = (&mut search.checkpoints, search.state.trail.parent);
         let loops = &mut search.loops;
         loops.is_direct = search.target.has(Feature::LoopEntriesAreDirect);
-        let depth = match loops.left_over {
-            Some(entry) => checkpoints.depth_of_loop(entry, false),
-            None => checkpoints.depth_below(parent),
-        };
+        // Looking it up shortens the path's own link too.
+        loops.left_over = loops.left_over.map(|entry| checkpoints.outermost_entry(entry));
+        let depth = loops.left_over.map_or(checkpoints.depth_below(parent), |entry| checkpoints[entry].depth);
         let entry = Some(head).filter(|&head| checkpoints.encloses(head, depth, loops.is_direct));
         if !search.target.has(Feature::PathsStartOutsideLoops) {
             loops.left_over = entry.or(loops.left_over);
