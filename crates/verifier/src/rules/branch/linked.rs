@@ -105,36 +105,38 @@ fn refine_all(contents: &mut Contents<'_>, known: ValueId, target: &Target) {
     for frame in contents.frame_indices() {
         for cell in contents.select(frame, Class::LINKED_SCALARS).iter() {
             let is_narrow = matches!(cell, Cell::Slot(slot) if contents.bytes(frame, slot).spilled_len() < 8);
-            let place = Place { frame, cell };
-            let is_seen = !is_narrow || target.has(Feature::SpillsEveryScalar);
-            if is_seen && contents.values[contents.get(place)].id == contents.values[known].id {
-                contents.set(place, known);
+            if !is_narrow || target.has(Feature::SpillsEveryScalar) {
+                refine_if_copy(contents, Place { frame, cell }, known, target);
             }
         }
     }
 }
 
-/// A copy may be left with contradictory bounds: the kernel does not reconcile what it adds here.
 #[inline(always)]
 fn refine_listed(contents: &mut Contents<'_>, operand: Reg, linked: &Linked, target: &Target) {
-    let (own_place, handle) =
+    let (own_place, known) =
         (Place { frame: contents.top_index(), cell: Cell::Reg(operand) }, contents.reg(operand));
     for &place in linked.places().iter().filter(|&&place| place != own_place) {
-        let (known, copy) = (&contents.values[handle], &contents.values[contents.get(place)]);
-        // Steps at different widths say nothing of each other.
-        let width = copy.id.shift().or(known.id.shift());
-        if copy.id.unshifted() != known.id.unshifted() || known.id.is_shifted() && known.id.shift() != width {
-            continue;
-        }
-        let refined = match width.filter(|_| copy.off != known.off) {
-            None => handle,
-            Some(width) => {
-                let bounds =
-                    known.bounds.at_distance(i64::from(copy.off) - i64::from(known.off), width, target);
-                let id = if target.has(Feature::RefinedCopiesKeepIds) { copy.id } else { known.id };
-                contents.values.add(Value { bounds, id, off: copy.off, ..*known })
-            }
-        };
-        contents.set(place, refined);
+        refine_if_copy(contents, place, known, target);
     }
+}
+
+/// A copy may be left with contradictory bounds: the kernel does not reconcile what it adds here.
+#[inline(always)]
+fn refine_if_copy(contents: &mut Contents<'_>, place: Place, handle: ValueId, target: &Target) {
+    let (known, copy) = (&contents.values[handle], &contents.values[contents.get(place)]);
+    // Steps at different widths say nothing of each other.
+    let width = copy.id.shift().or(known.id.shift());
+    if copy.id.unshifted() != known.id.unshifted() || known.id.is_shifted() && known.id.shift() != width {
+        return;
+    }
+    let refined = match width.filter(|_| copy.off != known.off) {
+        None => handle,
+        Some(width) => {
+            let bounds = known.bounds.at_distance(i64::from(copy.off) - i64::from(known.off), width, target);
+            let id = if target.has(Feature::RefinedCopiesKeepIds) { copy.id } else { known.id };
+            contents.values.add(Value { bounds, id, off: copy.off, ..*known })
+        }
+    };
+    contents.set(place, refined);
 }

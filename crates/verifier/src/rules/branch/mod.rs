@@ -153,7 +153,7 @@ impl<V: View> Rules<'_, V> {
     fn is_null_test(&self, test: &Comparison, left: &Value, is_right_zero: bool) -> bool {
         test.is_equal_if_taken().is_some()
             && test.width == Width::W64
-            && left.ty.may_be_null()
+            && self.may_be_null(left)
             && (test.src == Operand::Imm(0) || self.has(Feature::TestsNullAgainstRegisters) && is_right_zero)
     }
 
@@ -285,7 +285,8 @@ impl<V: View> Rules<'_, V> {
             return self.follow_null_test(test.dst, test.cond == Cond::Eq, self.jump_target());
         }
         let linked = self.fork_comparison(test, left, right)?;
-        if self.has(Feature::RecordsLinkedScalars) {
+        // A scalar learns nothing here, but a copy that has lost its distance takes its value all the same.
+        if self.has(Feature::LinksSurviveAddition) {
             self.refine_copies(test, linked.as_ref());
         }
         if let Some(src) = test.src_reg().filter(|_| is_wide && left.is_pointer() && right.is_pointer()) {

@@ -1,6 +1,6 @@
 //! Comparisons that tell whether a pointer is null.
 
-use bpfv_abi::MapType;
+use bpfv_abi::{AttachType, MapType};
 use bpfv_isa::{InsnIdx, Reg, Width};
 use smallvec::SmallVec;
 
@@ -8,7 +8,7 @@ use super::{Comparison, side};
 use crate::domain::Tnum;
 use crate::fault::Result;
 use crate::rules::{Rules, Side, View};
-use crate::state::{Class, Flags, Id, Kind, Place, Pointee, Value, ValueId};
+use crate::state::{Class, Flags, Id, Kind, Place, Pointee, Type, Value, ValueId};
 use crate::target::Feature;
 use crate::target::limits::POINTER_OFFSET;
 use crate::target::maps::fields::FieldKind;
@@ -30,11 +30,27 @@ impl<V: View> Rules<'_, V> {
         (is_zero && self.is_never_null(pointer)).then_some(!equal_if_taken)
     }
 
+    /// A quirk of 6.11.11 and the first updates of 6.12: such an argument may be null to a test, and to nothing else.
+    /// It has an id until it is tested.
+    #[inline(always)]
+    pub(in crate::rules) fn tests_tracepoint_argument(&self, ty: Type) -> bool {
+        self.has(Feature::TracepointArgumentsAreTested)
+            && self.analysis.hook.attach_type == AttachType::TraceRawTp
+            && ty == Kind::Btf.with(Flags::TRUSTED)
+    }
+
+    /// Whether a test could find it null.
+    #[inline(always)]
+    pub(super) fn may_be_null(&self, pointer: &Value) -> bool {
+        pointer.ty.may_be_null()
+            || self.tests_tracepoint_argument(pointer.ty) && pointer.id.is_some() && !pointer.ref_id.is_some()
+    }
+
     fn is_never_null(&self, pointer: &Value) -> bool {
         let (warily, knows_more) =
             (self.has(Feature::DecidesNullTestsWarily), self.has(Feature::KnowsMoreNonNullPointers));
         let could_wrap = pointer.bounds.smin() <= -POINTER_OFFSET || pointer.bounds.smax() >= POINTER_OFFSET;
-        if pointer.ty.may_be_null() || warily && could_wrap {
+        if self.may_be_null(pointer) || warily && could_wrap {
             return false;
         }
         match pointer.kind() {
@@ -130,7 +146,7 @@ impl<V: View> Rules<'_, V> {
 
     fn is_decided_with(&self, pointer: &Value, id: Id) -> bool {
         pointer.id == id
-            && pointer.ty.may_be_null()
+            && self.may_be_null(pointer)
             && (id.is_some() || pointer.ty.has(Flags::RCU))
             && (pointer.bounds.as_exact() == Some(0)
                 || pointer.ty.is_allocated() && self.has(Feature::FoldsPointerOffsets))

@@ -84,7 +84,8 @@ impl<V: View> Rules<'_, V> {
         if !access.has_destination() {
             return ValueId::UNKNOWN;
         }
-        let id = if ty.may_be_null() { self.view.fresh_id() } else { Id::NONE };
+        let is_tested = ty.may_be_null() || self.tests_tracepoint_argument(ty);
+        let id = if is_tested { self.view.fresh_id() } else { Id::NONE };
         self.view.values_mut().add(Value { id, ..Value::pointer(ty, target) })
     }
 

@@ -70,7 +70,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
                 linked.iter().map(move |cell| Place { frame, cell })
             })
         };
-        let id_in = |place: Place| self.values[state.get(place)].id;
+        let id_in = |place: Place| self.values[state.get(place)].id.unshifted();
         let ids: SmallVec<[Id; 8]> = places().filter(|&place| wanted.has(place)).map(id_in).collect();
         places().filter(|&place| ids.contains(&id_in(place))).for_each(|place| wanted.add(place));
     }

@@ -122,6 +122,8 @@ macro_rules! topic {
             InlinesMigration,
             /// Some arguments of tracepoints are known to be null at times.
             NullableTracepointArguments,
+            /// A test for null is followed both ways on every argument of a tracepoint, though none has to be tested.
+            TracepointArgumentsAreTested,
             /// Arguments that may be null are known for the tracepoints of drivers and file systems too.
             DriverTracepointArguments,
             /// The arguments of signal and wait tracepoints that may not be valid pointers are known.

@@ -66,6 +66,7 @@ const STRICTER: &[Feature] = &[
     DecodeSessionIsDisabled, FileAllocationIsDisabled, DisablesLsmHooks, DanglingTracepointArguments,
     BoundsCapacitiesAgainstOverflow, OwnersKeepTheirHook, TailCallersShareStorage,
     PerCpuArraysKeepTheirLength, NonNullExcludesZero, MovedPacketsAreNotShared, BuffersInObjectsAreWritten,
+    TracepointArgumentsAreTested,
 ];
 
 /// With one of these, it accepts more.
