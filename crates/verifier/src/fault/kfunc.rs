@@ -30,6 +30,8 @@ pub(crate) enum KfuncFault {
     KfuncNeedsRcu(String),
     #[error("unexpected __bpf_trap() due to uninitialized variable?")]
     ReachesTrap,
+    #[error("bpf_refcount_acquire calls are disabled for now")]
+    SharingIsDisabled,
     #[error("kfunc {name}#{id} failed callback verification")]
     CallbackFailed { name: String, id: u32 },
 

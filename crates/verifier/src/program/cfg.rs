@@ -120,6 +120,9 @@ fn mark_calls(
         subprogs[caller].might_sleep |= effects.might_sleep;
         subprogs[caller].might_throw |= effects.throws;
         flags[at.index()] |= match effects.callback {
+            Some(Callback::During) if !input.target.has(Feature::CallbacksForceCheckpoints) => {
+                InsnFlags::CALLS_CALLBACK
+            }
             Some(Callback::During) => LOOP_HEAD | JOIN | InsnFlags::CALLS_CALLBACK,
             Some(Callback::Later) => InsnFlags::PRUNE_POINT,
             None if effects.advances_iterator => LOOP_HEAD | InsnFlags::ITER_NEXT,

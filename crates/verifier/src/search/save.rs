@@ -21,7 +21,9 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         }
         self.seal_stack();
         self.state.trail.history_end = self.history.end();
-        let misses = MissBudget::new(flags.contains(InsnFlags::FORCE_CHECKPOINT));
+        let misses = MissBudget::new(
+            flags.contains(InsnFlags::FORCE_CHECKPOINT) && self.target.has(Feature::WidensIterators),
+        );
         let id = self.checkpoints.add(&self.state, self.at, self.previous, bucket, misses);
         self.checkpoints.counts.hold(&self.target);
         self.pace.note_checkpoint();

@@ -65,6 +65,8 @@ fn without_holes(target: &Target) -> Target {
         DoublingUnlinks,
         UnlinkingClearsDistance,
         WalksWholeSegments,
+        WidensIterators,
+        WalksEndAtEntries,
         ChecksArgumentOffsets,
         DeclaresReleases,
         AllocationSizesArePrecise,

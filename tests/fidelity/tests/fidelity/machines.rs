@@ -149,6 +149,15 @@ fn no_undecided_rule_turns_a_verdict_that_is_given() {
     assert!(doubts.count > 20 && doubts.findings.is_empty(), "{}: {:?}", doubts.count, doubts.findings);
 }
 
+/// After such a walk, 6.5.0 rejects some programs as a bug of its own.
+#[test]
+fn a_walk_that_6_5_leaves_unfinished_gets_no_verdict_there() {
+    let suite = Suite::read(&[Path::new(FOLDER).join("between.bpf")]).unwrap();
+    let (_, case) = suite.cases().find(|(_, case)| case.name.ends_with("start stay wanted")).unwrap();
+    assert!(!refusal(&case.source, &Judge::of_release("6.5").kernel).unwrap().is_verdict());
+    assert!(refusal(&case.source, &Judge::of_release("6.6").kernel).is_none());
+}
+
 /// 6.17.13 rejects this case as a bug of its own, and every other kernel that has iterators accepts it.
 #[test]
 fn a_loop_that_6_17_trips_over_gets_no_verdict_there() {

@@ -104,7 +104,7 @@ impl<'a> Callees<'a> {
             let callback = match helper {
                 Helper::TimerSetCallback => target.has_helper(helper).then_some(Callback::Later),
                 Helper::ForEachMapElem | Helper::FindVma | Helper::Loop | Helper::UserRingbufDrain => {
-                    target.has(Feature::CallbacksForceCheckpoints).then_some(Callback::During)
+                    Some(Callback::During)
                 }
                 _ => None,
             };

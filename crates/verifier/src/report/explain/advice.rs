@@ -139,6 +139,7 @@ pub(super) fn for_fault(fault: &Fault) -> &'static str {
             KfuncNotAvailable | CssTasksNotAvailable | PacketNotWritable => OTHER_TYPE,
             KfuncMightSleep | ProgramCannotSleep | SleepsInSection => SLEEP,
             KfuncNeedsRcu | IteratorNeedsRcu => "do all of this between bpf_rcu_read_lock() and bpf_rcu_read_unlock()",
+            SharingIsDisabled => "a second reference to an object needs Linux 6.6; until then give each object one owner",
             ReachesTrap => "the compiler found undefined behaviour on this path; initialise every variable",
             ArgumentNotConstant | ResultSizeNotConstant | ResultSizeTooLarge => "pass a constant that fits in 32 bits",
             TrustedMayBeNull => TEST_NULL,

@@ -86,6 +86,11 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         let in_loop = |converged| if converged { Verdict::CoveredInLoop(id) } else { Verdict::Miss };
         if self.is_another_async_entry(id) {
             Some(Verdict::Miss)
+        } else if flags.contains(InsnFlags::ITER_NEXT) && !self.target.has(Feature::WidensIterators) {
+            // A kernel quirk: it goes by marks that are not complete yet.
+            self.publish_reads();
+            let is_covered = self.is_covered_where_marked(id) && self.iterator_goes_on(id);
+            Some(if is_covered { Verdict::Covered } else { Verdict::Miss })
         } else if flags.contains(InsnFlags::ITER_NEXT) {
             Some(in_loop(self.is_covered_throughout(id, Strictness::Within) && self.iterator_goes_on(id)))
         } else if flags.contains(InsnFlags::CALLS_CALLBACK)

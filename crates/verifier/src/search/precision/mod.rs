@@ -308,7 +308,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         self.log_segment(wanted, None, first, Some(following));
         let (function, left) = (self.checkpoints.state(id).top.call.subprog, wanted.running);
         if function.index() > 0 && (left & !CellSet::of_regs(ARGUMENTS)).is_empty() {
-            return Ok(());
+            return self.end_walk_at_entry(left);
         }
         let CellSet { regs, slots } = left;
         Err(bug(

@@ -35,6 +35,18 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         ))
     }
 
+    /// The first walk that knew several frames kept these arguments for the next one, which then may report a bug.
+    pub(super) fn end_walk_at_entry(&self, left: CellSet) -> Result {
+        let keeps_them =
+            self.target.has(Feature::BacktracksAcrossFrames) && !self.target.has(Feature::WalksEndAtEntries);
+        if left.is_empty() || !keeps_them {
+            return Ok(());
+        }
+        Err(Rejection::unsupported(
+            "a global function on whose argument this kernel may report a bug of its own; later ones do not",
+        ))
+    }
+
     /// Cuts a segment at the last time that it passed its first instruction, where such a walk takes it to begin.
     #[inline(never)]
     pub(super) fn keep_last_round(&self, segment: &mut Segment) {

@@ -302,6 +302,8 @@ macro_rules! topic {
             PerCpuObjectKfuncs,
             /// Allocated objects can be counted.
             RefcountKfunc,
+            /// A node knows the list or tree that it is in. Until then nodes are a word shorter, and none can be shared.
+            NodesHaveOwners,
             /// Linked lists.
             ListKfuncs,
             /// Red-black trees.

@@ -229,6 +229,10 @@ macro_rules! topic {
             FlowHasEarlyReturns,
             /// Iterators, `may_goto` and callbacks force checkpoints.
             ForcesCheckpoints,
+            /// A loop over an iterator converges only on a state that is equal throughout, and what changes in it is widened.
+            WidensIterators,
+            /// What backtracking still wants at the start of a global function is not wanted by its next walk too.
+            WalksEndAtEntries,
             /// So does a long jump history.
             LongHistoryForcesCheckpoints,
             /// Ids match one to one across the whole state, on scalars and references too.

@@ -1,6 +1,6 @@
 //! The special fields of map values and allocated objects: locks, timers, kptrs, lists and trees.
 
-use crate::target::{ALWAYS, Feature, TypeRef, When, with};
+use crate::target::{ALWAYS, Feature, Target, TypeRef, When, with};
 
 /// A field that programs reach only through helpers or under rules of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,8 +72,10 @@ impl FieldKind {
     }
 
     /// Its size in bytes.
-    pub fn size(self) -> u32 {
-        OPAQUE.get(self as usize).map_or(8, |row| row.2)
+    pub fn size(self, target: &Target) -> u32 {
+        let lacks_owner =
+            matches!(self, FieldKind::ListNode | FieldKind::RbNode) && !target.has(Feature::NodesHaveOwners);
+        OPAQUE.get(self as usize).map_or(8, |row| row.2) - if lacks_owner { 8 } else { 0 }
     }
 
     /// Whether it is a pointer, which a program may load.
@@ -108,6 +110,7 @@ impl FieldKind {
 pub struct Field {
     pub kind: FieldKind,
     pub offset: u32,
+    pub size: u32,
     /// What a pointer points to, or what a list or a tree holds.
     pub pointee: Option<TypeRef>,
     /// For a list or a tree, where the node lies in each element.
@@ -117,7 +120,7 @@ pub struct Field {
 impl Field {
     /// Whether it shares a byte with `start..end`.
     pub fn overlaps(&self, start: i64, end: i64) -> bool {
-        start < i64::from(self.offset) + i64::from(self.kind.size()) && i64::from(self.offset) < end
+        start < i64::from(self.offset) + i64::from(self.size) && i64::from(self.offset) < end
     }
 }
 

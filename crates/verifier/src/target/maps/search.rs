@@ -42,9 +42,10 @@ impl<'a, F: Fn(FieldKind) -> bool> Search<'a, F> {
         search.container(ty, 0, 0)?;
         let record = Record { fields: search.fields };
         let size = ty.declared_size().unwrap_or(0);
-        let end = record.fields.iter().try_fold(0, |free, field| {
-            field.offset.checked_add(field.kind.size()).filter(|_| field.offset >= free)
-        });
+        let end = record
+            .fields
+            .iter()
+            .try_fold(0, |free, field| field.offset.checked_add(field.size).filter(|_| field.offset >= free));
         let (lock, resilient_lock) = (record.has(FieldKind::SpinLock), record.has(FieldKind::ResSpinLock));
         let shared = record.has(FieldKind::ListNode) && record.has(FieldKind::RbNode);
         let malformed = end.is_none_or(|end| end > size)
@@ -103,11 +104,14 @@ impl<'a, F: Fn(FieldKind) -> bool> Search<'a, F> {
         }
         let first = self.fields.len();
         match (ty.kind(), named) {
-            (_, Some(kind)) if !place.offset.is_multiple_of(kind.size().min(8)) && !is_one_search => {
+            (_, Some(kind))
+                if !place.offset.is_multiple_of(kind.size(self.kernel.target()).min(8)) && !is_one_search =>
+            {
                 return Err(Flaw::Malformed);
             }
             (Kind::Struct, Some(kind))
-                if stride == kind.size() && place.offset.is_multiple_of(stride.min(8)) =>
+                if stride == kind.size(self.kernel.target())
+                    && place.offset.is_multiple_of(stride.min(8)) =>
             {
                 if !is_one_search {
                     self.meet(kind)?;
@@ -149,7 +153,13 @@ impl<'a, F: Fn(FieldKind) -> bool> Search<'a, F> {
     }
 
     fn add_opaque(&mut self, kind: FieldKind, place: Place<'_>) -> Result<(), Flaw> {
-        let mut field = Field { kind, offset: place.offset, pointee: None, node_offset: 0 };
+        let mut field = Field {
+            kind,
+            offset: place.offset,
+            size: kind.size(self.kernel.target()),
+            pointee: None,
+            node_offset: 0,
+        };
         if kind.is_graph_root() {
             let node = if kind == FieldKind::ListHead { FieldKind::ListNode } else { FieldKind::RbNode };
             // Looking through 256 tags counts as one visit.
@@ -169,7 +179,13 @@ impl<'a, F: Fn(FieldKind) -> bool> Search<'a, F> {
             tagged_pointer(self.kernel, ty)?.filter(|&(kind, _)| (self.wanted)(kind))
         {
             let pointee = Some(self.resolve(kind, target).ok_or(Flaw::UnknownType)?);
-            self.fields.push(Field { kind, offset, pointee, node_offset: 0 });
+            self.fields.push(Field {
+                kind,
+                offset,
+                size: kind.size(self.kernel.target()),
+                pointee,
+                node_offset: 0,
+            });
         }
         Ok(())
     }

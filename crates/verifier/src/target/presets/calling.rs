@@ -45,7 +45,7 @@ pub(super) const HISTORY: &[Change] = &[
         .with(&[HidesStalePackets, EmptyCookieHeaders, SocketKfuncs])
         .without(&[BuiltInTestKfuncs]),
     Change::of(6, 6)
-        .with(&[BoundsCpuNumber, MapCountKfunc])
+        .with(&[BoundsCpuNumber, MapCountKfunc, NodesHaveOwners])
         .without(&[XdpStoresReadBuffer]),
     Change::of(6, 7)
         .with(&[

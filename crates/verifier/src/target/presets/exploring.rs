@@ -42,12 +42,12 @@ pub(super) const HISTORY: &[Change] = &[
     Change::of(6, 6)
         .with(&[
             SignExtensionKeepsBits, SignExtensionCutsRange, HasV4Insns, HasLongJumps,
-            BranchReadsDestinationFirst, AnyoneComparesPacketPointers,
+            BranchReadsDestinationFirst, AnyoneComparesPacketPointers, WalksEndAtEntries,
         ]),
     Change::of(6, 7)
         .with(&[
             WalksWholeSegments, CallbackExitDropsArguments, HasExceptions, StepsOverWideLoads,
-            CallbacksForceCheckpoints,
+            CallbacksForceCheckpoints, WidensIterators,
         ])
         .without(&[StoredConstantsLoseSign, OnlyJumpsCloseLoops]),
     Change::of(6, 8)

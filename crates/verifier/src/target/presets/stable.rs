@@ -43,12 +43,13 @@ pub(super) const BACKPORTS: &[Change] = &[
             StepsOverWideLoads, CallbacksForceCheckpoints, SettlesJumpSizes, BuffersHaveAccess,
             GuardsSocketDeletion, CallbacksRepeat, CallbackResultsArePrecise, UntrustedObjectsAreUnowned,
             OutputsAreDeclared, MtuCheckReadsLength, PointerArgumentsLoadWhole, SocketsMayBeNull,
-            RefusesZeroSizesFirst, AnyoneSplitsSpilledScalars,
+            RefusesZeroSizesFirst, AnyoneSplitsSpilledScalars, WidensIterators,
         ])
         .without(&[
             SignExtensionKeepsBits, SignExtensionCutsRange, FlowKeysMoveFreely, StoredConstantsLoseSign,
             ReadsOnlyWrittenDepth, OnlyJumpsCloseLoops,
         ]),
+    Change::of(6, 11).with(&[TracepointArgumentsAreTested]),
     Change::of(6, 12)
         .with(&[
             SplitsWrapped32BitRanges, SplitsWrapped64BitRanges, ComparesKnownBits, BitTestsForgetRanges,

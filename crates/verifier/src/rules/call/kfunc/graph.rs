@@ -80,6 +80,9 @@ impl<V: View> Rules<'_, V> {
         let record = self.record_of(value).ok_or_else(|| self.internal_error("Couldn't find btf_record"))?;
         argument
             .require(record.has(FieldKind::Refcount), "doesn't point to a type with bpf_refcount field")?;
+        if !self.has(Feature::NodesHaveOwners) {
+            return Err(KfuncFault::SharingIsDisabled.into());
+        }
         let is_owned = !value.ty.is_non_owning()
             && (self.reference_of(value).is_some() || !self.has(Feature::RefcountNeedsReference));
         call.counted = value.btf_type().map(|ty| (ty, is_owned));

@@ -17,7 +17,7 @@ use super::Leaving;
 use super::callback::Callback;
 use super::fields::MapInstance;
 use super::stack::{Dynptr, Slots};
-use crate::fault::{KfuncFault, ResourceFault, Result};
+use crate::fault::{KfuncFault, Rejection, ResourceFault, Result};
 use crate::program::SubprogIdx;
 use crate::rules::Flow;
 use crate::rules::{Rules, View};
@@ -136,6 +136,11 @@ impl<V: View> Rules<'_, V> {
     /// Everything that a kfunc does to the path between taking its arguments and returning.
     fn apply_kfunc(&mut self, kfunc: &Kfunc<'_>, call: &KfuncCall) -> Result {
         let callback = match kfunc.special {
+            Special::TreeAdd if !self.has(Feature::CallbacksRepeat) => {
+                return Err(Rejection::unsupported(
+                    "adding to a red-black tree, on a kernel that runs callbacks once",
+                ));
+            }
             Special::TreeAdd => call.root.map(Callback::TreeOrder),
             Special::WorkQueue => Some(Callback::WorkQueue),
             Special::TaskWork => Some(Callback::TaskWork),

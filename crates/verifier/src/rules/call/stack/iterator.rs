@@ -122,7 +122,7 @@ impl<V: View> Rules<'_, V> {
             let drained = with(Pointee::Iter { ty, drained: true, depth });
             self.fork_with(self.view.at().next(), |rules| {
                 rules.view.contents(Side::Here).set(place, advanced);
-                if let Some(previous) = previous {
+                if let Some(previous) = previous.filter(|_| rules.has(Feature::WidensIterators)) {
                     rules.view.widen_against(previous);
                 }
                 let item = rules.non_null(rules.view.reg(Reg::R0));
