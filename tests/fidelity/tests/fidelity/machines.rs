@@ -7,9 +7,7 @@ use bpfv_fidelity::doubts::Doubts;
 use bpfv_fidelity::judge::Judge;
 use bpfv_probe::{Observation, Probes};
 use bpfv_testkit::{Linux, build};
-use bpfv_verifier::{
-    Basis, Capabilities, Feature, Kernel, Options, Rejection, Release, Rulebook, Settings, Target, verify,
-};
+use bpfv_verifier::{Basis, Capabilities, Feature, Kernel, Options, Rejection, Rulebook, Settings, verify};
 
 /// Accepted where a map is known not to be null, which some stable kernels have learnt.
 const DOUBTFUL: &str =
@@ -153,7 +151,8 @@ fn no_undecided_rule_turns_a_verdict_that_is_given() {
 #[test]
 fn a_walk_that_6_5_leaves_unfinished_gets_no_verdict_there() {
     let suite = Suite::read(&[Path::new(FOLDER).join("between.bpf")]).unwrap();
-    let (_, case) = suite.cases().find(|(_, case)| case.name.ends_with("start stay wanted")).unwrap();
+    let (_, case) =
+        suite.cases().find(|(_, case)| case.name.ends_with("start stay wanted [r1 &= 7]")).unwrap();
     assert!(!refusal(&case.source, &Judge::of_release("6.5").kernel).unwrap().is_verdict());
     assert!(refusal(&case.source, &Judge::of_release("6.6").kernel).is_none());
 }
