@@ -74,8 +74,10 @@ fn without_holes(target: &Target) -> Target {
         SlicesEndWithRecords,
     ];
     let unsound = [
-        // Whoever runs a program supplies its context, and may put any number where a hook's result is.
+        // Whoever runs a program supplies its context, and may put any number where a hook's result is,
+        // or null for any argument.
         LsmResultsHaveRanges,
+        GivenPointersAreNotNull,
         FlowKeysMoveFreely,
         HelpersKeepSpilledObjects,
         SignExtensionCutsRange,

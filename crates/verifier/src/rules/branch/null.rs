@@ -56,7 +56,11 @@ impl<V: View> Rules<'_, V> {
         match pointer.kind() {
             Kind::Socket | Kind::TcpSock | Kind::SockCommon | Kind::MapValue | Kind::MapKey => true,
             Kind::XdpSock | Kind::Buf => warily,
-            Kind::Btf => knows_more && self.is_trusted(pointer),
+            Kind::Btf => {
+                knows_more
+                    && self.is_trusted(pointer)
+                    && (self.has(Feature::GivenPointersAreNotNull) || self.reference_of(pointer).is_some())
+            }
             Kind::Mem => knows_more && !pointer.ty.has(Flags::UNTRUSTED),
             Kind::Map => self.has(Feature::KnowsMapsAreNotNull),
             _ => false,

@@ -147,6 +147,8 @@ macro_rules! topic {
             IgnoresUntrustedMemoryArithmetic,
             /// Trusted kernel pointers and memory are known not to be null.
             KnowsMoreNonNullPointers,
+            /// That holds even of a trusted pointer that the program did not acquire, such as an argument.
+            GivenPointersAreNotNull,
             /// So are maps.
             KnowsMapsAreNotNull,
             /// A null test is decided only if it is 64 bits wide and the offset is bounded. It also

@@ -37,7 +37,7 @@ pub(super) const HISTORY: &[Change] = &[
     Change::of(6, 5)
         .with(&[
             TracesLinkedScalars, LinksNarrowCopies, KnowsMoreNonNullPointers, BacktracksAcrossFrames,
-            MeasuresCallbacksFirst,
+            MeasuresCallbacksFirst, GivenPointersAreNotNull,
         ]),
     Change::of(6, 6)
         .with(&[
