@@ -24,11 +24,17 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
         if self.checkpoints[id].open_paths > 0 {
             return self.meet_open(id, flags);
         }
-        Ok(match self.loops.open_around(&mut self.checkpoints, id) {
+        let verdict = match self.loops.open_around(&mut self.checkpoints, id) {
             None if self.is_covered_where_marked(id) => Verdict::Covered,
             Some(head) if self.is_covered_throughout(id, Strictness::Within) => Verdict::CoveredInLoop(head),
             _ => Verdict::Miss,
-        })
+        };
+        let checkpoint = &mut self.checkpoints[id];
+        if !self.target.has(Feature::OpenLoopsKeepMarks) && self.loops.may_be_in_open_loop(checkpoint) {
+            // Such a kernel looks the loop up only here, which changes later answers, so no hint may skip that.
+            checkpoint.hint = Hint::None;
+        }
+        Ok(verdict)
     }
 
     /// Makes the comparison that a checkpoint's hint has said will fail.

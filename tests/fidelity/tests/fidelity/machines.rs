@@ -6,8 +6,10 @@ use bpfv_fidelity::cases::{FOLDER, Suite, capabilities};
 use bpfv_fidelity::doubts::Doubts;
 use bpfv_fidelity::judge::Judge;
 use bpfv_probe::{Observation, Probes};
-use bpfv_testkit::{Linux, build};
-use bpfv_verifier::{Basis, Capabilities, Feature, Kernel, Options, Rejection, Rulebook, Settings, verify};
+use bpfv_testkit::{Linux, build, generate};
+use bpfv_verifier::{
+    Basis, Capabilities, Feature, Kernel, Mode, Options, Rejection, Rulebook, Settings, verify,
+};
 
 /// Accepted where a map is known not to be null, which some stable kernels have learnt.
 const DOUBTFUL: &str =
@@ -145,6 +147,16 @@ fn no_undecided_rule_turns_a_verdict_that_is_given() {
         }
     }
     assert!(doubts.count > 20 && doubts.findings.is_empty(), "{}: {:?}", doubts.count, doubts.findings);
+}
+
+/// There, looking a checkpoint's loop up changes later answers, even where the comparison then fails.
+#[test]
+fn shortcuts_keep_the_counts_of_6_14() {
+    let judge = Judge::of_release("6.14");
+    let program = judge.build(&generate(98_001_274, judge.repertoire(Linux::V6_12))).unwrap();
+    let [plain, fast] =
+        [Mode::Plain, Mode::Fast].map(|mode| verify(&program, &judge.kernel, &mode.into()).stats);
+    assert_eq!(fast, plain);
 }
 
 /// After such a walk, 6.5.0 rejects some programs as a bug of its own.
