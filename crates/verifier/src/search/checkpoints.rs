@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
-use bpfv_isa::InsnIdx;
+use bpfv_isa::{InsnIdx, Reg};
 
 use super::eviction::MissBudget;
 use super::history::Previous;
@@ -47,11 +47,12 @@ pub(crate) struct Checkpoint {
 }
 
 impl Checkpoint {
-    const OPEN: Checkpoint = Checkpoint {
-        at: InsnIdx(0),
-        previous: Previous::NONE,
-        parent: None,
-        depth: 0,
+    #[inline(always)]
+    fn open(at: InsnIdx, previous: Previous, parent: Option<CheckpointId>, depth: u32) -> Checkpoint { Checkpoint {
+        at,
+        previous,
+        parent,
+        depth,
         open_paths: 1,
         misses: MissBudget::new(false),
         loop_entry: None,
@@ -64,7 +65,7 @@ impl Checkpoint {
         next: None,
         newer: None,
         bucket: 0,
-    };
+    }}
 }
 
 /// The kernel's counts of states.
@@ -172,7 +173,7 @@ impl Checkpoints {
         self.headers.get(CheckpointId::index_of(parent)).map_or(0, |parent| parent.depth + 1)
     }
 
-    /// Saves a state in its bucket, as an open checkpoint.
+    /// Saves a state in its bucket, as an open checkpoint. Also gives the register that shows progress since the last one there.
     #[inline(always)]
     pub(super) fn add(
         &mut self,
@@ -181,26 +182,29 @@ impl Checkpoints {
         previous: Previous,
         bucket: usize,
         misses: MissBudget,
-    ) -> CheckpointId {
+    ) -> (CheckpointId, Option<Reg>) {
         let id = self.store(state);
         let list = self.buckets.item_mut(bucket);
-        let next = list.newest.replace(id);
+        let (next, mut progress) = (list.newest.replace(id), None);
         list.len += 1;
         self.counts.total += 1;
         if let Some(older) = self.headers.get_mut(CheckpointId::index_of(next)) {
             older.newer = Some(id);
+            if let Hint::Progress(reg, _) = older.hint
+                && older.at == at
+            {
+                progress = Some(reg);
+            }
         }
-        self.set_header(
-            id,
-            Checkpoint { next, bucket: bucket as u32, misses, ..self.header_of(state, at, previous) },
-        );
-        id
+        let header = self.start_header(id, state, at, previous);
+        (header.next, header.bucket, header.misses) = (next, bucket as u32, misses);
+        (id, progress)
     }
 
     /// Saves a state that no path will be compared with.
     pub fn add_unlisted(&mut self, state: &State, at: InsnIdx, previous: Previous) -> CheckpointId {
         let id = self.store(state);
-        self.set_header(id, self.header_of(state, at, previous));
+        self.start_header(id, state, at, previous);
         id
     }
 
@@ -212,28 +216,22 @@ impl Checkpoints {
     }
 
     #[inline(always)]
-    fn header_of(&self, state: &State, at: InsnIdx, previous: Previous) -> Checkpoint {
+    fn start_header(&mut self, id: CheckpointId, state: &State, at: InsnIdx, previous: Previous) -> &mut Checkpoint {
         let (parent, depth) = (state.trail.parent, self.depth_below(state.trail.parent));
-        Checkpoint { at, previous, parent, depth, ..Checkpoint::OPEN }
-    }
-
-    /// A new place has none yet.
-    #[inline(always)]
-    fn set_header(&mut self, id: CheckpointId, header: Checkpoint) {
-        lists::make_room(&mut self.headers);
-        match self.headers.get_mut(id.index()) {
-            Some(place) => *place = header,
-            None => self.headers.push(header),
-        }
+        let header = &mut self[id];
+        *header = Checkpoint::open(at, previous, parent, depth);
+        header
     }
 
     #[inline(always)]
     fn add_place(&mut self, state: &State) -> CheckpointId {
+        let index = self.states.len();
+        lists::make_room(&mut self.headers);
+        self.headers.push(Checkpoint::open(InsnIdx(0), Previous::NONE, None, 0));
         lists::make_room(&mut self.states);
         self.states.extend(std::iter::once(state).map(State::without_extras));
-        let id = CheckpointId::new(self.states.len() - 1);
-        self.state_mut(id).copy_extras_from(state);
-        id
+        self.states.item_mut(index).copy_extras_from(state);
+        CheckpointId::new(index)
     }
 
     /// A checkpoint's header, to change, beside its state.

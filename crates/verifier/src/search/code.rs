@@ -21,10 +21,28 @@ pub(super) struct Step {
     pub is_jump: bool,
     /// It is of a kind that can write to the stack.
     pub may_store: bool,
-    /// How many slots it takes.
-    pub len: u32,
+    pub following: Following,
     pub shape: Shape,
     pub repeat: Repeat,
+}
+
+/// The instruction after one that is no jump.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Following(u32);
+
+impl Following {
+    const IS_STOP: u32 = 1 << 31;
+
+    #[inline(always)]
+    pub fn at(self) -> InsnIdx {
+        InsnIdx(self.0 & !Following::IS_STOP)
+    }
+
+    /// The same if it is straight, and otherwise a place outside the program. One test then does for both.
+    #[inline(always)]
+    pub fn if_straight(self) -> InsnIdx {
+        InsnIdx(self.0)
+    }
 }
 
 /// Something has to happen before an instruction with one of these runs.
@@ -36,7 +54,7 @@ pub(super) const UNDECODED: Step = Step {
     is_straight: false,
     is_jump: false,
     may_store: false,
-    len: 1,
+    following: Following(Following::IS_STOP),
     shape: Shape::never(Footprint::NONE),
     repeat: Repeat::NONE,
 };
@@ -52,98 +70,107 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
     /// decodes those that the path will run next unless one fails.
     #[inline(never)]
     pub(super) fn decode(&mut self, steps: &mut [Step], ahead: bool) {
-        let (start, flow) = (self.at.index(), self.settling_flow());
-        let code = self.program.insns[start..].iter().zip(&self.analysis.flags[start..]);
-        let kept =
-            steps[start..].iter_mut().zip(&mut self.walker.undos[start..]).zip(&mut self.facts[start..]);
-        let mut is_second_half = false;
-        for (at, ((raw, &flags), ((step, undo), facts))) in (start..).zip(code.zip(kept)) {
-            if std::mem::take(&mut is_second_half) {
-                facts.reached = true;
-                continue;
-            } else if at > start && (!ahead || flags.intersects(STOPS) || step.is_straight) {
+        let (mut at, flow, insns) = (self.at, self.settling_flow(), &self.program.insns[..]);
+        // With one length, one test of an index does for all.
+        let (flags, steps) = (&self.analysis.flags[..insns.len()], &mut steps[..insns.len()]);
+        let (undos, facts) = (&mut self.walker.undos[..insns.len()], &mut self.facts[..insns.len()]);
+        loop {
+            let (raw, step, known) = (&insns[at.index()], &mut steps[at.index()], &mut facts[at.index()]);
+            let settled = flow.and_then(|flow| flow.outcome(at)).map(|is_taken| {
+                (known.taken, known.not_taken) = (is_taken, !is_taken);
+                settled(*raw, is_taken)
+            });
+            known.reached = true;
+            let in_full = || valid_op(self.program, self.analysis, &self.target, at);
+            let (raw, undo) = (settled.as_ref().unwrap_or(raw), &mut undos[at.index()]);
+            let Some(len) = step.decode(raw, flags[at.index()], undo, &self.target, in_full) else { return };
+            if len == 2 {
+                facts[at.index() + 1].reached = true;
+            }
+            at = InsnIdx(at.0 + len);
+            if !ahead || flags.get(at.index()).is_none_or(|flags| flags.intersects(STOPS)) {
+                step.following = Following(at.0 | Following::IS_STOP);
                 return;
             }
-            let outcome = flow.and_then(|flow| flow.outcome(InsnIdx::new(at)));
-            if let Some(is_taken) = outcome {
-                (facts.taken, facts.not_taken) = (is_taken, !is_taken);
-            }
-            let raw = outcome.map_or(*raw, |is_taken| settled(*raw, is_taken));
-            let in_full = || valid_op(self.program, self.analysis, &self.target, InsnIdx::new(at));
-            (*undo, facts.reached) = (step.decode(&raw, flags, &self.target, in_full), true);
-            if step.is_jump || step.insn.form == Form::Rare {
+            step.following = Following(at.0);
+            if steps[at.index()].is_straight {
                 return;
             }
-            is_second_half = step.len == 2;
         }
     }
 }
 
 impl Step {
-    /// Gives how the instruction is undone.
+    /// Also works out its `undo`. Gives the number of its slots, if it is known to go on to the next instruction.
     #[inline(always)]
     fn decode(
         &mut self,
         raw: &Insn,
         flags: InsnFlags,
+        undo: &mut Undo,
         target: &Target,
         in_full: impl FnOnce() -> Option<Op>,
-    ) -> Undo {
+    ) -> Option<u32> {
         let insn @ Decoded { form, dst, src, off, imm } = Decoded::of(raw);
         (self.insn, self.flags, self.is_straight) = (insn, flags, !flags.intersects(STOPS));
         // The frame pointer stands in where an instruction has no operand.
         const NONE: [Reg; 2] = [Reg::FP; 2];
+        let mut draft = Draft { step: self, undo };
         match form {
-            Form::MovImmediate(_) => self.computes(NONE, Undo::assignment(dst, 0, target)),
-            Form::WideLoad => {
-                self.len = 2;
-                self.computes(NONE, Undo::assignment(dst, 0, target))
-            }
-            Form::Mov | Form::MovLowHalf => self.computes([src; 2], Undo::assignment(dst, bit(src), target)),
-            Form::AluImmediate(..) | Form::Swap => self.computes([dst; 2], Undo::NOTHING),
-            Form::Alu(..) => self.computes([dst, src], Undo::assignment(dst, bit(dst) | bit(src), target)),
+            Form::MovImmediate(_) => draft.computes(NONE, Undo::assignment(dst, 0, target)),
+            Form::WideLoad => draft.computes(NONE, Undo::assignment(dst, 0, target)).map(|_| 2),
+            Form::Mov | Form::MovLowHalf => draft.computes([src; 2], Undo::assignment(dst, bit(src), target)),
+            Form::AluImmediate(..) | Form::Swap => draft.computes([dst; 2], Undo::NOTHING),
+            Form::Alu(..) => draft.computes([dst, src], Undo::assignment(dst, bit(dst) | bit(src), target)),
             Form::Load(_) | Form::LoadFromFrame(_) | Form::Fill(_) => {
-                self.computes([src; 2], Undo::load(dst, src, off, target))
+                draft.computes([src; 2], Undo::load(dst, src, off, target))
             }
             Form::Store(_) | Form::StoreToFrame(_) | Form::Spill(_) => {
-                self.stores([dst, src], Undo::store(bit(src), dst, off, target))
+                draft.stores([dst, src], Undo::store(bit(src), dst, off, target))
             }
             Form::StoreImmediate(_) | Form::StoreImmediateToFrame(_) => {
-                self.stores([dst; 2], Undo::store(0, dst, off, target))
+                draft.stores([dst; 2], Undo::store(0, dst, off, target))
             }
-            Form::BranchOnImmediate(..) | Form::Jump => self.does_more(raw, Undo::NOTHING),
-            Form::Branch(..) => self.does_more(raw, Undo::comparison(bit(dst) | bit(src))),
-            Form::Helper => self.does_more(raw, Undo::call(Callee::Helper(imm), flags, target)),
-            Form::Call | Form::Exit | Form::Rare => {
-                let op = in_full();
-                self.does_more(
-                    raw,
-                    op.map_or_else(|| Undo::of_stack_argument(raw), |op| Undo::of_rare(op, flags, target)),
-                )
-            }
+            Form::BranchOnImmediate(..) | Form::Jump => draft.does_more(raw, Undo::NOTHING),
+            Form::Branch(..) => draft.does_more(raw, Undo::comparison(bit(dst) | bit(src))),
+            Form::Helper => draft.does_more(raw, Undo::call(Callee::Helper(imm), flags, target)),
+            Form::Call => draft.does_more(raw, Undo::call(Callee::of(*raw), flags, target)),
+            Form::Exit => draft.does_more(raw, Undo::TRANSFER),
+            Form::Rare => draft.does_more(
+                raw,
+                in_full().map_or_else(|| Undo::of_stack_argument(raw), |op| Undo::of_rare(op, flags, target)),
+            ),
         }
     }
 }
 
-/// Each of these completes a step that is being decoded, and hands its `undo` back.
-impl Step {
+/// A step that is being decoded. Each method completes it, and gives what [`Step::decode`] does.
+struct Draft<'s> {
+    step: &'s mut Step,
+    undo: &'s mut Undo,
+}
+
+impl Draft<'_> {
     #[inline(always)]
-    fn computes(&mut self, sources: [Reg; 2], undo: Undo) -> Undo {
-        self.shape = Shape::new(sources, Some(self.insn.dst), undo.footprint(self.insn.dst));
-        undo
+    fn computes(&mut self, sources: [Reg; 2], undo: Undo) -> Option<u32> {
+        let dst = self.step.insn.dst;
+        (self.step.shape, *self.undo) = (Shape::new(sources, Some(dst), undo.footprint(dst)), undo);
+        Some(1)
     }
 
     #[inline(always)]
-    fn stores(&mut self, sources: [Reg; 2], undo: Undo) -> Undo {
-        (self.shape, self.may_store) = (Shape::new(sources, None, undo.footprint(self.insn.dst)), true);
-        undo
+    fn stores(&mut self, sources: [Reg; 2], undo: Undo) -> Option<u32> {
+        (self.step.shape, *self.undo) = (Shape::new(sources, None, undo.footprint(self.step.insn.dst)), undo);
+        self.step.may_store = true;
+        Some(1)
     }
 
     #[inline(always)]
-    fn does_more(&mut self, raw: &Insn, undo: Undo) -> Undo {
-        self.shape = Shape::never(undo.footprint(self.insn.dst));
-        self.is_jump = matches!(raw.class(), opcode::JMP | opcode::JMP32);
-        self.may_store = raw.class() == opcode::STX || matches!(self.insn.form, Form::Helper | Form::Call);
-        undo
+    fn does_more(&mut self, raw: &Insn, undo: Undo) -> Option<u32> {
+        let step = &mut *self.step;
+        (step.shape, *self.undo) = (Shape::never(undo.footprint(step.insn.dst)), undo);
+        step.is_jump = matches!(raw.class(), opcode::JMP | opcode::JMP32);
+        step.may_store = raw.class() == opcode::STX || matches!(step.insn.form, Form::Helper | Form::Call);
+        None
     }
 }

@@ -14,20 +14,24 @@ pub(super) struct IdMap {
     last_temporary: Id,
     /// Whether any id stands for another than itself.
     renames: bool,
+    /// Whether there may be anything to reset.
+    is_used: bool,
     reset_by_length: bool,
 }
 
 impl IdMap {
     pub fn new(reset_by_length: bool) -> IdMap {
-        IdMap { pairs: Vec::new(), last_temporary: ABOVE_REAL_IDS, renames: false, reset_by_length }
+        IdMap { pairs: Vec::new(), last_temporary: ABOVE_REAL_IDS, renames: false, is_used: true, reset_by_length }
     }
 
     #[inline]
     pub fn reset(&mut self) {
-        self.pairs.clear();
-        (self.last_temporary, self.renames) = (ABOVE_REAL_IDS, false);
-        if !self.reset_by_length {
-            self.clear_every_pair();
+        if self.is_used {
+            self.pairs.clear();
+            (self.last_temporary, self.renames, self.is_used) = (ABOVE_REAL_IDS, false, !self.reset_by_length);
+            if !self.reset_by_length {
+                self.clear_every_pair();
+            }
         }
     }
 
@@ -71,7 +75,7 @@ impl IdMap {
         if id.is_some() {
             return id;
         }
-        self.last_temporary.0 += 1;
+        (self.last_temporary.0, self.is_used) = (self.last_temporary.0 + 1, true);
         self.last_temporary
     }
 
@@ -82,6 +86,7 @@ impl IdMap {
             None => {
                 self.pairs.push((old, current));
                 self.renames |= old != current;
+                self.is_used = true;
                 true
             }
         }

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::eviction::MissBudget;
 use super::{Liveness, Loops, Search};
 use crate::program::InsnFlags;
+use crate::shortcuts::Hint;
 use crate::state::{CellSet, Class, Contents, Id, Pointee, ValueId};
 use crate::target::{Feature, HeldTarget};
 
@@ -24,7 +25,11 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         let misses = MissBudget::new(
             flags.contains(InsnFlags::FORCE_CHECKPOINT) && self.target.has(Feature::WidensIterators),
         );
-        let id = self.checkpoints.add(&self.state, self.at, self.previous, bucket, misses);
+        let (id, older) = self.checkpoints.add(&self.state, self.at, self.previous, bucket, misses);
+        // What has shown one round to make progress will mostly show it of the next.
+        if let Some(reg) = older {
+            self.checkpoints[id].hint = Hint::of_progress(reg, &self.values[self.state.top.reg(reg)]);
+        }
         self.checkpoints.counts.hold(&self.target);
         self.pace.note_checkpoint();
         C::enter(self, id);

@@ -29,7 +29,7 @@ pub(super) fn run_straight<'a, L: Liveness, C: Loops, T: HeldTarget>(
             if step.may_store {
                 rules.view.liveness.end_writes(state, at, true);
             }
-            InsnIdx(at.0 + step.len)
+            Next::Onward
         } else {
             apply_rule(
                 rules,
@@ -40,14 +40,26 @@ pub(super) fn run_straight<'a, L: Liveness, C: Loops, T: HeldTarget>(
                 |rules, insn| rules.check(insn),
             )?
         };
-        match steps.get_mut(next.index()) {
-            Some(straight) if straight.is_straight => (at, step) = (next, straight),
-            _ => {
-                rules.view.previous = at.into();
-                return Ok(next);
-            }
-        }
-        rules.view.pace.insns += 1;
+        let stop = match (next, step.following) {
+            (Next::Onward, following) => match steps.get_mut(following.if_straight().index()) {
+                Some(straight) => {
+                    (at, step) = (following.if_straight(), straight);
+                    rules.view.pace.insns += 1;
+                    continue;
+                }
+                None => following.at(),
+            },
+            (Next::To(target), _) => match steps.get_mut(target.index()) {
+                Some(straight) if straight.is_straight => {
+                    (at, step) = (target, straight);
+                    rules.view.pace.insns += 1;
+                    continue;
+                }
+                _ => target,
+            },
+        };
+        rules.view.previous = at.into();
+        return Ok(stop);
     }
 }
 
@@ -73,7 +85,7 @@ pub(super) fn run_one<'a, L: Liveness, C: Loops, T: HeldTarget>(
     let search = &mut rules.view;
     if let Some((frame, trail, facts)) = repeated {
         let (found, values) = (&search.state, &search.values);
-        let agree = next.as_ref().is_ok_and(|next| next.0 == at.0 + step.len)
+        let agree = next.as_ref().is_ok_and(|next| matches!(next, Next::Onward))
             && step.shape.admits(&search.shortcuts.record)
             && frame.regs.iter().zip(found.top.regs).all(|(&ours, theirs)| values[ours] == values[theirs])
             && (frame.read, frame.written) == (found.top.read, found.top.written)
@@ -82,7 +94,10 @@ pub(super) fn run_one<'a, L: Liveness, C: Loops, T: HeldTarget>(
         search.shortcuts.audit.expect(agree, format_args!("instruction {at} does not do what it did before"));
     }
     search.shortcuts.audit.verdict()?;
-    let next = next?;
+    let next = match next? {
+        Next::Onward => step.following.at(),
+        Next::To(target) => target,
+    };
     let goes_on = next.index() < steps.len();
     if goes_on {
         (search.previous, search.at) = (at.into(), next);
@@ -106,7 +121,7 @@ fn apply_rule<'a, L: Liveness, C: Loops, T: HeldTarget>(
     at: InsnIdx,
     operands: (ValueId, ValueId),
     check: impl FnOnce(&mut Rules<'a, Search<'a, L, C, T>>, &Decoded) -> Result<Next>,
-) -> Result<InsnIdx> {
+) -> Result<Next> {
     let (frame, search) = (L::COUNTS_WRITES.then(|| rules.view.state.top_index()), &mut rules.view);
     search.at = at;
     search.shortcuts.record = Record::default();
@@ -121,18 +136,14 @@ fn apply_rule<'a, L: Liveness, C: Loops, T: HeldTarget>(
     let next = check(rules, &step.insn)?;
 
     let (state, record) = (&mut rules.view.state, &rules.view.shortcuts.record);
-    let next = match next {
-        Next::Onward => {
-            step.repeat.learn(&step.shape, record, &state.top, &mut state.trail);
-            InsnIdx(at.0 + step.len)
-        }
-        Next::To(target) => {
+    match next {
+        Next::Onward => step.repeat.learn(&step.shape, record, &state.top, &mut state.trail),
+        Next::To(_) => {
             step.repeat.forget();
             step.shape.footprint().pass_jump(&mut state.trail, record.written());
             rules.view.pace.jumps += u32::from(step.is_jump);
-            target
         }
-    };
+    }
     if step.may_store {
         rules.view.liveness.end_writes(state, at, Some(state.top_index()) == frame);
     }

@@ -6,7 +6,7 @@
 
 use bpfv_isa::Reg;
 
-use crate::state::{ByteSet, Bytes, Cell, Frame, Kind, Pool, SlotIdx, Type, Value, ValueId};
+use crate::state::{ByteSet, Bytes, Cell, Frame, Id, Kind, Pool, SlotIdx, Type, Value, ValueId};
 use crate::target::{Feature, Target};
 
 /// What a cell of the running frame has to satisfy to be covered.
@@ -29,6 +29,26 @@ pub(crate) enum Hint {
     Bytes(SlotIdx, Bytes),
     /// A live cell that has no summary, and is compared before the others.
     Cell(Cell),
+    /// In an open checkpoint of a loop that has to make progress, a register whose change shows that.
+    Progress(Reg, Fingerprint),
+}
+
+/// What mostly changes in a value from one round of a loop to the next.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Fingerprint {
+    off: i32,
+    id: Id,
+    range: Range,
+}
+
+impl Fingerprint {
+    #[inline(always)]
+    fn excludes(&self, value: &Value) -> bool {
+        value.bounds.umin() != self.range.0
+            || value.off != self.off
+            || value.id != self.id
+            || value.bounds.umax() != self.range.1
+    }
 }
 
 /// The summary of a pointer.
@@ -152,6 +172,12 @@ impl Hint {
             .unwrap_or(Hint::None)
     }
 
+    /// For a checkpoint in which `reg` holds `old`.
+    #[inline(always)]
+    pub fn of_progress(reg: Reg, old: &Value) -> Hint {
+        Hint::Progress(reg, Fingerprint { off: old.off, id: old.id, range: Range::of(old) })
+    }
+
     /// The summary of the value `old`, if that is enough to rule `current` out.
     #[inline(always)]
     fn summary(cell: Cell, old: ValueId, current: &Frame, values: &Pool, target: &Target) -> Option<Hint> {
@@ -191,6 +217,7 @@ impl Hint {
             Hint::Target(cell, digest) => values[current.get(*cell)].target.digest() != *digest,
             Hint::Value(cell, old) => differs(&values[*old], &values[current.get(*cell)]),
             Hint::Bytes(slot, bytes) => cannot_cover(*bytes, current.slot(*slot).bytes),
+            Hint::Progress(reg, print) => print.excludes(&values[current.reg(*reg)]),
             Hint::None | Hint::Cell(_) => false,
         }
     }

@@ -120,8 +120,9 @@ impl<'a, T: HeldTarget> Comparison<'a, T> {
         if old.stack.is_copy_of(&current.stack) {
             return Ok(());
         }
-        for slot in slots_in(old.read.slots) {
-            if old.slot(slot) != current.slot(slot) && !self.covers_slot(old, current, slot) {
+        let mut live = slots_in(old.read.slots);
+        while let Some(slot) = live.find(|&slot| old.slot(slot) != current.slot(slot)) {
+            if !self.covers_slot(old, current, slot) {
                 return Err(Cell::Slot(slot));
             }
         }

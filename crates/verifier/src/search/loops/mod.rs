@@ -20,7 +20,7 @@ use crate::fault::{PathFault, Rejection, Result};
 use crate::program::InsnFlags;
 use crate::search::{Liveness, Search};
 use crate::shortcuts::Hint;
-use crate::state::{Byte, Cell, CheckpointId, FrameIdx, Pointee, Role, SlotIdx, State, ValueId};
+use crate::state::{Byte, CheckpointId, FrameIdx, Pointee, Role, SlotIdx, State, ValueId};
 use crate::target::{Feature, HeldTarget, Wording};
 
 /// One way of knowing which finished checkpoints lie in a loop that is still open.
@@ -66,13 +66,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             // Where a loop can converge, the register may be one that convergence does not depend on.
             if !flags.contains(InsnFlags::FORCE_CHECKPOINT) {
                 let (checkpoint, old) = self.checkpoints.split(id);
-                checkpoint.hint = Hint::after_difference(
-                    Cell::Reg(reg),
-                    &old.top,
-                    &self.state.top,
-                    &self.values,
-                    &self.target,
-                );
+                checkpoint.hint = Hint::of_progress(reg, &self.values[old.top.reg(reg)]);
             }
         } else if self.is_stuck_since(id) {
             return Err(self.infinite_loop(id));

@@ -55,7 +55,7 @@ impl Undo {
     /// A trigger that every walk has.
     pub(super) const ALWAYS: u32 = 1 << 15;
     pub const NOTHING: Undo = Undo::new(Effect::Replace, 0, 0, 0);
-    const TRANSFER: Undo = Undo::new(Effect::Transfer, Undo::ALWAYS, 0, 0);
+    pub const TRANSFER: Undo = Undo::new(Effect::Transfer, Undo::ALWAYS, 0, 0);
 
     const fn new(effect: Effect, triggers: u32, drops: u32, adds: u32) -> Undo {
         Undo { triggers, drops, adds, effect, named_slot: NO_SLOT }
