@@ -87,7 +87,7 @@ pub struct InsnFacts {
     /// For 64-bit arithmetic, whether it is on an arena's pointers, if the kernel minds.
     pub(crate) is_in_arena: Option<bool>,
     /// The pointer's type on the first path, as far as the kernel tells types apart.
-    pub(crate) pointer: Option<Type>,
+    pub(crate) pointer: Type,
     pub(crate) pointer_kind: Option<PointerKind>,
     pub(crate) map: MapUse,
     pub(crate) patches: Patches,

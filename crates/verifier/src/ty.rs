@@ -83,6 +83,12 @@ pub(crate) struct Type {
     pub flags: Flags,
 }
 
+impl Default for Type {
+    fn default() -> Type {
+        Kind::NotInit.plain()
+    }
+}
+
 impl PartialEq for Type {
     /// As one word.
     #[inline(always)]

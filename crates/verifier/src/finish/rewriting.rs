@@ -19,7 +19,7 @@ pub(super) fn check(explored: &Explored<'_>) -> Result {
     if analysis.has_arena && !explored.kernel.has(Feature::SignExtendsFromArenas) {
         let signed_load = insns.iter().zip(&explored.facts).position(|(insn, facts)| {
             (insn.class(), insn.mode()) == (opcode::LDX, opcode::MEMSX)
-                && facts.pointer == Some(Kind::Arena.plain())
+                && facts.pointer == Kind::Arena.plain()
         });
         if let Some(index) = signed_load {
             return Err(blame(InsnIdx::new(index), FinishFault::SignedArenaLoad));

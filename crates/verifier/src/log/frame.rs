@@ -60,7 +60,7 @@ impl<'a> FrameText<'_, 'a> {
     }
 
     fn marks(&self, cell: Cell) -> &'static str {
-        match (self.is_checkpoint && self.frame().read.has(cell), self.frame().written.has(cell)) {
+        match (self.is_checkpoint && self.frame().read.has(cell), !self.frame().kept.has(cell)) {
             _ if self.scene.target.has(Feature::StaticLiveness) => "",
             (false, false) => "",
             (true, false) => "_r",

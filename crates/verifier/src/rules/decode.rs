@@ -20,6 +20,8 @@ pub(crate) enum Form {
     Alu(Width, AluOp),
     Swap,
     Load(Size),
+    /// A load that extends the sign.
+    SignedLoad(Size),
     /// A load through the frame pointer.
     LoadFromFrame(Size),
     /// The same, of one whole slot.
@@ -40,6 +42,14 @@ pub(crate) enum Form {
     Call,
     Exit,
     Rare,
+}
+
+impl Form {
+    #[inline(always)]
+    pub fn is_through_frame(self) -> bool {
+        use Form::*;
+        matches!(self, LoadFromFrame(_) | Fill(_) | StoreToFrame(_) | Spill(_) | StoreImmediateToFrame(_))
+    }
 }
 
 /// An instruction, ready for its rule. Of a rare one, only the form counts.
@@ -79,7 +89,7 @@ pub(crate) fn valid_op(
         | Op::MovSx { dst: Reg::FP, .. }
         | Op::Swap { dst: Reg::FP, .. }
         | Op::AddrSpaceCast { dst: Reg::FP, .. }
-        | Op::Load { dst: Reg::FP, .. }
+        | Op::Load { .. }
         | Op::LoadAcquire { dst: Reg::FP, .. } => false,
         Op::Alu { op, src, .. } => {
             matches!(op, AluOp::SDiv | AluOp::SMod) && src != Operand::Imm(0) && has_v4
@@ -135,6 +145,11 @@ fn form_of(insn: &Insn) -> Option<Form> {
                 true => whole_slot(insn).map_or(Form::LoadFromFrame(insn.size()), Form::Fill),
                 false => Form::Load(insn.size()),
             })
+        }
+        opcode::LDX
+            if insn.mode() == opcode::MEMSX && insn.size() != Size::DW && is_writable && insn.imm == 0 =>
+        {
+            Some(Form::SignedLoad(insn.size()))
         }
         opcode::STX if insn.mode() == opcode::MEM && insn.imm == 0 => Some(if is_writable {
             Form::Store(insn.size())

@@ -102,6 +102,7 @@ impl<'a, V: View> Rules<'a, V> {
             Form::Alu(width, op) => self.alu(width, op, insn.dst, Operand::Reg(insn.src)).map(onward)?,
             Form::Swap => self.swap_bytes(insn.dst).map(onward)?,
             Form::Load(size) => self.load(insn.dst, insn.src, insn.off, size, false).map(onward)?,
+            Form::SignedLoad(size) => self.load(insn.dst, insn.src, insn.off, size, true).map(onward)?,
             Form::Fill(slot) => self.fill_register(insn.dst, slot).map(onward)?,
             Form::Spill(slot) => self.spill_register(slot, insn.src).map(onward)?,
             Form::LoadFromFrame(size) => self.load_from_frame(insn.dst, insn.off, size).map(onward)?,
@@ -153,8 +154,8 @@ impl<'a, V: View> Rules<'a, V> {
     #[inline(always)]
     fn call_any(&mut self, callee: Callee) -> Result<InsnIdx> {
         let flow =
-            if self.passes_on_stack() { self.call_with_stack_arguments(callee) } else { self.call(callee) };
-        flow.map(|flow| self.follow(flow))
+            if self.passes_on_stack() { self.call_with_stack_arguments(callee) } else { self.call(callee) }?;
+        Ok(self.follow(flow))
     }
 
     #[inline(never)]
@@ -162,7 +163,6 @@ impl<'a, V: View> Rules<'a, V> {
         let at = self.view.at();
         match valid_op(self.program, self.analysis, &self.target, at) {
             Some(Op::Alu { width, op, dst, src }) => self.alu(width, op, dst, src)?,
-            Some(Op::Load { size, signed, dst, base, off }) => self.load(dst, base, off, size, signed)?,
             Some(Op::MovSx { width, from, dst, src }) => self.mov_extending_sign(width, from, dst, src)?,
             Some(Op::Neg { width, dst }) => self.negate(width, dst)?,
             Some(Op::Swap { dst, .. }) => self.swap_bytes(dst)?,

@@ -5,7 +5,7 @@ use super::{Liveness, Loops, Search};
 use crate::fault::Result;
 use crate::options::Mode;
 use crate::program::InsnFlags;
-use crate::state::CheckpointId;
+use crate::state::{CheckpointId, Link};
 use crate::target::HeldTarget;
 
 impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
@@ -17,7 +17,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         flags: InsnFlags,
         saves: &mut bool,
     ) -> Result<bool> {
-        let mut next = Some(newest);
+        let mut next = Link::from(newest);
         let mode = if CAREFUL { self.mode() } else { Mode::Fast };
         while let Some((id, is_ruled_out)) = self.pass_plain_misses::<CAREFUL>(next, flags, saves) {
             if mode == Mode::Plain || !is_ruled_out {
@@ -49,7 +49,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[inline(always)]
     fn pass_plain_misses<const CAREFUL: bool>(
         &mut self,
-        mut next: Option<CheckpointId>,
+        mut next: Link,
         flags: InsnFlags,
         saves: &mut bool,
     ) -> Option<(CheckpointId, bool)> {
@@ -60,11 +60,11 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         // Only the first open checkpoint can stop the path from leaving one.
         let mut most_open_paths = 0;
         while *saves || CAREFUL {
-            let checkpoint = checkpoints.get_mut(CheckpointId::index_of(next))?;
+            let checkpoint = checkpoints.get_mut(next.index())?;
             if checkpoint.at == at {
                 let is_ruled_out = checkpoint.hint.rules_out(frame, values);
                 if !is_ruled_out || CAREFUL {
-                    return Some((next?, is_ruled_out));
+                    return Some((next.get()?, is_ruled_out));
                 } else if checkpoint.open_paths > most_open_paths {
                     if !saves_in_loop() {
                         *saves = false;
@@ -74,16 +74,16 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
                     most_open_paths = u32::MAX;
                 }
                 if !checkpoint.misses.try_to_miss() {
-                    return Some((next?, true));
+                    return Some((next.get()?, true));
                 }
             }
             next = checkpoint.next;
         }
         // No miss counts any more. A checkpoint whose budget has run out all the same has no hint.
         loop {
-            let checkpoint = checkpoints.get(CheckpointId::index_of(next))?;
+            let checkpoint = checkpoints.get(next.index())?;
             if !checkpoint.hint.rules_out(frame, values) && checkpoint.at == at {
-                return Some((next?, false));
+                return Some((next.get()?, false));
             }
             next = checkpoint.next;
         }

@@ -6,13 +6,12 @@ use std::ops::{Index, IndexMut};
 use bpfv_isa::{InsnIdx, Reg};
 
 use super::eviction::MissBudget;
-use super::history::Previous;
 use super::loops::VisitId;
 use super::precision::{Journal, Mark};
 use super::{Liveness, Loops, Search};
 use crate::lists::{self, Lookup};
 use crate::shortcuts::Hint;
-use crate::state::{CellSet, CheckpointId, FrameIdx, State};
+use crate::state::{CellSet, CheckpointId, FrameIdx, Link, State};
 use crate::target::{Feature, HeldTarget, Target};
 
 /// All that is known about a checkpoint but its state, which is large and seldom needed.
@@ -20,8 +19,6 @@ use crate::target::{Feature, HeldTarget, Target};
 #[doc(alias = "bpf_verifier_state_list")]
 pub(crate) struct Checkpoint {
     pub at: InsnIdx,
-    /// The instruction that the path came from.
-    pub previous: Previous,
     pub parent: Option<CheckpointId>,
     /// How many checkpoints precede it on its path.
     pub depth: u32,
@@ -41,31 +38,32 @@ pub(crate) struct Checkpoint {
     pub is_all_precise: bool,
     pub(super) hint: Hint,
     /// The next older one in its bucket.
-    pub next: Option<CheckpointId>,
+    pub next: Link,
     newer: Option<CheckpointId>,
     bucket: u32,
 }
 
 impl Checkpoint {
     #[inline(always)]
-    fn open(at: InsnIdx, previous: Previous, parent: Option<CheckpointId>, depth: u32) -> Checkpoint { Checkpoint {
-        at,
-        previous,
-        parent,
-        depth,
-        open_paths: 1,
-        misses: MissBudget::new(false),
-        loop_entry: None,
-        is_loop_entry: false,
-        visit: None,
-        is_cleaned: false,
-        is_evicted: false,
-        is_all_precise: false,
-        hint: Hint::None,
-        next: None,
-        newer: None,
-        bucket: 0,
-    }}
+    fn open(at: InsnIdx, parent: Option<CheckpointId>, depth: u32) -> Checkpoint {
+        Checkpoint {
+            at,
+            parent,
+            depth,
+            open_paths: 1,
+            misses: MissBudget::new(false),
+            loop_entry: None,
+            is_loop_entry: false,
+            visit: None,
+            is_cleaned: false,
+            is_evicted: false,
+            is_all_precise: false,
+            hint: Hint::None,
+            next: Link::NONE,
+            newer: None,
+            bucket: 0,
+        }
+    }
 }
 
 /// The kernel's counts of states.
@@ -92,12 +90,16 @@ impl Counts {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Bucket {
-    pub newest: Option<CheckpointId>,
+    pub newest: Link,
     /// How many of its checkpoints are finished and not yet cleaned.
     pub to_clean: u32,
     pub len: u32,
+}
+
+impl Bucket {
+    const EMPTY: Bucket = Bucket { newest: Link::NONE, to_clean: 0, len: 0 };
 }
 
 pub(crate) struct Checkpoints {
@@ -117,7 +119,7 @@ impl Checkpoints {
     pub fn new(len: usize) -> Checkpoints {
         Checkpoints {
             headers: Vec::new(),
-            buckets: vec![Bucket::default(); len],
+            buckets: vec![Bucket::EMPTY; len],
             bucket_count: NonZeroU32::new(len as u32).unwrap_or(NonZeroU32::MIN),
             states: Vec::new(),
             spare: Vec::new(),
@@ -129,7 +131,7 @@ impl Checkpoints {
     /// Starts afresh for another function. The counts go on.
     pub fn forget_all(&mut self) {
         for header in &self.headers {
-            self.buckets[header.bucket as usize] = Bucket::default();
+            self.buckets[header.bucket as usize] = Bucket::EMPTY;
         }
         self.spare.clear();
         self.spare.extend((0..self.states.len()).map(CheckpointId::new));
@@ -149,7 +151,7 @@ impl Checkpoints {
 
     /// A bucket's checkpoints, newest first.
     pub fn in_bucket(&self, bucket: usize) -> impl Iterator<Item = CheckpointId> {
-        std::iter::successors(self.buckets[bucket].newest, |&id| self[id].next)
+        std::iter::successors(self.buckets[bucket].newest.get(), |&id| self[id].next.get())
     }
 
     #[inline]
@@ -179,16 +181,15 @@ impl Checkpoints {
         &mut self,
         state: &State,
         at: InsnIdx,
-        previous: Previous,
         bucket: usize,
         misses: MissBudget,
     ) -> (CheckpointId, Option<Reg>) {
         let id = self.store(state);
         let list = self.buckets.item_mut(bucket);
-        let (next, mut progress) = (list.newest.replace(id), None);
+        let (next, mut progress) = (std::mem::replace(&mut list.newest, id.into()), None);
         list.len += 1;
         self.counts.total += 1;
-        if let Some(older) = self.headers.get_mut(CheckpointId::index_of(next)) {
+        if let Some(older) = self.headers.get_mut(next.index()) {
             older.newer = Some(id);
             if let Hint::Progress(reg, _) = older.hint
                 && older.at == at
@@ -196,15 +197,15 @@ impl Checkpoints {
                 progress = Some(reg);
             }
         }
-        let header = self.start_header(id, state, at, previous);
+        let header = self.start_header(id, state, at);
         (header.next, header.bucket, header.misses) = (next, bucket as u32, misses);
         (id, progress)
     }
 
     /// Saves a state that no path will be compared with.
-    pub fn add_unlisted(&mut self, state: &State, at: InsnIdx, previous: Previous) -> CheckpointId {
+    pub fn add_unlisted(&mut self, state: &State, at: InsnIdx) -> CheckpointId {
         let id = self.store(state);
-        self.start_header(id, state, at, previous);
+        self.start_header(id, state, at);
         id
     }
 
@@ -216,10 +217,10 @@ impl Checkpoints {
     }
 
     #[inline(always)]
-    fn start_header(&mut self, id: CheckpointId, state: &State, at: InsnIdx, previous: Previous) -> &mut Checkpoint {
+    fn start_header(&mut self, id: CheckpointId, state: &State, at: InsnIdx) -> &mut Checkpoint {
         let (parent, depth) = (state.trail.parent, self.depth_below(state.trail.parent));
         let header = &mut self[id];
-        *header = Checkpoint::open(at, previous, parent, depth);
+        *header = Checkpoint::open(at, parent, depth);
         header
     }
 
@@ -227,7 +228,7 @@ impl Checkpoints {
     fn add_place(&mut self, state: &State) -> CheckpointId {
         let index = self.states.len();
         lists::make_room(&mut self.headers);
-        self.headers.push(Checkpoint::open(InsnIdx(0), Previous::NONE, None, 0));
+        self.headers.push(Checkpoint::open(InsnIdx(0), None, 0));
         lists::make_room(&mut self.states);
         self.states.extend(std::iter::once(state).map(State::without_extras));
         self.states.item_mut(index).copy_extras_from(state);
@@ -240,15 +241,7 @@ impl Checkpoints {
         (self.headers.item_mut(id.index()), self.states.item(id.index()))
     }
 
-    /// Says that these scalars of a checkpoint, which were not precise, have just been marked so.
-    #[inline(always)]
-    pub(super) fn note_marks(&mut self, checkpoint: CheckpointId, frame: FrameIdx, cells: CellSet) {
-        if self.journal.is_some() {
-            self.journal_marks(checkpoint, frame, cells, 0);
-        }
-    }
-
-    /// The same for those and the arguments that a frame has stored.
+    /// Tells an audit that these scalars of a checkpoint, and these stored arguments, have just been marked precise.
     #[cold]
     pub(super) fn journal_marks(
         &mut self,
@@ -327,7 +320,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         list.len -= 1;
         list.to_clean -= u32::from(open_paths == 0 && !is_cleaned);
         *newer.map_or(&mut list.newest, |newer| &mut checkpoints.headers.item_mut(newer.index()).next) = next;
-        if let Some(older) = checkpoints.headers.get_mut(CheckpointId::index_of(next)) {
+        if let Some(older) = checkpoints.headers.get_mut(next.index()) {
             older.newer = newer;
         }
         if !self.target.has(Feature::TracksTruePeak) && is_cleaned && !is_loop_entry {

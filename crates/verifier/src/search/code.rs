@@ -4,6 +4,7 @@ use bpfv_isa::{Callee, Insn, InsnIdx, Op, Reg, opcode};
 
 use super::precision::Undo;
 use super::{Liveness, Loops, Search};
+use crate::facts::PointerKind;
 use crate::program::{Flow, InsnFlags, settled};
 use crate::rules::{Decoded, Form, valid_op};
 use crate::shortcuts::{Footprint, Repeat, Shape};
@@ -84,7 +85,9 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
             let in_full = || valid_op(self.program, self.analysis, &self.target, at);
             let (raw, undo) = (settled.as_ref().unwrap_or(raw), &mut undos[at.index()]);
             let Some(len) = step.decode(raw, flags[at.index()], undo, &self.target, in_full) else { return };
-            if len == 2 {
+            if step.insn.form.is_through_frame() {
+                known.pointer_kind = Some(PointerKind::Stack);
+            } else if len == 2 {
                 facts[at.index() + 1].reached = true;
             }
             at = InsnIdx(at.0 + len);
@@ -122,7 +125,7 @@ impl Step {
             Form::Mov | Form::MovLowHalf => draft.computes([src; 2], Undo::assignment(dst, bit(src), target)),
             Form::AluImmediate(..) | Form::Swap => draft.computes([dst; 2], Undo::NOTHING),
             Form::Alu(..) => draft.computes([dst, src], Undo::assignment(dst, bit(dst) | bit(src), target)),
-            Form::Load(_) | Form::LoadFromFrame(_) | Form::Fill(_) => {
+            Form::Load(_) | Form::SignedLoad(_) | Form::LoadFromFrame(_) | Form::Fill(_) => {
                 draft.computes([src; 2], Undo::load(dst, src, off, target))
             }
             Form::Store(_) | Form::StoreToFrame(_) | Form::Spill(_) => {

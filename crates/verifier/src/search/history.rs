@@ -4,34 +4,8 @@ use bpfv_isa::InsnIdx;
 
 use crate::lists;
 use crate::search::{Liveness, Loops, Search};
-use crate::state::{CellSet, FrameIdx, Linked, SlotIdx, Trail};
+use crate::state::{CellSet, FrameIdx, Linked, Previous, SlotIdx, Trail};
 use crate::target::{Feature, HeldTarget};
-
-/// The instruction that a path has come from, unless it has just started. It is half as large as an `Option`.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Previous(InsnIdx);
-
-impl Previous {
-    pub const NONE: Previous = Previous(InsnIdx(u32::MAX));
-
-    #[inline(always)]
-    pub fn get(self) -> Option<InsnIdx> {
-        (self.0 != Previous::NONE.0).then_some(self.0)
-    }
-
-    /// Where the straight run that led here ends.
-    #[inline(always)]
-    pub fn end_of_run(self) -> usize {
-        self.0.0.wrapping_add(1) as usize
-    }
-}
-
-impl From<InsnIdx> for Previous {
-    #[inline(always)]
-    fn from(at: InsnIdx) -> Previous {
-        Previous(at)
-    }
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Note {
@@ -109,7 +83,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             // Walks from here on may end short of where footprints say.
             self.state.trail.untraced = u32::MAX;
         }
-        self.history.add(self.at, self.previous, Note::None, self.pace.insns);
+        self.history.add(self.at, self.state.trail.previous, Note::None, self.pace.insns);
     }
 
     /// Gives the current instruction an entry. It gets at most one each time that it runs.

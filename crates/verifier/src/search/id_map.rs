@@ -21,14 +21,21 @@ pub(super) struct IdMap {
 
 impl IdMap {
     pub fn new(reset_by_length: bool) -> IdMap {
-        IdMap { pairs: Vec::new(), last_temporary: ABOVE_REAL_IDS, renames: false, is_used: true, reset_by_length }
+        IdMap {
+            pairs: Vec::new(),
+            last_temporary: ABOVE_REAL_IDS,
+            renames: false,
+            is_used: true,
+            reset_by_length,
+        }
     }
 
     #[inline]
     pub fn reset(&mut self) {
         if self.is_used {
             self.pairs.clear();
-            (self.last_temporary, self.renames, self.is_used) = (ABOVE_REAL_IDS, false, !self.reset_by_length);
+            (self.last_temporary, self.renames, self.is_used) =
+                (ABOVE_REAL_IDS, false, !self.reset_by_length);
             if !self.reset_by_length {
                 self.clear_every_pair();
             }

@@ -33,7 +33,7 @@ use bpfv_isa::{InsnIdx, Reg};
 
 use self::checkpoints::Checkpoints;
 use self::cover::Scalars;
-use self::history::{History, Previous};
+use self::history::History;
 use self::id_map::IdMap;
 use self::liveness::{DataFlow, Liveness, ParentChains, Precomputed};
 use self::loops::{Components, Entries, Loops};
@@ -90,6 +90,7 @@ pub(crate) fn explore<'a>(
         false
             if *kernel.target() == *DefaultTarget
                 && options.mode == Mode::Fast
+                && options.skip_backtracking
                 && options.log_level.is_none() =>
         {
             Explorer::<ParentChains, Entries, DefaultTarget>::explore(
@@ -152,8 +153,6 @@ struct Search<'a, L, C, T> {
 
     // The path that is being followed.
     at: InsnIdx,
-    /// The instruction before `at` on this path.
-    previous: Previous,
     state: State,
     values: Pool,
     last_id: Id,
@@ -215,7 +214,6 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
             target: T::hold(target),
             walker: Walker::new(program, analysis, T::hold(target)),
             at: InsnIdx(0),
-            previous: Previous::NONE,
             state: State::blank(),
             values: Pool::new(target),
             last_id: Id::NONE,
@@ -257,6 +255,16 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
     #[inline(always)]
     fn mode(&self) -> Mode {
         if T::IS_UNWATCHED { Mode::Fast } else { self.shortcuts.mode }
+    }
+
+    #[inline(always)]
+    fn skips_walks(&self) -> bool {
+        T::IS_UNWATCHED || self.shortcuts.skips_walks
+    }
+
+    #[inline(always)]
+    fn trusts_traced(&self) -> bool {
+        T::IS_UNWATCHED || self.shortcuts.trusts_traced
     }
 
     #[inline(always)]

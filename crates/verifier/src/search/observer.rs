@@ -45,7 +45,7 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
             program: self.program,
             analysis: self.analysis,
             at: self.at,
-            previous: self.previous.get(),
+            previous: self.state.trail.previous.get(),
             state: &self.state,
             values: &self.values,
             stats: self.stats(),

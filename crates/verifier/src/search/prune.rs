@@ -32,7 +32,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         let bucket = self.checkpoints.bucket_of(self.at, &self.state);
         let mut saves = self.pace.saves(flags, self.history.since(&self.state.trail));
         let &Bucket { newest, to_clean, len } = self.checkpoints.buckets.item(bucket);
-        if let Some(newest) = newest {
+        if let Some(newest) = newest.get() {
             if !L::IS_PRECOMPUTED && (to_clean > 0 || self.loops.changes_when_asked()) {
                 self.clean_bucket(bucket, newest);
             }

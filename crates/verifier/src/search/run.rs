@@ -4,7 +4,6 @@ use bpfv_abi::Program;
 use bpfv_isa::InsnIdx;
 
 use super::code::{Step, UNDECODED};
-use super::history::Previous;
 use super::step::{run_one, run_straight};
 use super::{Explored, Liveness, Loops, Observer, Search, Snapshot};
 use crate::fault::{PathFault, Result};
@@ -179,7 +178,7 @@ impl<'a, 'o, L: Liveness, C: Loops, T: HeldTarget> Explorer<'a, 'o, L, C, T> {
 
 impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     fn start_function(&mut self, function: SubprogIdx) {
-        (self.at, self.previous) = (self.analysis.subprogs[function].start, Previous::NONE);
+        self.at = self.analysis.subprogs[function].start;
         self.checkpoints.forget_all();
         self.history.clear();
         self.loops.start_function();
@@ -245,7 +244,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[doc(alias = "pop_stack")]
     fn resume_next_path(&mut self) -> bool {
         let Some(path) = self.worklist.pop() else { return false };
-        (self.at, self.previous) = (path.at, path.previous.into());
+        self.at = path.at;
         self.state.take_from(&mut path.state);
         self.history.resume(&mut self.state.trail, self.loops.needs_finished_history());
         true

@@ -25,7 +25,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         let misses = MissBudget::new(
             flags.contains(InsnFlags::FORCE_CHECKPOINT) && self.target.has(Feature::WidensIterators),
         );
-        let (id, older) = self.checkpoints.add(&self.state, self.at, self.previous, bucket, misses);
+        let (id, older) = self.checkpoints.add(&self.state, self.at, bucket, misses);
         // What has shown one round to make progress will mostly show it of the next.
         if let Some(reg) = older {
             self.checkpoints[id].hint = Hint::of_progress(reg, &self.values[self.state.top.reg(reg)]);

@@ -8,7 +8,6 @@ use crate::state::State;
 pub(crate) struct Path {
     pub state: State,
     pub at: InsnIdx,
-    pub previous: InsnIdx,
     /// How long the log was at the fork, if there is one.
     pub log_len: usize,
 }
@@ -26,26 +25,21 @@ impl Worklist {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, state: &State, at: InsnIdx, previous: InsnIdx) -> &mut Path {
+    pub fn push(&mut self, state: &State, at: InsnIdx) -> &mut Path {
         if self.len >= self.paths.len() {
-            return self.push_to_new_place(state, at, previous);
+            return self.push_to_new_place(state, at);
         }
         let path = &mut self.paths[self.len];
         self.len += 1;
-        (path.at, path.previous) = (at, previous);
+        path.at = at;
         path.state.copy_from(state);
         path
     }
 
     #[inline(never)]
-    fn push_to_new_place(&mut self, state: &State, at: InsnIdx, previous: InsnIdx) -> &mut Path {
+    fn push_to_new_place(&mut self, state: &State, at: InsnIdx) -> &mut Path {
         lists::make_room(&mut self.paths);
-        self.paths.extend(std::iter::once_with(|| Path {
-            state: state.without_extras(),
-            at,
-            previous,
-            log_len: 0,
-        }));
+        self.paths.extend(std::iter::once_with(|| Path { state: state.without_extras(), at, log_len: 0 }));
         let path = self.paths.item_mut(self.len);
         self.len += 1;
         path.state.copy_extras_from(state);

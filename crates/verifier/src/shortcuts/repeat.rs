@@ -119,9 +119,9 @@ impl Repeat {
     #[inline(always)]
     pub fn replay(&self, shape: &Shape, frame: &mut FrameHead, trail: &mut Trail) {
         let written = shape.written;
-        frame.read.regs |= self.uses.read_regs() & !frame.written.regs;
+        frame.read.regs |= self.uses.read_regs() & frame.kept.regs;
         frame.regs[shape.dst.index()] = self.result;
-        frame.written.regs |= written;
+        frame.kept.regs &= !written;
         let footprint = Footprint { leads_to: self.leads_to, ..shape.footprint };
         footprint.enter(trail);
         footprint.pass(trail, written);

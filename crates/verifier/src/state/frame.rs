@@ -126,8 +126,8 @@ pub(crate) struct FrameHead {
     pub call: Activation,
     /// The call chain that leads here, where liveness or loops are tracked per chain.
     pub chain: ChainIdx,
-    /// Cells written since the last checkpoint.
-    pub written: CellSet,
+    /// The cells that have not been written since the last checkpoint.
+    pub kept: CellSet,
     /// In a checkpoint, the cells that some later instruction reads. On a path, reads not yet reported.
     pub read: CellSet,
     /// In a checkpoint, the scalars whose bounds some later instruction depends on.
@@ -188,7 +188,7 @@ impl FrameHead {
                 async_entries: 0,
             },
             chain: ChainIdx::new(0),
-            written: CellSet::EMPTY,
+            kept: !CellSet::EMPTY,
             read: CellSet::EMPTY,
             precise: CellSet::EMPTY,
             lineage: Lineage { inherited: CellSet::EMPTY, moved: 0, origins: [nowhere; 6] },

@@ -9,11 +9,11 @@ mod pool;
 mod resources;
 mod slot;
 mod stack;
+mod trail;
 mod value;
 mod which;
 
 use std::mem::swap;
-use std::num::NonZeroU32;
 
 use bpfv_isa::InsnIdx;
 
@@ -28,71 +28,12 @@ pub(crate) use pool::Pool;
 pub(crate) use resources::{LockOwner, Resource, ResourceKind, Resources};
 pub(crate) use slot::{Byte, ByteSet, Bytes, Slot};
 pub(crate) use stack::{Stack, Stamps};
+pub(crate) use trail::{CheckpointId, Link, Previous, Trail};
 pub(crate) use value::{FrameIdx, Pointee, SubprogIdx, Value};
 pub(crate) use which::{Running, WhichFrame};
 
 use crate::lists::seldom;
 pub(crate) use crate::ty::{DynptrKind, Flags, Id, Kind, Type};
-
-/// A saved state that later paths are compared with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct CheckpointId(NonZeroU32);
-
-impl CheckpointId {
-    pub fn new(index: usize) -> CheckpointId {
-        CheckpointId(NonZeroU32::MIN.saturating_add(index as u32))
-    }
-
-    pub fn index(self) -> usize {
-        self.0.get() as usize - 1
-    }
-
-    /// The index, or for none one that is out of every range. One test then ends a chain and checks a bound.
-    #[inline(always)]
-    pub fn index_of(id: Option<CheckpointId>) -> usize {
-        id.map_or(0, |id| id.0.get()).wrapping_sub(1) as usize
-    }
-}
-
-/// Where a state stands in the tree of paths.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Trail {
-    /// The last checkpoint on this path.
-    pub parent: Option<CheckpointId>,
-    /// The first instruction after it.
-    pub first: InsnIdx,
-    /// Where the jump history since then starts.
-    pub history_start: u32,
-    /// Where it ends, once the state is set aside.
-    pub history_end: u32,
-    /// How many `may_goto`s the path has fallen through.
-    pub may_goto_depth: u32,
-    /// How many callbacks the path has entered.
-    pub callbacks_entered: u32,
-    /// All bits but those of the registers from which backtracking would mark nothing new.
-    pub untraced: u32,
-    /// The cells that some instruction since `parent` involves. Backtracking can carry any other straight there.
-    pub involved: CellSet,
-    /// Whether some value may be [`Pointee::Precise`].
-    pub has_born_precise: bool,
-    /// Whether the path can happen only while the processor speculates.
-    pub is_speculative: bool,
-}
-
-impl Trail {
-    const START: Trail = Trail {
-        parent: None,
-        first: InsnIdx(0),
-        history_start: 0,
-        history_end: 0,
-        may_goto_depth: 0,
-        callbacks_entered: 0,
-        untraced: u32::MAX,
-        involved: CellSet::EMPTY,
-        has_born_precise: false,
-        is_speculative: false,
-    };
-}
 
 /// Everything that is known at one point of one path.
 #[derive(Debug)]
@@ -145,10 +86,11 @@ impl State {
         }
     }
 
-    /// Exchanges two states, but for the slots that neither has touched.
+    /// Exchanges two states, but for where each has come from.
     pub fn swap(&mut self, other: &mut State) {
         self.top.swap(&mut other.top);
         swap(&mut self.trail, &mut other.trail);
+        swap(&mut self.trail.previous, &mut other.trail.previous);
         self.swap_extras(other);
     }
 

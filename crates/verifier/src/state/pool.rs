@@ -97,7 +97,7 @@ impl Pool {
     /// Equal values without ids mostly get equal handles, so that comparing or remembering handles is enough.
     #[inline(never)]
     fn intern(&mut self, value: &Value) -> ValueId {
-        if let Some(number) = value.as_plain_const().filter(|_| value.is_scalar()) {
+        if let Some(number) = value.as_plain_const() {
             return self.constant(number);
         }
         let place = self.place_of(value);
@@ -149,10 +149,11 @@ impl Pool {
     /// A scalar that has no id, with one.
     #[inline(never)]
     pub fn with_id(&mut self, bare: ValueId, id: Id) -> ValueId {
-        lists::make_room(&mut self.entries);
         let index = self.entries.len();
-        let entry = self.entries.item(bare.index());
-        self.entries.push(Entry { value: Value { id, ..entry.value }, bare: entry.bare });
+        lists::make_room(&mut self.entries);
+        let &Entry { mut value, bare: number } = self.entries.item(bare.index());
+        value.id = id;
+        self.entries.push(Entry { value, bare: number });
         ValueId::new(index, SCALAR | HAS_ID | bare.tags() & CONTRADICTORY)
     }
 

@@ -131,6 +131,14 @@ impl Stack {
         self.spills = self.spills & !index.bit() | u64::from(slot.bytes.is_spill()) << index.index();
     }
 
+    /// The same where the slot often holds that already. The stack then keeps its stamp.
+    #[inline(always)]
+    pub fn update(&mut self, index: SlotIdx, slot: Slot) {
+        if self.slot(index) != slot {
+            self.set_slot(index, slot);
+        }
+    }
+
     /// Changes a slot's value and none of its bytes.
     #[inline]
     pub fn set_value(&mut self, slot: SlotIdx, value: ValueId) {
@@ -146,7 +154,7 @@ impl Stack {
         let is_scrubbed =
             if target.has(Feature::WritesDestroyDynptrs) { old.is_special() } else { old.is_spill() };
         let rest = if is_scrubbed { old.scrubbed() } else { old };
-        self.set_slot(index, Slot { bytes: rest.with(set, tag), value: value.left_in_slot(target) });
+        self.update(index, Slot { bytes: rest.with(set, tag), value: value.left_in_slot(target) });
     }
 
     /// Erases each half of a slot that is not in its mask of live ones. Gives the slots of which something is left.

@@ -160,9 +160,9 @@ impl Value {
     /// The number, if this scalar is that number and carries nothing else.
     #[inline]
     pub fn as_plain_const(&self) -> Option<u64> {
-        self.bounds
-            .as_exact()
-            .filter(|_| !self.id.is_some() && self.off == 0 && matches!(self.target, Pointee::None))
+        let is_plain =
+            self.is_scalar() && matches!(self.target, Pointee::None) && !self.id.is_some() && self.off == 0;
+        if is_plain { self.bounds.as_exact() } else { None }
     }
 
     pub fn is_null(&self) -> bool {

@@ -53,7 +53,7 @@ impl<'a, 'p> Lengths<'a, 'p> {
     pub fn writes_packet(&self) -> bool {
         self.explored.program.insns.iter().zip(&self.explored.facts).any(|(&insn, facts)| {
             match insn.class() {
-                ST | STX => facts.pointer.is_some_and(|ty| ty.is_packet()),
+                ST | STX => facts.pointer.is_packet(),
                 JMP if insn.is_kfunc_call() => {
                     facts.reached && self.kfunc(insn).is_some_and(|it| it.1.special == Special::SliceMut)
                 }
@@ -84,12 +84,12 @@ impl<'a, 'p> Lengths<'a, 'p> {
     /// The length of an access to a context or a socket, which the kernel really keeps in other structs.
     #[inline]
     pub fn of_access(&self, insn: Insn, facts: &InsnFacts) -> u8 {
-        match facts.pointer.map(|ty| ty.kind) {
-            Some(kind @ (Kind::Context | Kind::Socket | Kind::SockCommon)) => {
+        match facts.pointer.kind {
+            kind @ (Kind::Context | Kind::Socket | Kind::SockCommon) => {
                 let of_context = (kind == Kind::Context).then_some(self.explored.analysis.hook.program_type);
                 fields::length(insn, of_context, self.knows_clock, self.target)
             }
-            Some(Kind::TcpSock | Kind::XdpSock) => 1 + u8::from(insn.mode() == MEMSX),
+            Kind::TcpSock | Kind::XdpSock => 1 + u8::from(insn.mode() == MEMSX),
             _ => 1,
         }
     }
@@ -125,7 +125,7 @@ impl<'a, 'p> Lengths<'a, 'p> {
         let may_fault = |ty: crate::ty::Type| ty.is(Kind::Btf) || ty.has(Flags::UNTRUSTED);
         self.target.arch() == Arch::Aarch64
             && self.has(Feature::GuardsProbedLoads)
-            && facts.pointer.is_some_and(may_fault)
+            && may_fault(facts.pointer)
     }
 
     fn loads_per_cpu_address(&self, insn: Insn) -> bool {

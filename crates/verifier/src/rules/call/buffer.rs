@@ -27,7 +27,7 @@ pub(super) fn preceding(reg: Reg) -> Reg {
 
 impl<'a, V: View> Rules<'a, V> {
     /// Checks `size` bytes of the buffer that `reg` points to.
-    #[inline]
+    #[inline(always)]
     pub(super) fn check_buffer(
         &mut self,
         reg: Reg,

@@ -33,7 +33,7 @@ use crate::target::{Feature, Kernel, Wording};
 pub(super) struct Calls<'a> {
     audience: Audience,
     /// By their ids, the helpers that the program has been found free to call.
-    helpers: [Option<&'static Proto>; Helper::COUNT + 1],
+    helpers: [Option<(Helper, &'static Proto)>; Helper::COUNT + 1],
     sets: Sets,
     kfuncs: kfunc::Resolved<'a>,
     signatures: function::Signatures,

@@ -47,7 +47,7 @@ impl<V: View> Rules<'_, V> {
         }
         let ty = self.view.reg(base).ty;
         if self.has(Feature::AtomicsNeedOnePointerKind) || ty.is(Kind::Arena) {
-            self.record_pointer(ty, false)?;
+            self.record_pointer::<false>(ty, false)?;
         }
         self.view.facts_mut().add_pointer(ty);
         self.access(base, off, size, Direction::Store { source: None }, true)?;
@@ -64,7 +64,7 @@ impl<V: View> Rules<'_, V> {
             }
         }
         self.access(base, off.into(), size, Direction::Load { dst: Some(dst), signed: false }, true)?;
-        self.record_pointer(ty, false)?;
+        self.record_pointer::<false>(ty, false)?;
         // A kernel quirk: it looks at the base after the load, which may have replaced it.
         if checks_first { Ok(()) } else { self.check_atomic_pointer(base, LOADS, true) }
     }
@@ -73,7 +73,7 @@ impl<V: View> Rules<'_, V> {
         self.view.require(src)?;
         self.view.require(base)?;
         self.access(base, off.into(), size, Direction::Store { source: Some(src) }, true)?;
-        self.record_pointer(self.view.reg(base).ty, false)?;
+        self.record_pointer::<false>(self.view.reg(base).ty, false)?;
         self.check_atomic_pointer(base, STORES, true)
     }
 

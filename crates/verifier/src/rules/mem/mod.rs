@@ -99,7 +99,7 @@ impl<V: View> Rules<'_, V> {
             Direction::Load { dst: Some(dst), signed },
             false,
         )?;
-        self.record_pointer(ty, true)
+        self.record_pointer::<OWN_FRAME>(ty, true)
     }
 
     #[inline(always)]
@@ -124,7 +124,7 @@ impl<V: View> Rules<'_, V> {
             self.view.facts_mut().add_pointer(ty);
             return Ok(());
         }
-        self.record_pointer(ty, false)
+        self.record_pointer::<OWN_FRAME>(ty, false)
     }
 
     #[inline(never)]
@@ -294,9 +294,10 @@ impl<V: View> Rules<'_, V> {
     }
 
     /// The kernel rewrites accesses through some kinds of pointer, so all paths must agree on those.
+    /// That an access is through the frame pointer is known from [decoding](crate::rules::Form::is_through_frame).
     #[inline(always)]
-    fn record_pointer(&mut self, ty: Type, is_load: bool) -> Result {
-        if self.view.facts().pointer == Some(ty) { Ok(()) } else { self.merge_pointer(ty, is_load) }
+    fn record_pointer<const OWN_FRAME: bool>(&mut self, ty: Type, is_load: bool) -> Result {
+        if OWN_FRAME || self.view.facts().pointer == ty { Ok(()) } else { self.merge_pointer(ty, is_load) }
     }
 
     #[inline(never)]
@@ -304,7 +305,10 @@ impl<V: View> Rules<'_, V> {
     fn merge_pointer(&mut self, ty: Type, is_load: bool) -> Result {
         let (target, facts) = (&self.target, self.view.facts_mut());
         facts.add_pointer(ty);
-        let seen = *facts.pointer.get_or_insert(ty);
+        if facts.pointer.kind == Kind::NotInit {
+            facts.pointer = ty;
+        }
+        let seen = facts.pointer;
         let probes_memory = target.has(Feature::ProbesMergedLoads);
         let is_rewritten = |ty: Type| match ty.kind {
             Kind::Mem => probes_memory && ty.may_fault(),
@@ -313,7 +317,7 @@ impl<V: View> Rules<'_, V> {
         if seen == ty || !(is_rewritten(seen) || is_rewritten(ty)) {
             return Ok(());
         }
-        facts.pointer = Some(match (seen.kind, ty.kind) {
+        facts.pointer = match (seen.kind, ty.kind) {
             (Kind::Btf | Kind::Mem, Kind::Btf | Kind::Mem)
                 if is_load && target.has(Feature::LoadsMergeMemoryAndBtf) =>
             {
@@ -332,7 +336,7 @@ impl<V: View> Rules<'_, V> {
                 Kind::Btf.with(Flags::UNTRUSTED)
             }
             _ => return Err(MemoryFault::MixedPointerKinds.into()),
-        });
+        };
         Ok(())
     }
 }

@@ -29,6 +29,7 @@ enum Reader {
 }
 
 /// The bytes of a frame that an access may touch, as offsets from its frame pointer.
+#[derive(Clone, Copy)]
 pub(super) struct Span {
     pub frame: FrameIdx,
     pub start: i32,
@@ -179,7 +180,7 @@ impl<V: View> Rules<'_, V> {
             false => Reader::Strict,
         };
         if self.is_guarded() && !is_filled {
-            self.guard_buffer(reg, &span, off, size, usage, reader)?;
+            self.guard_buffer(reg, &{ span }, off, size, usage, reader)?;
         }
         if !self.has(Feature::ReadsOnlyWrittenDepth) {
             self.claim(&span, span.frame, size, off);
@@ -219,7 +220,7 @@ impl<V: View> Rules<'_, V> {
         let Some(secret) = self.first_secret(span, reader == Reader::Clobbering) else { return Ok(()) };
         self.claim(span, span.frame, size, off);
         self.view.mark_slots_read(span.frame, Span { end: secret, ..*span }.mask());
-        Err(self.unreadable(reg, span, secret, size, usage))
+        Err(self.unreadable(reg, *span, secret, size, usage))
     }
 
     /// Fills a buffer that [`check_stack_range`](Self::check_stack_range) passed with unknown bytes.
@@ -256,7 +257,7 @@ impl<V: View> Rules<'_, V> {
             && size > 0
             && SlotIdx::at(span.start).0 >= stack.depth()
         {
-            return Err(self.unreadable(reg, span, span.start, size, usage));
+            return Err(self.unreadable(reg, *span, span.start, size, usage));
         }
         for index in span.slot_indices() {
             if stack.slot(index) == Slot::NUMBER {
@@ -277,7 +278,7 @@ impl<V: View> Rules<'_, V> {
                 && let Some(byte) =
                     unwritten_in(bytes, set, reader == Reader::Clobbering, &self.target).lowest()
             {
-                return Err(self.unreadable(reg, span, index.offset() + byte, size, usage));
+                return Err(self.unreadable(reg, *span, index.offset() + byte, size, usage));
             }
             if !special.is_empty() {
                 if self.target.has(Feature::HelpersKeepSpilledObjects) && values[value].ty.is(Kind::Btf) {
@@ -287,12 +288,12 @@ impl<V: View> Rules<'_, V> {
                 let unreadable =
                     if may_read_spill { special.without(bytes.matching(Byte::Spill)) } else { special };
                 if let Some(byte) = unreadable.lowest() {
-                    return Err(self.unreadable(reg, span, index.offset() + byte, size, usage));
+                    return Err(self.unreadable(reg, *span, index.offset() + byte, size, usage));
                 }
                 (bytes, value) = (bytes.scrubbed(), ValueId::NOT_INIT);
             }
             if reader == Reader::Clobbering {
-                stack.set_slot(index, Slot { bytes: bytes.with(set.without(erased), Byte::Misc), value });
+                stack.update(index, Slot { bytes: bytes.with(set.without(erased), Byte::Misc), value });
             }
         }
         self.view.mark_slots_read(span.frame, span.mask());
@@ -301,7 +302,7 @@ impl<V: View> Rules<'_, V> {
 
     #[cold]
     #[inline(never)]
-    fn unreadable(&self, reg: Reg, span: &Span, off: i32, size: i32, usage: StackUse) -> Rejection {
+    fn unreadable(&self, reg: Reg, span: Span, off: i32, size: i32, usage: StackUse) -> Rejection {
         let place = match span.is_fixed {
             true => format!("off {}", span.start),
             false => format!("var_off {}", self.view.reg(reg).variable_offset(&self.target)),

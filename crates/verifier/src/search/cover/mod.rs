@@ -210,7 +210,12 @@ impl<'a, T: HeldTarget> Comparison<'a, T> {
     fn check_whole_frame(&mut self, old: &Frame, current: &Frame, scope: Scope<'_>) -> Result<(), Cell> {
         let kept =
             if scope.is_cleaned { old.read | CellSet::of_regs(bit(bpfv_isa::Reg::FP)) } else { CellSet::ALL };
-        for reg in regs_in(scope.flow.map_or(CellSet::ALL.regs, |flow| flow.live_before(scope.at))) {
+        // A value without ids covers itself.
+        let settled = kept.regs
+            & old.regs_equal_to(current)
+            & !old.select(CellSet::of_regs(kept.regs), Class::WITH_ID).regs;
+        for reg in regs_in(scope.flow.map_or(CellSet::ALL.regs, |flow| flow.live_before(scope.at)) & !settled)
+        {
             let ours = if kept.regs & bit(reg) != 0 { old.reg(reg) } else { ValueId::NOT_INIT };
             if !self.covers(ours, current.reg(reg), true) {
                 return Err(Cell::Reg(reg));

@@ -44,18 +44,18 @@ impl Liveness for ParentChains {
     #[inline(always)]
     fn read_slots(&mut self, path: &mut State, _: InsnIdx, frame: impl WhichFrame, slots: u64) {
         let frame = frame.of_mut(path);
-        frame.read.slots |= slots & !frame.written.slots;
+        frame.read.slots |= slots & frame.kept.slots;
     }
 
     #[inline(always)]
     fn write_slots(&mut self, path: &mut State, frame: impl WhichFrame, slots: u64) {
-        frame.of_mut(path).written.slots |= slots;
+        frame.of_mut(path).kept.slots &= !slots;
     }
 
     #[inline(always)]
     fn publish(&mut self, path: &mut State, checkpoints: &mut Checkpoints) {
         self.report(checkpoints, path.trail.parent, path.top_index(), &mut path.top);
-        if path.callers().iter().any(|caller| !caller.read.is_empty()) {
+        if !path.callers().is_empty() && path.callers().iter().any(|caller| !caller.read.is_empty()) {
             self.report_callers(path, checkpoints);
         }
     }
@@ -73,7 +73,7 @@ impl Liveness for ParentChains {
     #[inline(always)]
     fn inherit(&mut self, path: &mut State, old: &State) {
         let inherit = |frame: &mut Frame, old: &Frame, regs: u32| {
-            let read = old.read & CellSet { regs, slots: frame.stack.used_slots() } & !frame.written;
+            let read = old.read & CellSet { regs, slots: frame.stack.used_slots() } & frame.kept;
             frame.read |= read;
         };
         inherit(&mut path.top, &old.top, WRITABLE);
@@ -166,7 +166,7 @@ fn restart_callers(path: &mut State) {
 
 #[inline]
 fn restart(frame: &mut Frame, regs: u32) {
-    frame.written = CellSet::EMPTY;
+    frame.kept = !CellSet::EMPTY;
     frame.lineage.inherited = CellSet { regs, slots: frame.stack.used_slots() };
 }
 
@@ -191,7 +191,7 @@ fn reaches_cleaned(
             return !cells.is_empty();
         }
         let frame = checkpoints.state(id).frame(index);
-        cells &= !frame.read & !frame.written & frame.lineage.inherited;
+        cells &= !frame.read & frame.kept & frame.lineage.inherited;
     }
     false
 }
@@ -219,7 +219,7 @@ fn mark(
         }
         walked += 1;
         frame.read |= cells;
-        cells &= !frame.written;
+        cells &= frame.kept;
         if cells.regs & frame.lineage.moved != 0 {
             let lineage = frame.lineage;
             return mark_with_detour(checkpoints, next, index, &lineage, cells, walked);
@@ -257,7 +257,7 @@ fn report_moved(checkpoints: &mut Checkpoints, lineage: &Lineage, read: u32) -> 
         }
         frame.read.regs |= bit(reg);
         longest = longest.max(walked + 1);
-        if frame.written.regs & bit(reg) == 0 {
+        if frame.kept.regs & bit(reg) != 0 {
             pending.extend(frame.lineage.origin_of(reg, index, parent).map(|origin| (origin, walked + 1)));
         }
     }

@@ -112,7 +112,8 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[inline(always)]
     fn clean_one(&mut self, bucket: usize, id: CheckpointId) -> Option<CheckpointId> {
         let checkpoint = &self.checkpoints[id];
-        let (next, may_change) = (checkpoint.next, !checkpoint.is_cleaned || checkpoint.loop_entry.is_some());
+        let (next, may_change) =
+            (checkpoint.next.get(), !checkpoint.is_cleaned || checkpoint.loop_entry.is_some());
         if may_change && checkpoint.open_paths == 0 && self.clean(id) {
             let to_clean = &mut self.checkpoints.buckets.item_mut(bucket).to_clean;
             *to_clean -= 1;
@@ -124,11 +125,18 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     /// Says whether this finished checkpoint's marks have just become final.
     #[inline(always)]
     fn clean(&mut self, id: CheckpointId) -> bool {
-        if self.target.has(Feature::OpenLoopsKeepMarks)
-            && self.loops.open_around(&mut self.checkpoints, id).is_some()
-        {
-            return false;
-        }
+        let may_keep_marks = self.target.has(Feature::OpenLoopsKeepMarks)
+            && self.loops.may_be_in_open_loop(&self.checkpoints[id]);
+        if may_keep_marks { self.clean_unless_in_open_loop(id) } else { self.clean_here(id) }
+    }
+
+    #[inline(never)]
+    fn clean_unless_in_open_loop(&mut self, id: CheckpointId) -> bool {
+        self.loops.open_around(&mut self.checkpoints, id).is_none() && self.clean_here(id)
+    }
+
+    #[inline(always)]
+    fn clean_here(&mut self, id: CheckpointId) -> bool {
         let (checkpoint, state) = self.checkpoints.split(id);
         if checkpoint.is_cleaned || checkpoint.at != self.at || !state.same_callsites(&self.state) {
             return false;

@@ -49,7 +49,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             self.write_log(format_args!("{at}:{state}\n"));
         } else if has_arrived {
             let (from, to, state) = (
-                self.previous.get().unwrap_or_default(),
+                self.state.trail.previous.get().unwrap_or_default(),
                 self.at,
                 self.describe_frame(None, self.state.top_index()),
             );
@@ -149,7 +149,8 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     #[inline(never)]
     pub fn log_pruned(&mut self) {
-        let (from, to, mark) = (self.previous.get().unwrap_or_default(), self.at, self.speculation_mark());
+        let (from, to, mark) =
+            (self.state.trail.previous.get().unwrap_or_default(), self.at, self.speculation_mark());
         match &mut self.log {
             Some(log) if log.has_arrived => log.add(format_args!("\nfrom {from} to {to}{mark}: safe\n")),
             _ => self.write_log(format_args!("{to}: safe\n")),

@@ -4,6 +4,7 @@
 //! component, precision flows along the backedges until nothing changes.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
 use crate::fault::{PathFault, Result};
 use crate::search::checkpoints::{Checkpoint, Checkpoints};
@@ -16,7 +17,17 @@ const MOST_ROUNDS: usize = 65;
 
 /// One component, as reached through one call chain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::search) struct VisitId(u32);
+pub(in crate::search) struct VisitId(NonZeroU32);
+
+impl VisitId {
+    fn new(index: usize) -> VisitId {
+        VisitId(NonZeroU32::MIN.saturating_add(index as u32))
+    }
+
+    fn index(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
 
 struct Visit {
     component: u32,
@@ -78,7 +89,7 @@ impl Loops for Components {
 
     #[inline(always)]
     fn still_needs(&self, checkpoint: &Checkpoint) -> bool {
-        checkpoint.visit.is_some_and(|visit| !self.visits[visit.0 as usize].backedges.is_empty())
+        checkpoint.visit.is_some_and(|visit| !self.visits[visit.index()].backedges.is_empty())
     }
 
     #[inline(always)]
@@ -94,7 +105,7 @@ impl Components {
         }
         let visit = *self.by_place.entry(place).or_insert_with(|| {
             self.visits.push(Visit { component: place.1, entry: None, backedges: Vec::new() });
-            VisitId(self.visits.len() as u32 - 1)
+            VisitId::new(self.visits.len() - 1)
         });
         self.recent = Some((place, visit));
         visit
@@ -110,7 +121,7 @@ impl<L: Liveness, T: HeldTarget> Search<'_, L, Components, T> {
         let Some(place) = self.state.frame_indices().map(place_of).find(|place| place.1 != 0) else { return };
         let visit = self.loops.visit(place);
         self.checkpoints[id].visit = Some(visit);
-        let entry = &mut self.loops.visits[visit.0 as usize].entry;
+        let entry = &mut self.loops.visits[visit.index()].entry;
         if entry.is_none() {
             *entry = Some(id);
             self.log_component("enter", id, place.1);
@@ -126,12 +137,12 @@ impl<L: Liveness, T: HeldTarget> Search<'_, L, Components, T> {
         };
         self.publish_reads();
         self.state.trail.history_end = self.history.end();
-        let backedge = self.checkpoints.add_unlisted(&self.state, self.at, self.previous);
+        let backedge = self.checkpoints.add_unlisted(&self.state, self.at);
         // As for any pruned path. What is read later on is carried when the component is left.
         self.liveness.carry(&mut self.checkpoints, covering, backedge)?;
         self.checkpoints.counts.hold(&self.target);
         self.loops.backedges += 1;
-        let visit = &mut self.loops.visits[visit.0 as usize];
+        let visit = &mut self.loops.visits[visit.index()];
         visit.backedges.push((backedge, covering));
         let component = visit.component;
         self.log_component("backedge", covering, component);
@@ -141,7 +152,7 @@ impl<L: Liveness, T: HeldTarget> Search<'_, L, Components, T> {
     /// Completes the marks of a visit, if this finished checkpoint was its first.
     fn leave_component(&mut self, id: CheckpointId) -> Result {
         let components = &mut self.loops;
-        let visit = self.checkpoints[id].visit.map(|visit| &mut components.visits[visit.0 as usize]);
+        let visit = self.checkpoints[id].visit.map(|visit| &mut components.visits[visit.index()]);
         let Some(visit) = visit.filter(|visit| visit.entry == Some(id)) else { return Ok(()) };
         visit.entry = None;
         let (component, backedges) = (visit.component, std::mem::take(&mut visit.backedges));

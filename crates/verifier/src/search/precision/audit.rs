@@ -2,6 +2,7 @@
 
 use super::Wanted;
 use crate::fault::Result;
+use crate::options::Mode;
 use crate::search::{Liveness, Loops, Search};
 use crate::state::{CellSet, CheckpointId, FrameIdx};
 use crate::target::HeldTarget;
@@ -51,6 +52,14 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             .audit
             .expect(agree, format_args!("backtracking from {at} marks {quick_marks:?}, not {plain_marks:?}"));
         plain
+    }
+
+    /// Says that these scalars of a checkpoint, which were not precise, have just been marked so.
+    #[inline(always)]
+    pub(super) fn note_marks(&mut self, checkpoint: CheckpointId, frame: FrameIdx, cells: CellSet) {
+        if self.mode() == Mode::Audit {
+            self.checkpoints.journal_marks(checkpoint, frame, cells, 0);
+        }
     }
 
     fn journaled<R>(&mut self, walk: impl FnOnce(&mut Self) -> R) -> (R, Vec<Mark>) {

@@ -40,7 +40,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             let new = scalars & !frame.precise;
             frame.precise |= new;
             is_new |= !new.is_empty();
-            self.checkpoints.note_marks(id, index, new);
+            self.note_marks(id, index, new);
             if beyond_stack != 0 {
                 // The older walk has lost track of the stack.
                 self.mark_all_precise_above(if across_frames { from } else { Some(id) });
@@ -92,7 +92,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             new | scalars_among(frame, wanted.running & frame.precise)
         };
         frame.precise |= new;
-        self.checkpoints.note_marks(id, wanted.frame, new);
+        self.note_marks(id, wanted.frame, new);
         Some(!new.is_empty())
     }
 
@@ -120,7 +120,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
                 let frame = self.checkpoints.state_mut(id).frame_mut(index);
                 let forced = frame.select(!frame.precise, Class::SCALARS);
                 frame.precise |= forced;
-                self.checkpoints.note_marks(id, index, forced);
+                self.note_marks(id, index, forced);
                 self.log_forced(index, forced);
             }
             self.checkpoints[id].is_all_precise = true;

@@ -36,7 +36,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[inline(always)]
     pub(super) fn trace_register(&mut self, reg: Reg) -> Result {
         match self.state.trail.untraced & bit(reg) == 0
-            && self.shortcuts.trusts_traced
+            && self.trusts_traced()
             && self.starts_from_cells_alone()
         {
             true => Ok(()),
@@ -46,7 +46,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     #[inline(never)]
     fn trace_untraced(&mut self, reg: Reg) -> Result {
-        if self.shortcuts.trusts_traced && self.can_walk_own_frame() && self.state.top.reg(reg).is_scalar() {
+        if self.trusts_traced() && self.can_walk_own_frame() && self.state.top.reg(reg).is_scalar() {
             self.state.trail.untraced &= !bit(reg);
             return self.walk_own_frame(CellSet::of_regs(bit(reg)));
         }
@@ -78,9 +78,14 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         self.backtrack(None, &mut wanted).map(drop)
     }
 
+    /// The same for some scalars of the running frame.
     #[inline(always)]
-    fn trace_cells(&mut self, running: FrameIdx, cells: CellSet) -> Result {
-        let mut wanted = Wanted::new(running);
+    fn trace_cells(&mut self, mut cells: CellSet) -> Result {
+        if self.trusts_traced() && self.can_walk_own_frame() {
+            cells.regs &= self.state.trail.untraced;
+            return if cells.is_empty() { Ok(()) } else { self.walk_own_frame(cells) };
+        }
+        let mut wanted = Wanted::new(self.state.top_index());
         wanted.running = cells;
         self.backtrack(None, &mut wanted).map(drop)
     }
@@ -99,7 +104,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             self.carry_precision_by_cell(covering)
         } else if old.callers().is_empty() && !self.has_log() {
             let cells = L::needed_precise(&old.top);
-            if cells.is_empty() { Ok(()) } else { self.trace_cells(FrameIdx(0), cells) }
+            if cells.is_empty() { Ok(()) } else { self.trace_cells(cells) }
         } else {
             self.carry_precision(covering, None).map(drop)
         }
@@ -144,7 +149,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     #[inline(always)]
     fn backtrack(&mut self, from: Option<CheckpointId>, wanted: &mut Wanted) -> Result<bool> {
-        match self.shortcuts.trusts_traced {
+        match self.trusts_traced() {
             true => self.walk_unless_traced(from, wanted),
             false => self.backtrack_in_full(from, wanted),
         }
@@ -152,7 +157,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     #[inline(never)]
     fn backtrack_in_full(&mut self, from: Option<CheckpointId>, wanted: &mut Wanted) -> Result<bool> {
-        if self.shortcuts.skips_walks {
+        if self.skips_walks() {
             self.audit_walk(from, wanted)
         } else if !self.target.capabilities().may_be_complex() {
             Ok(false)
@@ -183,7 +188,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     /// Walks over single cells add up to one over them all, except where a walk knows just one frame.
     #[inline(always)]
     fn splits_walks(&self) -> bool {
-        self.shortcuts.skips_walks & self.target.has(Feature::BacktracksAcrossFrames)
+        self.skips_walks() & self.target.has(Feature::BacktracksAcrossFrames)
     }
 
     /// A checkpoint's state, or the current one.
@@ -205,9 +210,8 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
                 self.want_copies(end, wanted);
             }
             let trail = &self.state_at(end).trail;
-            let is_carried = Footprint::carries(trail, wanted.running)
-                && self.shortcuts.skips_walks
-                && !wanted.involves_callers();
+            let is_carried =
+                Footprint::carries(trail, wanted.running) && self.skips_walks() && !wanted.involves_callers();
             let parent = match trail.parent {
                 Some(parent) if is_carried => parent,
                 _ => match self.pass_segment::<LOGGED>(from, end, wanted)? {
@@ -239,7 +243,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             None => (&self.state.trail, self.at, None, self.history.end()),
             Some(id) => {
                 let (checkpoint, trail) = (&self.checkpoints[id], &self.checkpoints.state(id).trail);
-                match checkpoint.previous.get() {
+                match trail.previous.get() {
                     _ if end == from => (trail, checkpoint.at, None, trail.history_end),
                     Some(last) => (trail, last, Some(checkpoint.at), trail.history_end),
                     None => return self.reach_entry(id, wanted).map(|()| None),

@@ -8,6 +8,7 @@ use super::Wanted;
 use super::marks::scalars_among;
 use super::undo::Undo;
 use crate::fault::Result;
+use crate::lists::seldom;
 use crate::search::history::{Entry, Note};
 use crate::search::{Liveness, Loops, Search};
 use crate::shortcuts::Footprint;
@@ -35,7 +36,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
                 let (start, first, passing) = (trail.history_start, trail.first, cells & !trail.involved);
                 let (last, run_end) = match end {
                     None => (self.history.end(), self.at.index()),
-                    Some(id) => (trail.history_end, self.checkpoints[id].previous.end_of_run()),
+                    Some(_) => (trail.history_end, trail.previous.end_of_run()),
                 };
                 let entries = &mut self.history.entries[start as usize..last as usize];
                 let code = first.index()..run_end;
@@ -52,15 +53,19 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             cells &= !frame.precise;
             if cells.is_empty() {
                 return Ok(());
-            } else if cells.slots & !frame.stack.used_slots() != 0 {
-                return Err(self.beyond_stack(parent, index, cells));
+            } else if cells.slots & !frame.stack.spills() != 0 {
+                seldom();
+                if cells.slots & !frame.stack.used_slots() != 0 {
+                    return Err(self.beyond_stack(parent, index, cells));
+                }
+                cells.slots &= frame.stack.spills();
             }
-            cells = scalars_among(frame, CellSet { slots: cells.slots & frame.stack.spills(), ..cells });
+            cells = scalars_among(frame, cells);
             if cells.is_empty() {
                 return Ok(());
             }
             frame.precise |= cells;
-            self.checkpoints.note_marks(parent, index, cells);
+            self.note_marks(parent, index, cells);
             (end, trail) = (Some(parent), &self.checkpoints.state(parent).trail);
         }
     }

@@ -112,9 +112,7 @@ impl Undo {
                 Undo::assignment(dst, bit(src), target)
             }
             Op::Alu { dst, src: Operand::Reg(src), .. } => Undo::assignment(dst, bit(dst) | bit(src), target),
-            Op::Load { dst, base, off, .. } | Op::LoadAcquire { dst, base, off, .. } => {
-                Undo::load(dst, base, off, target)
-            }
+            Op::LoadAcquire { dst, base, off, .. } => Undo::load(dst, base, off, target),
             Op::Atomic { op, base, off, src, .. }
                 if op.fetches() && target.has(Feature::BacktracksAtomicFetches) =>
             {

@@ -12,7 +12,7 @@ use crate::target::{Feature, HeldTarget};
 /// A register on its way between frames, with what liveness knows about it.
 struct Moving {
     value: ValueId,
-    written: bool,
+    is_kept: bool,
     origin: Option<Ancestor>,
 }
 
@@ -92,7 +92,7 @@ pub(super) fn pass_arguments(state: &mut State) {
     let (callee, [.., caller]) = state.split_mut() else { return };
     // The new frame has written nothing, and continues nothing.
     callee.regs[1..=Reg::ARGS.len()].copy_from_slice(&caller.regs[1..=Reg::ARGS.len()]);
-    callee.written.regs |= caller.written.regs & ARGUMENTS;
+    callee.kept.regs &= caller.kept.regs | !ARGUMENTS;
     callee.lineage.continue_arguments(&caller.lineage, index, parent);
 }
 
@@ -100,12 +100,12 @@ pub(super) fn pass_arguments(state: &mut State) {
 fn take(state: &State, index: FrameIdx, reg: Reg) -> Moving {
     let frame = state.frame(index);
     let origin = frame.lineage.origin_of(reg, index, state.trail.parent);
-    Moving { value: frame.reg(reg), written: frame.written.regs & bit(reg) != 0, origin }
+    Moving { value: frame.reg(reg), is_kept: frame.kept.regs & bit(reg) != 0, origin }
 }
 
 #[inline(always)]
 fn place(frame: &mut Frame, reg: Reg, moving: Moving) {
     frame.regs[reg.index()] = moving.value;
-    frame.written.regs = frame.written.regs & !bit(reg) | if moving.written { bit(reg) } else { 0 };
+    frame.kept.regs = frame.kept.regs & !bit(reg) | if moving.is_kept { bit(reg) } else { 0 };
     frame.lineage.continue_from(reg, moving.origin);
 }

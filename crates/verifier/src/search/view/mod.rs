@@ -42,7 +42,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         if handle == ValueId::NOT_INIT {
             return Err(uninitialized(reg));
         }
-        frame.read.regs |= uses.seen_regs() & !frame.written.regs;
+        frame.read.regs |= uses.seen_regs() & frame.kept.regs;
         Ok(handle)
     }
 
@@ -128,14 +128,14 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
     #[inline]
     fn mark_read(&mut self, reg: Reg) {
         let frame = &mut self.opaque_mut().state.top;
-        frame.read.regs |= bit(reg) & !frame.written.regs;
+        frame.read.regs |= bit(reg) & frame.kept.regs;
     }
 
     #[inline(always)]
     fn write_handle(&mut self, reg: Reg, value: ValueId) {
         self.record().add_writes(bit(reg));
         self.state.top.regs[reg.index()] = value;
-        self.state.top.written.regs |= bit(reg);
+        self.state.top.kept.regs &= !bit(reg);
     }
 
     #[inline(always)]
@@ -144,7 +144,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
     }
 
     fn mark_written(&mut self, regs: u32) {
-        self.opaque_mut().state.top.written.regs |= regs;
+        self.opaque_mut().state.top.kept.regs &= !regs;
     }
 
     fn share_origin(&mut self, reg: Reg, other: Reg) {
@@ -290,7 +290,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
     fn clobber_callers_registers(&mut self) {
         if let Some(caller) = self.opaque_mut().state.callers_mut().last_mut() {
             destroy_caller_saved(caller);
-            caller.written.regs |= CALLER_SAVED;
+            caller.kept.regs &= !CALLER_SAVED;
             self.shown.regs |= CALLER_SAVED;
         }
     }

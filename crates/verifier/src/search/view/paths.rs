@@ -30,7 +30,8 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     #[inline(always)]
     fn queue(&mut self, target: InsnIdx, too_many: fn(usize) -> PathFault) -> Result {
-        let path = self.worklist.push(&self.state, target, self.at);
+        let path = self.worklist.push(&self.state, target);
+        path.state.trail.previous = self.at.into();
         if let Some(log) = self.log.as_ref().filter(|_| !T::IS_UNWATCHED) {
             path.log_len = log.len();
         }

@@ -20,7 +20,7 @@ use crate::target::maps::fields::FieldKind;
 use crate::target::{BuildOption, Capabilities, Feature, Known, TypeRef, Wording};
 
 impl<'a, V: View> Rules<'a, V> {
-    #[inline]
+    #[inline(always)]
     #[doc(alias = "check_func_arg")]
     pub(super) fn check_helper_argument(&mut self, call: &mut HelperCall<'a>, reg: Reg, arg: &Arg) -> Result {
         let handle = self.view.read(reg)?;

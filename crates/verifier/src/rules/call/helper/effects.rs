@@ -20,7 +20,7 @@ use crate::target::{Feature, MapRef, Wording};
 
 impl<V: View> Rules<'_, V> {
     /// Does what the prototype implies: fills a buffer, makes a dynptr, releases a reference.
-    #[inline]
+    #[inline(always)]
     pub(super) fn apply_arguments(&mut self, call: &HelperCall<'_>) -> Result {
         if let Some((map, _)) = call.map {
             self.use_map(call.helper, map)?;
@@ -35,7 +35,7 @@ impl<V: View> Rules<'_, V> {
         self.release_argument(call, reg)
     }
 
-    #[inline]
+    #[inline(always)]
     fn use_map(&mut self, helper: Helper, map: MapRef) -> Result {
         if helper.changes_map() && !self.analysis.maps.get(map).is_writable() {
             return Err(CallFault::MapNotWritable.into());
@@ -100,7 +100,7 @@ impl<V: View> Rules<'_, V> {
     }
 
     /// Does what only this helper does. Gives the start of a callback if this very path enters it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn apply_special_effects(&mut self, call: &HelperCall<'_>) -> Result<Option<InsnIdx>> {
         match call.helper {
             Helper::Loop => return self.run_loop(call.callback),

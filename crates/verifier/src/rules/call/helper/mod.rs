@@ -64,7 +64,7 @@ impl HelperCall<'_> {
 }
 
 impl<'a, V: View> Rules<'a, V> {
-    #[inline(never)]
+    #[inline(always)]
     #[doc(alias = "check_helper_call")]
     pub(super) fn call_helper(&mut self, id: i32) -> Result<Flow> {
         let mut call = self.begin_helper_call(id)?;
@@ -105,15 +105,14 @@ impl<'a, V: View> Rules<'a, V> {
         if proto.gpl_only && !self.program.gpl_compatible || !self.calls.audience.contains(proto.guard) {
             self.check_restrictions(helper, proto)?;
         }
-        self.calls.helpers[helper as usize] = Some(proto);
+        self.calls.helpers[helper as usize] = Some((helper, proto));
         Ok((helper, proto))
     }
 
     /// Checks that it may call it here.
-    #[inline]
+    #[inline(always)]
     fn begin_helper_call(&mut self, id: i32) -> Result<HelperCall<'a>> {
-        let admitted =
-            Helper::from_id(id).and_then(|helper| Some((helper, self.calls.helpers[helper as usize]?)));
+        let admitted = self.calls.helpers.get(id as usize).copied().flatten();
         let (helper, proto) = admitted.map_or_else(|| self.admit_helper(id), Ok)?;
         if proto.might_sleep {
             self.check_helper_may_sleep(HelperName { id, is_known: true })?;

@@ -20,7 +20,7 @@ fn holds_objects(map_type: MapType) -> bool {
 }
 
 impl<V: View> Rules<'_, V> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_helper_result(&mut self, call: &HelperCall<'_>) -> Result {
         let result = match call.proto.returns {
             Returns::Void => return Ok(()),
@@ -32,7 +32,7 @@ impl<V: View> Rules<'_, V> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn number_from(&mut self, call: &HelperCall<'_>) -> ValueId {
         let (min, max) = match call.helper {
             Helper::GetSmpProcessorId if self.has(Feature::BoundsCpuNumber) => {
@@ -55,7 +55,7 @@ impl<V: View> Rules<'_, V> {
         self.view.values_mut().add(number)
     }
 
-    #[inline]
+    #[inline(always)]
     fn map_value_from(&mut self, call: &HelperCall<'_>) -> ValueId {
         let Some((map, uid)) = call.map else { return ValueId::UNKNOWN };
         let is_lookup = call.helper == Helper::MapLookupElem;
