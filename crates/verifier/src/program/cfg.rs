@@ -171,9 +171,7 @@ fn check_reachable(
     while let Some(entry) = pending.pop() {
         let mut index = entry.index();
         loop {
-            while !flags[index].intersects(STOP) {
-                index += 1;
-            }
+            index += flags[index..].iter().take_while(|flags| !flags.intersects(STOP)).count();
             let (at, insn) = (InsnIdx::new(index), insns[index]);
             index += 1;
             if insn.code == 0 && at != entry {

@@ -49,6 +49,7 @@ pub(crate) enum Next {
 const NOWHERE: InsnIdx = InsnIdx(u32::MAX);
 
 /// One kernel's rules, for one program. All that differs from path to path is behind the view.
+#[repr(C)]
 pub(crate) struct Rules<'a, V: View> {
     pub view: V,
     program: &'a Program,
@@ -85,8 +86,8 @@ impl<'a, V: View> Rules<'a, V> {
     #[inline(always)]
     #[doc(alias = "do_check_insn")]
     pub fn check(&mut self, insn: &Decoded) -> Result<Next> {
-        let at = self.view.at();
-        let jump_if = |is_taken| Next::To(if is_taken { at.target(insn.off.into()) } else { at.next() });
+        let jump_if =
+            |at: InsnIdx, is_taken| Next::To(if is_taken { at.target(insn.off.into()) } else { at.next() });
         let onward = |()| Next::Onward;
         // Each arm ends in a plain `Next`, which can then stay in registers.
         let next = match insn.form {
@@ -118,11 +119,13 @@ impl<'a, V: View> Rules<'a, V> {
             Form::StoreImmediateToFrame(size) => {
                 self.store_immediate::<true>(insn.dst, insn.off, size).map(onward)?
             }
-            Form::BranchOnImmediate(width, cond) => {
-                jump_if(self.branch_on_immediate(width, cond, insn.dst, insn.imm)?)
+            Form::BranchOnImmediate(width, cond) => self
+                .branch_on_immediate(width, cond, insn.dst, insn.imm)
+                .map(|it| jump_if(self.view.at(), it))?,
+            Form::Branch(width, cond) => {
+                self.branch(width, cond, insn.dst, insn.src).map(|it| jump_if(self.view.at(), it))?
             }
-            Form::Branch(width, cond) => self.branch(width, cond, insn.dst, insn.src).map(jump_if)?,
-            Form::Jump => jump_if(true),
+            Form::Jump => jump_if(self.view.at(), true),
             Form::WideLoad => self.load_imm64(self.insn()).map(onward)?,
             Form::Helper => self.check_helper_call(insn.imm).map(Next::To)?,
             Form::Call => self.check_call().map(Next::To)?,

@@ -48,7 +48,7 @@ use crate::fault::{Rejection, Result};
 use crate::log::Log;
 use crate::options::{LogLevel, Mode, Options, Stats};
 use crate::program::Analysis;
-use crate::shortcuts::{Audit, Evaluator, Footprint, Record};
+use crate::shortcuts::{Audit, Evaluator, Record};
 use crate::state::{CellSet, Id, Pool, Stamps, State};
 use crate::target::{AnyTarget, DefaultTarget, Feature, HeldTarget, Kernel};
 
@@ -144,18 +144,20 @@ impl Explored<'_> {
 /// One search in progress, with `L` for liveness, `C` for the convergence of loops and `T` for the target.
 ///
 /// Nothing outside this module sees it. Rules see it as a [`View`](crate::rules::View).
+// The running frame's registers come first, at every level from `Rules` down, so that their address is its own.
+#[repr(C)]
 struct Search<'a, L, C, T> {
+    // The path that is being followed.
+    state: State,
+    at: InsnIdx,
+    last_id: Id,
+    values: Pool,
+
     program: &'a Program,
     kernel: &'a Kernel,
     analysis: &'a Analysis<'a>,
     target: T,
     walker: Walker<'a, T>,
-
-    // The path that is being followed.
-    at: InsnIdx,
-    state: State,
-    values: Pool,
-    last_id: Id,
 
     // The others.
     worklist: Worklist,
@@ -186,8 +188,6 @@ struct Shortcuts {
     mode: Mode,
     /// What the rule for the current instruction has used of the view so far.
     record: Record,
-    /// That instruction's.
-    footprint: Footprint,
     evaluator: Evaluator,
     stamps: Stamps,
     /// Whether backtracking may be cut short. The log at level 2 shows every walk in full.
@@ -242,7 +242,6 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
             shortcuts: Shortcuts {
                 mode,
                 record: Default::default(),
-                footprint: Footprint::NONE,
                 evaluator: Evaluator::new(),
                 stamps: Stamps::default(),
                 skips_walks,

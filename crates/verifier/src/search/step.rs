@@ -108,7 +108,6 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     fn begin_rule(&mut self, step: &mut Step, at: InsnIdx, operands: (ValueId, ValueId)) -> Option<FrameIdx> {
         self.at = at;
         self.shortcuts.record = Record::default();
-        self.shortcuts.footprint = step.shape.footprint();
         step.shape.footprint().enter(&mut self.state.trail);
         if !self.target.has(Feature::BacktracksAnySpill) && step.may_store {
             // Such a kernel leaves no note of a spill. None is ever repeated.

@@ -14,7 +14,8 @@ use crate::state::{FrameHead, Trail, ValueId, bit};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shape {
     uses: Uses,
-    written: u32,
+    /// All bits but that of the register that is written.
+    kept: u32,
     sources: [Reg; 2],
     /// The first source stands in where nothing is written, and is given the value that it has.
     dst: Reg,
@@ -26,19 +27,13 @@ impl Shape {
     pub fn new(sources: [Reg; 2], dst: Option<Reg>, footprint: Footprint) -> Shape {
         let regs = bit(sources[0]) | bit(sources[1]);
         let (uses, written) = (Uses::seen_and_read(regs), dst.map_or(0, bit));
-        Shape { uses, written, sources, dst: dst.unwrap_or(sources[0]), footprint }
+        Shape { uses, kept: !written, sources, dst: dst.unwrap_or(sources[0]), footprint }
     }
 
     /// For an instruction that is never repeated.
     pub const fn never(footprint: Footprint) -> Shape {
         // No rule writes the frame pointer.
-        Shape {
-            uses: Uses::NONE,
-            written: 1 << Reg::FP.number(),
-            sources: [Reg::FP; 2],
-            dst: Reg::FP,
-            footprint,
-        }
+        Shape { uses: Uses::NONE, kept: !bit(Reg::FP), sources: [Reg::FP; 2], dst: Reg::FP, footprint }
     }
 
     #[inline(always)]
@@ -49,7 +44,7 @@ impl Shape {
     /// Whether a run with this record can be repeated.
     #[inline(always)]
     pub fn admits(&self, record: &Record) -> bool {
-        !record.is_opaque() && record.written() == self.written && record.uses().is_within(self.uses)
+        !record.is_opaque() && !record.written() == self.kept && record.uses().is_within(self.uses)
     }
 
     #[inline(always)]
@@ -96,7 +91,7 @@ impl Repeat {
             self.forget();
             match written {
                 0 => shape.footprint.pass(trail, 0),
-                _ if written != shape.written => shape.footprint.opened().pass(trail, written),
+                _ if !written != shape.kept => shape.footprint.opened().pass(trail, written),
                 _ => shape.footprint.giving(frame.reg(shape.dst)).pass(trail, written),
             }
         }
@@ -118,7 +113,7 @@ impl Repeat {
     /// Does to a path all that the run did.
     #[inline(always)]
     pub fn replay(&self, shape: &Shape, frame: &mut FrameHead, trail: &mut Trail) {
-        let written = shape.written;
+        let written = !shape.kept;
         frame.read.regs |= self.uses.read_regs() & frame.kept.regs;
         frame.regs[shape.dst.index()] = self.result;
         frame.kept.regs &= !written;

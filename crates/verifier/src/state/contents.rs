@@ -2,7 +2,7 @@
 
 use bpfv_isa::Reg;
 
-use super::{Bytes, CellSet, Class, FrameIdx, Place, Pool, SlotIdx, State, ValueId};
+use super::{Bytes, Cell, CellSet, Class, FrameIdx, Place, Pool, SlotIdx, State, ValueId, regs_in, slots_in};
 
 /// Lets a rule refine values wherever they are. No change made through this counts as a write.
 pub(crate) struct Contents<'s> {
@@ -58,15 +58,32 @@ impl<'s> Contents<'s> {
         self.state.frame(frame).select(CellSet::ALL, class)
     }
 
+    /// Visits those in their order, but only such registers as are in `regs`.
+    #[inline(always)]
+    pub fn for_each(&self, frame: FrameIdx, regs: u32, class: Class, mut visit: impl FnMut(Cell, ValueId)) {
+        let frame = self.state.frame(frame);
+        regs_in(class.among(&frame.regs) & regs).for_each(|reg| visit(Cell::Reg(reg), frame.reg(reg)));
+        for slot in slots_in(class.candidates(&frame.stack)).filter(|&slot| class.has(frame.slot(slot).value))
+        {
+            visit(Cell::Slot(slot), frame.slot(slot).value);
+        }
+    }
+
     /// Offers each register, spilled register and stored argument of a class to `change`, which may replace it.
     #[inline]
     #[doc(alias = "bpf_for_each_reg_in_vstate")]
     pub fn rewrite(&mut self, class: Class, mut change: impl FnMut(&mut Pool, ValueId) -> Option<ValueId>) {
         for index in self.state.frame_indices() {
             let frame = self.state.frame_mut(index);
-            for cell in frame.select(CellSet::ALL, class).iter() {
-                if let Some(new) = change(self.values, frame.get(cell)) {
-                    frame.set(cell, new);
+            for reg in regs_in(class.among(&frame.regs)) {
+                if let Some(new) = change(self.values, frame.reg(reg)) {
+                    frame.regs[reg.index()] = new;
+                }
+            }
+            for slot in slots_in(class.candidates(&frame.stack)) {
+                let old = frame.slot(slot).value;
+                if let Some(new) = class.has(old).then(|| change(self.values, old)).flatten() {
+                    frame.stack.set_value(slot, new);
                 }
             }
         }

@@ -114,6 +114,7 @@ impl Activation {
 /// One function on the call stack. Copying one copies no value, only handles.
 #[derive(Clone, Debug)]
 #[doc(alias = "bpf_func_state")]
+#[repr(C)]
 pub(crate) struct Frame {
     head: FrameHead,
     pub stack: Stack,
@@ -121,6 +122,7 @@ pub(crate) struct Frame {
 
 /// All of a frame but its stack.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub(crate) struct FrameHead {
     pub regs: Registers,
     pub call: Activation,

@@ -38,6 +38,7 @@ pub(crate) use crate::ty::{DynptrKind, Flags, Id, Kind, Type};
 /// Everything that is known at one point of one path.
 #[derive(Debug)]
 #[doc(alias = "bpf_verifier_state")]
+#[repr(C)]
 pub(crate) struct State {
     /// The running function. It is kept apart so that its registers are at a fixed address.
     pub top: Frame,

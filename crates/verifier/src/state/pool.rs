@@ -12,6 +12,8 @@ use crate::target::Target;
 use crate::target::capacity::FRAMES;
 
 const RECENT_CONSTANTS: usize = 256;
+const RECENT_POINTERS: usize = 32;
+const NO_POINTER: (Type, Pointee, ValueId) = (Kind::Scalar.plain(), Pointee::None, ValueId::ZERO);
 const FEWEST_RECENT: usize = 256;
 const MOST_RECENT: usize = 1 << 14;
 
@@ -46,6 +48,8 @@ pub(crate) struct Pool {
     interned: usize,
     /// The same for constants, which are looked up by their number.
     constants: [(u64, ValueId); RECENT_CONSTANTS],
+    /// And for pointers to the start of something.
+    pointers: [(Type, Pointee, ValueId); RECENT_POINTERS],
 }
 
 impl Pool {
@@ -55,6 +59,7 @@ impl Pool {
             recent: vec![ValueId::NOT_INIT; FEWEST_RECENT],
             interned: 0,
             constants: [(0, ValueId::ZERO); RECENT_CONSTANTS],
+            pointers: [NO_POINTER; RECENT_POINTERS],
         };
         pool.push(Value { ty: Kind::NotInit.plain(), ..Value::unknown() }, 0);
         pool.add(Value::unknown());
@@ -87,11 +92,24 @@ impl Pool {
         if value.has_id() { self.push(value, tags(&value) | HAS_ID) } else { self.intern(&value) }
     }
 
-    /// A pointer to the start of `target`.
+    /// A pointer to the start of `target`, or the null that such a pointer has turned out to be.
     #[inline(always)]
     pub fn pointer(&mut self, ty: Type, target: Pointee, id: Id) -> ValueId {
-        let value = Value { id, ..Value::pointer(ty, target) };
-        if id.is_some() { self.push(value, POINTER | HAS_ID) } else { self.intern(&value) }
+        if id.is_some() {
+            return self.push(Value { id, ..Value::pointer(ty, target) }, POINTER | HAS_ID);
+        }
+        let place = (target.digest() as usize * 4 + ty.kind as usize) % RECENT_POINTERS;
+        match self.pointers[place] {
+            (known_ty, known_target, handle) if known_ty == ty && known_target == target => handle,
+            _ => self.add_pointer(ty, target, place),
+        }
+    }
+
+    #[inline(never)]
+    fn add_pointer(&mut self, ty: Type, target: Pointee, place: usize) -> ValueId {
+        let handle = self.intern(&Value::pointer(ty, target));
+        self.pointers[place] = (ty, target, handle);
+        handle
     }
 
     /// Equal values without ids mostly get equal handles, so that comparing or remembering handles is enough.
@@ -224,6 +242,7 @@ impl Pool {
         self.entries.extend_from_slice(&kept);
         self.recent.fill(ValueId::NOT_INIT);
         self.constants.fill((0, ValueId::ZERO));
+        self.pointers.fill(NO_POINTER);
         for &Entry { ref value, bare: handle } in
             kept.iter().skip(1).rev().filter(|entry| !entry.bare.has_id())
         {

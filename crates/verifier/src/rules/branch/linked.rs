@@ -5,9 +5,7 @@ use bpfv_isa::Reg;
 use super::Comparison;
 
 use crate::rules::{Rules, Side, View};
-use crate::state::{
-    Cell, CellSet, Class, Contents, FrameIdx, Linked, Place, Value, ValueId, regs_in, slots_in,
-};
+use crate::state::{Cell, CellSet, Class, Contents, FrameIdx, Linked, Place, Value, ValueId};
 use crate::target::{Feature, Target, Wording};
 
 impl<V: View> Rules<'_, V> {
@@ -26,9 +24,12 @@ impl<V: View> Rules<'_, V> {
     #[doc(alias = "collect_linked_regs")]
     pub(super) fn list_copies(&mut self, test: &Comparison) -> Linked {
         let (mut linked, limit) = (Linked::default(), self.target.limits().linked_scalars);
-        for operand in [test.src_reg(), Some(test.dst)].into_iter().flatten() {
+        for operand in [test.src_reg().unwrap_or(Reg::FP), test.dst] {
+            if !self.view.handle(operand).is_linked_scalar() {
+                continue;
+            }
             let id = self.view.reg(operand).id.unshifted();
-            if !(self.view.handle(operand).is_scalar() && id.is_some()) {
+            if !id.is_some() {
                 continue;
             }
             for frame in self.view.contents(Side::Here).frame_indices().rev() {
@@ -38,15 +39,12 @@ impl<V: View> Rules<'_, V> {
                     u32::MAX
                 };
                 let (here, mut surplus) = (self.view.contents(Side::Here), CellSet::EMPTY);
-                let candidates = here.select(frame, Class::LINKED_SCALARS);
-                let mut add_if_copy = |cell: Cell| {
-                    let place = Place { frame, cell };
-                    if here.values[here.get(place)].id.unshifted() == id && !linked.push(place, limit) {
+                here.for_each(frame, listed, Class::LINKED_SCALARS, |cell, scalar| {
+                    if here.values[scalar].id.unshifted() == id && !linked.push(Place { frame, cell }, limit)
+                    {
                         surplus |= cell.into();
                     }
-                };
-                regs_in(candidates.regs & listed).for_each(|reg| add_if_copy(Cell::Reg(reg)));
-                slots_in(candidates.slots).for_each(|slot| add_if_copy(Cell::Slot(slot)));
+                });
                 if !surplus.is_empty() {
                     self.unlink_cells(frame, surplus);
                 }
@@ -86,17 +84,27 @@ impl<V: View> Rules<'_, V> {
                 }
             }
         }
-        for operand in [test.src_reg(), Some(test.dst)].into_iter().flatten() {
-            for side in [Side::Here, Side::Forked] {
-                let mut contents = self.view.contents(side);
-                let known = contents.reg(operand);
-                match linked {
-                    _ if !known.is_linked_scalar() => {}
-                    Some(linked) => refine_listed(&mut contents, operand, linked, &self.target),
-                    None => refine_all(&mut contents, known, &self.target),
-                }
-            }
+        if let Some(src) = test.src_reg() {
+            self.refine_copies_of(src, linked);
         }
+        self.refine_copies_of(test.dst, linked);
+    }
+
+    #[inline(always)]
+    fn refine_copies_of(&mut self, operand: Reg, linked: Option<&Linked>) {
+        if self.view.handle(operand).is_linked_scalar() {
+            refine_side(self.view.contents(Side::Here), operand, linked, &self.target);
+            refine_side(self.view.contents(Side::Forked), operand, linked, &self.target);
+        }
+    }
+}
+
+#[inline(always)]
+fn refine_side(mut contents: Contents<'_>, operand: Reg, linked: Option<&Linked>, target: &Target) {
+    let known = contents.reg(operand);
+    match linked {
+        Some(linked) => refine_listed(&mut contents, operand, linked, target),
+        None => refine_all(&mut contents, known, target),
     }
 }
 

@@ -67,25 +67,30 @@ impl<V: View> Rules<'_, V> {
         }
     }
 
-    /// What a nullable pointer is once it is known not to be null. A lookup may give more than a value.
+    /// What a nullable pointer is once it is known not to be null.
     pub(in crate::rules) fn non_null(&self, pointer: &Value) -> Value {
-        let mut result = *pointer;
-        result.ty.flags.remove(Flags::MAYBE_NULL);
-        let Some(map) = pointer.map().filter(|_| pointer.kind() == Kind::MapValue) else { return result };
-        result.ty = match (self.analysis.maps.inner(map), self.analysis.maps.def(map).map_type) {
+        let (ty, target) = self.non_null_origin(pointer);
+        Value { ty, target, ..*pointer }
+    }
+
+    /// Its type and target. A lookup may give more than a value.
+    #[inline(always)]
+    fn non_null_origin(&self, pointer: &Value) -> (Type, Pointee) {
+        let Some(map) = pointer.map().filter(|_| pointer.kind() == Kind::MapValue) else {
+            return (pointer.kind().with(pointer.ty.flags - Flags::MAYBE_NULL), pointer.target);
+        };
+        match (self.analysis.maps.inner(map), self.analysis.maps.def(map).map_type) {
             (Some(inner), _) => {
                 let has_async_work = self.analysis.maps.get(inner).record.any(|kind| {
                     matches!(kind, FieldKind::Timer | FieldKind::Workqueue | FieldKind::TaskWork)
                 });
                 let uid = if has_async_work { pointer.id } else { Id::NONE };
-                result.target = Pointee::Map { map: inner, uid };
-                Kind::Map.plain()
+                (Kind::Map.plain(), Pointee::Map { map: inner, uid })
             }
-            (None, MapType::Xskmap) => Kind::XdpSock.plain(),
-            (None, MapType::Sockmap | MapType::Sockhash) => Kind::Socket.plain(),
-            (None, _) => Kind::MapValue.plain(),
-        };
-        result
+            (None, MapType::Xskmap) => (Kind::XdpSock.plain(), pointer.target),
+            (None, MapType::Sockmap | MapType::Sockhash) => (Kind::Socket.plain(), pointer.target),
+            (None, _) => (Kind::MapValue.plain(), pointer.target),
+        }
     }
 
     /// Follows both sides of `if reg == 0`, deciding every copy of the pointer.
@@ -157,21 +162,29 @@ impl<V: View> Rules<'_, V> {
             && (pointer.off == 0 || pointer.ty.is_allocated())
     }
 
+    #[inline(always)]
     fn null_and_non_null(&mut self, pointer: ValueId) -> [ValueId; 2] {
-        if self.has(Feature::NullTestsKeepIds) {
-            let non_null = self.non_null(self.view.value(pointer));
-            return [ValueId::ZERO, self.view.values_mut().add(non_null)];
-        }
-        let mut non_null = self.non_null(self.view.value(pointer));
+        let value = self.view.value(pointer);
+        let (ty, target) = self.non_null_origin(value);
         // A lock is known by the id of the value that it is in.
-        if !self.holds_lock(&non_null) {
-            non_null.id = Id::NONE;
+        let keeps_id = self.has(Feature::NullTestsKeepIds) || self.holds_lock(&Value::pointer(ty, target));
+        let (id, old_target) = (if keeps_id { value.id } else { Id::NONE }, value.target);
+        // Only an allocated object is tested anywhere but at its start.
+        let is_bare = !value.ref_id.is_some() && !value.ty.is_allocated();
+        let (leaves_target, values) = (!self.has(Feature::NullTestsKeepIds), self.view.values_mut());
+        let null = match (leaves_target, is_bare) {
+            (false, _) => ValueId::ZERO,
+            (true, true) => values.pointer(Kind::Scalar.plain(), old_target, Id::NONE),
+            (true, false) => values.relabel(pointer, |null| {
+                (null.ty, null.id, null.ref_id) = (Kind::Scalar.plain(), Id::NONE, Id::NONE)
+            }),
+        };
+        match is_bare {
+            true => [null, values.pointer(ty, target, id)],
+            false => {
+                [null, values.relabel(pointer, |value| (value.ty, value.target, value.id) = (ty, target, id))]
+            }
         }
-        let values = self.view.values_mut();
-        let null = values.relabel(pointer, |null| {
-            (null.ty, null.id, null.ref_id) = (Kind::Scalar.plain(), Id::NONE, Id::NONE)
-        });
-        [null, values.relabel(pointer, |value| *value = non_null)]
     }
 
     /// Where a nullable pointer equals one that is not, it is not null. Its copies do not learn this.

@@ -37,6 +37,7 @@ pub(super) fn known_offset(value: &Value) -> i64 {
 
 impl<'a, V: View> Rules<'a, V> {
     /// The special fields of what a value points to.
+    #[inline]
     pub(super) fn record_of(&self, value: &Value) -> Option<&'a Record> {
         match value.target {
             Pointee::Map { map, .. } if value.ty.is(Kind::MapValue) => {

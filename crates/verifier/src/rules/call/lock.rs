@@ -50,6 +50,7 @@ fn as_lock(resource: &Resource) -> Option<(LockOwner, Id)> {
 
 impl<V: View> Rules<'_, V> {
     /// Whether a value points to something with a lock in it, so that its id must be kept.
+    #[inline(always)]
     pub(in crate::rules) fn holds_lock(&self, value: &Value) -> bool {
         let is_lock = |kind| matches!(kind, FieldKind::SpinLock | FieldKind::ResSpinLock);
         self.record_of(value).is_some_and(|record| record.any(is_lock))

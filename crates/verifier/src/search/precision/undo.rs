@@ -138,6 +138,12 @@ impl Undo {
         }
     }
 
+    /// The registers for which a walk that passes it may find something new.
+    #[inline(always)]
+    pub fn concerns(&self) -> u32 {
+        if self.effect == Effect::Transfer { u32::MAX } else { self.triggers }
+    }
+
     pub fn is_load(self) -> bool {
         self.effect == Effect::Load
     }

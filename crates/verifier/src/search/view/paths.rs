@@ -3,6 +3,7 @@
 use bpfv_isa::InsnIdx;
 
 use crate::fault::{PathFault, Result};
+use crate::lists::Lookup;
 use crate::options::Mode;
 use crate::search::{Liveness, Loops, Search};
 use crate::state::{Frame, FrameIdx, State, SubprogIdx};
@@ -52,8 +53,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     /// A fork is not there when the instruction ends, so it has to stop counting on its traced registers now.
     #[inline(always)]
     pub(super) fn pass_for_fork(&mut self) {
-        let trail = &mut self.state.trail;
-        trail.untraced |= self.shortcuts.record.written();
-        self.shortcuts.footprint.pass(trail, 0);
+        self.state.trail.untraced |=
+            self.shortcuts.record.written() | self.walker.undos.item(self.at.index()).concerns();
     }
 }
