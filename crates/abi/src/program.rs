@@ -9,6 +9,8 @@ use crate::{AttachType, MapDef, MapIdx, ProgramFlags, ProgramType};
 
 /// A linked and relocated program, with everything that it refers to.
 ///
+/// A copy shares the large parts.
+///
 /// Where the kernel takes file descriptors, `insns` holds indices. A map's is its position in
 /// `maps`. A kfunc call has the function's type id in `imm` and its [`ModuleIdx`] in `off`; a load
 /// of a kernel symbol has the type id in its first `imm` and the module in its second.
@@ -29,7 +31,7 @@ pub struct Program {
     /// Whether its licence lets it use GPL-only helpers.
     pub gpl_compatible: bool,
     /// The main function, followed by every function that it can reach.
-    pub insns: Vec<Insn>,
+    pub insns: Arc<Vec<Insn>>,
     /// All the maps of its object, used or not.
     pub maps: Arc<[MapDef]>,
     /// The object's types, which `func_info`, `line_info` and the maps refer to.
@@ -37,7 +39,7 @@ pub struct Program {
     /// The type of each function, in the order of the instructions; may be empty.
     pub func_info: Vec<FuncInfo>,
     /// Source positions, in the order of the instructions; may be empty.
-    pub line_info: Vec<LineInfo>,
+    pub line_info: Arc<Vec<LineInfo>>,
 }
 
 /// What a program is verified against.
@@ -118,11 +120,11 @@ impl Program {
             attach_target: AttachTarget::None,
             flags: ProgramFlags::empty(),
             gpl_compatible: true,
-            insns,
+            insns: Arc::new(insns),
             maps: Arc::default(),
             btf: None,
             func_info: Vec::new(),
-            line_info: Vec::new(),
+            line_info: Arc::default(),
         }
     }
 

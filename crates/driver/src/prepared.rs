@@ -267,7 +267,7 @@ impl Prepared {
         Cow::Owned(Program {
             btf: None,
             func_info: Vec::new(),
-            line_info: Vec::new(),
+            line_info: Arc::default(),
             maps,
             ..program.clone()
         })

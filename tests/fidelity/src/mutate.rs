@@ -47,7 +47,8 @@ impl Originals {
             let plain: Vec<usize> =
                 (0..program.insns.len()).filter(|&at| is_plain(program.insns[at])).collect();
             let (Some(&at), Some(&other)) = (rng.choice(&plain), rng.choice(&plain)) else { break };
-            program.insns[at] = changed(program.insns[at], program.insns[other], &mut rng);
+            Arc::make_mut(&mut program.insns)[at] =
+                changed(program.insns[at], program.insns[other], &mut rng);
             description += &format!("; {at}: {}", print(&program.insns, InsnIdx::new(at)));
         }
         (description, program)

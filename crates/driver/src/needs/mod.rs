@@ -128,7 +128,7 @@ impl Survey {
         let unknown =
             |insn: &Insn| helper::name(insn.imm).filter(|_| insn.is_helper_call() && insn.imm as u64 >= end);
         let (at, name) =
-            (0..).zip(&linked.program.insns).find_map(|(at, insn)| Some((at, unknown(insn)?)))?;
+            (0..).zip(linked.program.insns.iter()).find_map(|(at, insn)| Some((at, unknown(insn)?)))?;
         Some((SourceMap::new(prepared, &linked).position(InsnIdx(at)), format!("lacks the helper {name}")))
     }
 
@@ -238,7 +238,7 @@ impl Survey {
         }
         let reached = (0..)
             .map(InsnIdx)
-            .zip(&program.insns)
+            .zip(program.insns.iter())
             .filter(|(at, _)| verified.explored()[at.index()].is_reached());
         for (at, (names, callee)) in
             reached.filter_map(|(at, insn)| Some((at, options::of_call(insn, verified.kernel_types())?)))

@@ -89,7 +89,8 @@ impl Bpf {
                     line: place >> 10,
                     column: place & 0x3ff,
                 })
-                .collect(),
+                .collect::<Vec<_>>()
+                .into(),
             ..bpfv_abi::Program::new(name, program_type, insns)
         };
         // The kernel's name has room for 15 bytes.

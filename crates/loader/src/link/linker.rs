@@ -276,7 +276,7 @@ impl Linker {
             maps,
             btf: self.btf.clone(),
             func_info: layout.gather(object, |it| &it.functions, |it: &mut FuncInfo| &mut it.insn),
-            line_info: layout.gather(object, |it| &it.lines, |it: &mut LineInfo| &mut it.insn),
+            line_info: layout.gather(object, |it| &it.lines, |it: &mut LineInfo| &mut it.insn).into(),
             ..Program::new(&entry.name, hook.program_type, insns)
         };
         let generated = supplied.append(&mut program, &supplied_calls);
@@ -425,7 +425,7 @@ impl Linker {
             program.func_info.clear();
         }
         if program.line_info.first().is_some_and(|info| info.insn != 0) && program.func_info.is_empty() {
-            program.line_info.clear();
+            program.line_info = Arc::default();
         }
         let is_user = matches!(program.attach_target, AttachTarget::User { .. });
         if program.func_info.len() > 1

@@ -1,6 +1,7 @@
 //! Functions that an object only declares, and its application generates and appends.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bpfv_abi::{FuncInfo, LineInfo, Program};
 use bpfv_btf::{Btf, BtfBuilder, Linkage, TypeId};
@@ -43,7 +44,7 @@ impl Supplied {
         for &(call, name) in calls {
             let start = *known.entry(name).or_insert_with(|| {
                 let (start, (result, type_id)) = (program.insns.len() as u32, self.0[name]);
-                program.insns.extend([
+                Arc::make_mut(&mut program.insns).extend([
                     Insn::new(opcode::ALU64 | opcode::MOV, 0, 0, 0, result),
                     Insn::new(opcode::JMP | opcode::EXIT, 0, 0, 0, 0),
                 ]);
@@ -52,11 +53,12 @@ impl Supplied {
                 }
                 // The kernel wants a line for each function. That of its first call will do.
                 let line = program.line_info.iter().rfind(|it| it.insn <= call).copied();
-                program.line_info.extend(line.map(|line| LineInfo { insn: start, ..line }));
+                Arc::make_mut(&mut program.line_info)
+                    .extend(line.map(|line| LineInfo { insn: start, ..line }));
                 starts.push((start, name));
                 start
             });
-            program.insns[call as usize].imm = (start - call - 1) as i32;
+            Arc::make_mut(&mut program.insns)[call as usize].imm = (start - call - 1) as i32;
         }
         starts
     }

@@ -18,7 +18,7 @@ use crate::{Error, Metadata, Process, Selection, Skipped};
 
 /// The slots of its context that a program loads from.
 pub(super) fn slots_read(verified: &Verified) -> BTreeSet<usize> {
-    let insns = (0..).map(InsnIdx).zip(&verified.program().insns);
+    let insns = (0..).map(InsnIdx).zip(verified.program().insns.iter());
     let loads = insns.filter(|&(index, _)| verified.facts(index).pointer() == Some(PointerKind::Context));
     loads.map(|(_, insn)| insn.off as usize / 8).collect()
 }

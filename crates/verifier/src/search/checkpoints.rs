@@ -107,6 +107,7 @@ pub(crate) struct Checkpoints {
     pub(super) buckets: Vec<Bucket>,
     /// Their number, in the form that each arrival can divide by without a test.
     bucket_count: NonZeroU32,
+    /// Those beyond the last header are not in use.
     states: Vec<State>,
     /// Checkpoints that nothing refers to any more, whose places can be used again.
     spare: Vec<CheckpointId>,
@@ -116,16 +117,20 @@ pub(crate) struct Checkpoints {
 }
 
 impl Checkpoints {
-    pub fn new(len: usize) -> Checkpoints {
+    pub fn new(len: usize, places: Vec<State>) -> Checkpoints {
         Checkpoints {
             headers: Vec::new(),
             buckets: vec![Bucket::EMPTY; len],
             bucket_count: NonZeroU32::new(len as u32).unwrap_or(NonZeroU32::MIN),
-            states: Vec::new(),
+            states: places,
             spare: Vec::new(),
             journal: None,
             counts: Counts::default(),
         }
+    }
+
+    pub fn take_places(&mut self) -> Vec<State> {
+        std::mem::take(&mut self.states)
     }
 
     /// Starts afresh for another function. The counts go on.
@@ -134,7 +139,7 @@ impl Checkpoints {
             self.buckets[header.bucket as usize] = Bucket::EMPTY;
         }
         self.spare.clear();
-        self.spare.extend((0..self.states.len()).map(CheckpointId::new));
+        self.spare.extend((0..self.headers.len()).map(CheckpointId::new));
     }
 
     /// The kernel's hash. Checkpoints of other call sites that share a bucket count their misses too.
@@ -211,8 +216,11 @@ impl Checkpoints {
 
     #[inline(always)]
     fn store(&mut self, state: &State) -> CheckpointId {
-        let Some(id) = self.spare.pop() else { return self.add_place(state) };
-        self.state_mut(id).copy_from(state);
+        let id = self.spare.pop().unwrap_or_else(|| self.add_header());
+        match self.states.get_mut(id.index()) {
+            Some(place) => place.copy_from(state),
+            None => self.add_place(state),
+        }
         id
     }
 
@@ -225,14 +233,18 @@ impl Checkpoints {
     }
 
     #[inline(always)]
-    fn add_place(&mut self, state: &State) -> CheckpointId {
-        let index = self.states.len();
+    fn add_header(&mut self) -> CheckpointId {
         lists::make_room(&mut self.headers);
         self.headers.push(Checkpoint::open(InsnIdx(0), None, 0));
+        CheckpointId::new(self.headers.len() - 1)
+    }
+
+    #[inline(always)]
+    fn add_place(&mut self, state: &State) {
+        let index = self.states.len();
         lists::make_room(&mut self.states);
         self.states.extend(std::iter::once(state).map(State::without_extras));
         self.states.item_mut(index).copy_extras_from(state);
-        CheckpointId::new(index)
     }
 
     /// A checkpoint's header, to change, beside its state.
@@ -265,7 +277,7 @@ impl Checkpoints {
 
     /// The states that some checkpoint still needs.
     pub fn states_mut(&mut self) -> impl Iterator<Item = &mut State> {
-        let mut is_needed = vec![true; self.states.len()];
+        let mut is_needed = vec![true; self.headers.len()];
         self.spare.iter().for_each(|id| is_needed[id.index()] = false);
         self.states.iter_mut().zip(is_needed).filter_map(|(state, is_needed)| is_needed.then_some(state))
     }
@@ -275,7 +287,7 @@ impl Checkpoints {
     }
 
     pub fn saved_states(&self) -> usize {
-        self.states.len()
+        self.headers.len()
     }
 }
 

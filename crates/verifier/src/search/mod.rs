@@ -18,6 +18,7 @@ mod meeting;
 mod observer;
 mod obstacles;
 mod pace;
+mod places;
 mod precision;
 mod prune;
 mod run;
@@ -40,6 +41,7 @@ use self::loops::{Components, Entries, Loops};
 pub(crate) use self::observer::{Observer, Snapshot};
 pub(crate) use self::obstacles::Obstacles;
 use self::pace::Pace;
+use self::places::Places;
 use self::precision::Walker;
 use self::run::Explorer;
 use self::worklist::Worklist;
@@ -207,6 +209,7 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
             && is_complex
             && mode != Mode::Plain
             && options.log_level != Some(LogLevel::Everything);
+        let places = if mode == Mode::Plain { Places::default() } else { Places::take() };
         Search {
             program,
             kernel,
@@ -217,8 +220,8 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
             state: State::blank(),
             values: Pool::new(target),
             last_id: Id::NONE,
-            worklist: Worklist::default(),
-            checkpoints: Checkpoints::new(len),
+            worklist: Worklist::new(places.paths),
+            checkpoints: Checkpoints::new(len, places.checkpoints),
             history: History::default(),
             liveness: L::default(),
             loops: C::default(),
@@ -243,7 +246,7 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
                 mode,
                 record: Default::default(),
                 evaluator: Evaluator::new(),
-                stamps: Stamps::default(),
+                stamps: places.stamps,
                 skips_walks,
                 trusts_traced: skips_walks && mode == Mode::Fast,
                 audit: Audit::default(),
@@ -282,6 +285,15 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
     }
 
     fn finish(&mut self, result: Result) -> Explored<'a> {
+        if self.mode() != Mode::Plain {
+            let stamps = std::mem::take(&mut self.shortcuts.stamps);
+            Places {
+                checkpoints: self.checkpoints.take_places(),
+                paths: self.worklist.take_places(),
+                stamps,
+            }
+            .leave();
+        }
         Explored {
             program: self.program,
             kernel: self.kernel,

@@ -13,13 +13,20 @@ pub(crate) struct Path {
 }
 
 /// A stack that keeps what it has popped, so that a push seldom allocates.
-#[derive(Default)]
 pub(crate) struct Worklist {
     paths: Vec<Path>,
     len: usize,
 }
 
 impl Worklist {
+    pub fn new(places: Vec<Path>) -> Worklist {
+        Worklist { paths: places, len: 0 }
+    }
+
+    pub fn take_places(&mut self) -> Vec<Path> {
+        std::mem::replace(self, Worklist::new(Vec::new())).paths
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }

@@ -20,6 +20,13 @@ static FIRST_SLOTS: [u64; 256] = {
 #[derive(Default)]
 pub(crate) struct Stamps(u32);
 
+impl Stamps {
+    /// Whether enough are left for any search.
+    pub fn has_plenty(&self) -> bool {
+        self.0 < u32::MAX / 2
+    }
+}
+
 const UNSEALED: u32 = 0;
 
 #[derive(Clone, Debug)]

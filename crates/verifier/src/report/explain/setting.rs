@@ -196,7 +196,8 @@ impl<'p> Case<'_, 'p> {
             Insn::new(opcode::JMP | opcode::EXIT, 0, 0, 0, 0),
         ];
         let (func_info, line_info) = (Vec::new(), Vec::new());
-        let probe = Program { insns, func_info, line_info, ..self.program.clone() };
+        let probe =
+            Program { insns: insns.into(), func_info, line_info: line_info.into(), ..self.program.clone() };
         let outcome = crate::verify::run_passes(&probe, self.kernel, &Options::default());
         outcome.stats.insns == 2
     }
