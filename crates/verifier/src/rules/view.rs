@@ -63,6 +63,8 @@ pub(crate) trait View {
     fn require(&mut self, reg: Reg) -> Result;
     /// Uses a register as a source: requires it, and looks at it.
     fn read(&mut self, reg: Reg) -> Result<ValueId>;
+    /// The same, but a scalar comes without its id.
+    fn read_number(&mut self, reg: Reg) -> Result<ValueId>;
     /// Marks a register read, whatever it holds.
     #[doc(alias = "mark_reg_read")]
     fn mark_read(&mut self, reg: Reg);

@@ -4,7 +4,7 @@ use bpfv_isa::{Callee, Insn, InsnIdx, Op, Reg, opcode};
 
 use super::precision::Undo;
 use super::{Liveness, Loops, Search};
-use crate::facts::PointerKind;
+use crate::facts::{InsnFacts, PointerKind};
 use crate::program::{Flow, InsnFlags, settled};
 use crate::rules::{Decoded, Form, valid_op};
 use crate::shortcuts::{Footprint, Repeat, Shape};
@@ -84,10 +84,10 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
             known.reached = true;
             let in_full = || valid_op(self.program, self.analysis, &self.target, at);
             let (raw, undo) = (settled.as_ref().unwrap_or(raw), &mut undos[at.index()]);
-            let Some(len) = step.decode(raw, flags[at.index()], undo, &self.target, in_full) else { return };
-            if step.insn.form.is_through_frame() {
-                known.pointer_kind = Some(PointerKind::Stack);
-            } else if len == 2 {
+            let Some(len) = step.decode(raw, flags[at.index()], undo, known, &self.target, in_full) else {
+                return;
+            };
+            if len == 2 {
                 facts[at.index() + 1].reached = true;
             }
             at = InsnIdx(at.0 + len);
@@ -111,6 +111,7 @@ impl Step {
         raw: &Insn,
         flags: InsnFlags,
         undo: &mut Undo,
+        facts: &mut InsnFacts,
         target: &Target,
         in_full: impl FnOnce() -> Option<Op>,
     ) -> Option<u32> {
@@ -118,6 +119,9 @@ impl Step {
         (self.insn, self.flags, self.is_straight) = (insn, flags, !flags.intersects(STOPS));
         // The frame pointer stands in where an instruction has no operand.
         const NONE: [Reg; 2] = [Reg::FP; 2];
+        if form.is_through_frame() {
+            facts.pointer_kind = Some(PointerKind::Stack);
+        }
         let mut draft = Draft { step: self, undo };
         match form {
             Form::MovImmediate(_) => draft.computes(NONE, Undo::assignment(dst, 0, target)),

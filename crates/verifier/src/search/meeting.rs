@@ -7,7 +7,7 @@ use crate::fault::Result;
 use crate::options::Mode;
 use crate::program::InsnFlags;
 use crate::shortcuts::Hint;
-use crate::state::{CheckpointId, State};
+use crate::state::{CheckpointId, Place, State};
 use crate::target::{Feature, HeldTarget};
 
 /// What a checkpoint has to say about the current state.
@@ -60,15 +60,16 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
     #[inline(never)]
     pub(super) fn are_changed_cells_covered(&mut self, id: CheckpointId) -> bool {
         let (mut comparison, checkpoint, old, current) = self.compare_with(id, Strictness::Marked);
-        if let Hint::Cell(cell) = checkpoint.hint
-            && comparison.is_ruled_out_by(cell, &old.top, &current.top)
+        if let Hint::First(Place { frame, cell }) = checkpoint.hint
+            && comparison.is_ruled_out_by(cell, old.frame(frame), current.frame(frame))
         {
             return false;
         }
-        let result = comparison.check_changed(old, current);
+        let result = comparison.check_changed(old, current, &mut checkpoint.hint);
         if let Err(Mismatch::Top(cell)) = result {
             checkpoint.hint =
-                Hint::after_mismatch(cell, &old.top, &current.top, comparison.values, comparison.target);
+                Hint::after_mismatch(cell, &old.top, &current.top, comparison.values, comparison.target)
+                    .unwrap_or_else(|| Hint::First(Place { frame: old.top_index(), cell }));
         }
         result.is_ok()
     }

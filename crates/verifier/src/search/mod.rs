@@ -245,7 +245,7 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
             shortcuts: Shortcuts {
                 mode,
                 record: Default::default(),
-                evaluator: Evaluator::new(),
+                evaluator: Evaluator::new(len),
                 stamps: places.stamps,
                 skips_walks,
                 trusts_traced: skips_walks && mode == Mode::Fast,

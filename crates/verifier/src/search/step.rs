@@ -24,7 +24,7 @@ pub(super) fn run_straight<'a, L: Liveness, C: Loops, T: HeldTarget>(
     let stop = loop {
         let state = &mut rules.view.state;
         let operands = step.shape.operands_in(&state.top);
-        if step.repeat.applies_to(&step.shape, operands) {
+        if step.repeat.applies_to(&step.shape, operands, &rules.view.values) {
             step.repeat.replay(&step.shape, &mut state.top, &mut state.trail);
             if step.may_store {
                 rules.view.liveness.end_writes(state, at, true);
@@ -64,12 +64,13 @@ pub(super) fn run_one<'a, L: Liveness, C: Loops, T: HeldTarget>(
     let (search, at) = (&rules.view, rules.view.at);
     let step = &mut steps[at.index()];
     let operands = step.shape.operands_in(&search.state.top);
-    let repeated = (search.shortcuts.mode == Mode::Audit && step.repeat.applies_to(&step.shape, operands))
-        .then(|| {
-            let (mut frame, mut trail) = (*search.state.top, search.state.trail);
-            step.repeat.replay(&step.shape, &mut frame, &mut trail);
-            (frame, trail, search.facts[at.index()])
-        });
+    let repeated = (search.shortcuts.mode == Mode::Audit
+        && step.repeat.applies_to(&step.shape, operands, &search.values))
+    .then(|| {
+        let (mut frame, mut trail) = (*search.state.top, search.state.trail);
+        step.repeat.replay(&step.shape, &mut frame, &mut trail);
+        (frame, trail, search.facts[at.index()])
+    });
     let frame = rules.view.begin_rule(step, at, operands);
     let next = if rules.is_guarded() {
         rules.check_guarded(&step.insn)

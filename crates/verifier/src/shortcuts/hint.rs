@@ -6,7 +6,7 @@
 
 use bpfv_isa::Reg;
 
-use crate::state::{ByteSet, Bytes, Cell, Frame, Id, Kind, Pool, SlotIdx, Type, Value, ValueId};
+use crate::state::{ByteSet, Bytes, Cell, Frame, Id, Kind, Place, Pool, SlotIdx, Type, Value, ValueId};
 use crate::target::{Feature, Target};
 
 /// What a cell of the running frame has to satisfy to be covered.
@@ -27,8 +27,8 @@ pub(crate) enum Hint {
     Value(Cell, ValueId),
     /// A live slot, and what its bytes are.
     Bytes(SlotIdx, Bytes),
-    /// A live cell that has no summary, and is compared before the others.
-    Cell(Cell),
+    /// A live cell that has no summary, or is a caller's, and is compared before the others.
+    First(Place),
     /// In an open checkpoint of a loop that has to make progress, a register whose change shows that.
     Progress(Reg, Fingerprint),
 }
@@ -143,19 +143,27 @@ impl Range {
 }
 
 impl Hint {
-    /// What to try first from now on, given that a comparison by the marks failed in `cell`.
+    /// What to try first from now on, given that a comparison by the marks failed in a cell of the running frame.
     #[inline(always)]
-    pub fn after_mismatch(cell: Cell, old: &Frame, current: &Frame, values: &Pool, target: &Target) -> Hint {
+    pub fn after_mismatch(
+        cell: Cell,
+        old: &Frame,
+        current: &Frame,
+        values: &Pool,
+        target: &Target,
+    ) -> Option<Hint> {
         let (handle, is_precise) = match cell {
             Cell::Reg(reg) => (old.reg(reg), old.precise.has(cell)),
             Cell::Slot(slot) => match old.slot(slot).bytes {
-                bytes if cannot_cover(bytes, current.slot(slot).bytes) => return Hint::Bytes(slot, bytes),
+                bytes if cannot_cover(bytes, current.slot(slot).bytes) => {
+                    return Some(Hint::Bytes(slot, bytes));
+                }
                 bytes if bytes.is_spill() => (old.slot(slot).value, old.precise.has(cell)),
-                _ => return Hint::Cell(cell),
+                _ => return None,
             },
         };
         let handle = if handle.is_scalar() && !is_precise { ValueId::UNKNOWN } else { handle };
-        Hint::summary(cell, handle, current, values, target).unwrap_or(Hint::Cell(cell))
+        Hint::summary(cell, handle, current, values, target)
     }
 
     /// The same after a comparison that took every cell to be live and precise.
@@ -170,6 +178,14 @@ impl Hint {
         Hint::summary(cell, old.get(cell), current, values, target)
             .filter(|_| holds_value)
             .unwrap_or(Hint::None)
+    }
+
+    /// A comparison has failed in a caller's cell. That is tried first, unless there is a hint already.
+    #[inline(always)]
+    pub fn suggest(&mut self, place: Place) {
+        if let Hint::None = self {
+            *self = Hint::First(place);
+        }
     }
 
     /// For a checkpoint in which `reg` holds `old`.
@@ -218,7 +234,7 @@ impl Hint {
             Hint::Value(cell, old) => differs(&values[*old], &values[current.get(*cell)]),
             Hint::Bytes(slot, bytes) => cannot_cover(*bytes, current.slot(*slot).bytes),
             Hint::Progress(reg, print) => print.excludes(&values[current.reg(*reg)]),
-            Hint::None | Hint::Cell(_) => false,
+            Hint::None | Hint::First(_) => false,
         }
     }
 }

@@ -1,8 +1,11 @@
 //! What a rule has used of the view while it checked one instruction.
 
 use std::cell::Cell;
+use std::ops::Not;
 
 use bpfv_isa::Reg;
+
+use crate::state::bit;
 
 /// Three masks of registers, and a flag. A rule adds to it even where it only looks.
 #[derive(Default)]
@@ -23,6 +26,8 @@ const NOTED: u32 = 1 << 15;
 
 impl Uses {
     pub const NONE: Uses = Uses(0);
+    /// It looked at what some of the registers that it read hold, but not at the ids of scalars.
+    pub const NUMBERS: Uses = Uses(1 << 15);
 
     /// It looked at what these registers hold.
     pub const fn seen(regs: u32) -> Uses {
@@ -53,7 +58,23 @@ impl Uses {
     }
 
     pub fn seen_regs(self) -> u32 {
-        self.0 & 0xffff
+        self.0 & 0x7fff
+    }
+
+    pub const fn and(self, other: Uses) -> Uses {
+        Uses(self.0 | other.0)
+    }
+
+    /// Whether it cannot have told apart two values of one class in this register.
+    #[inline(always)]
+    pub(super) fn overlooks(self, reg: Reg) -> bool {
+        self.0 & (bit(reg) | Uses::NUMBERS.0) == 0
+    }
+
+    /// Whether it cannot have told apart two scalars that differ in their ids alone.
+    #[inline(always)]
+    pub(super) fn are_of_numbers(self) -> bool {
+        self.0 as u16 == Uses::NUMBERS.0 as u16
     }
 
     pub(super) fn read_regs(self) -> u32 {
@@ -61,15 +82,23 @@ impl Uses {
     }
 
     #[inline(always)]
-    pub(super) fn is_within(self, bound: Uses) -> bool {
-        self.0 & !bound.0 == 0
+    pub(super) fn meets(self, other: Uses) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+impl Not for Uses {
+    type Output = Uses;
+
+    fn not(self) -> Uses {
+        Uses(!self.0)
     }
 }
 
 impl Record {
     #[inline(always)]
     pub fn add(&self, uses: Uses) {
-        self.uses.update(|so_far| Uses(so_far.0 | uses.0));
+        self.uses.update(|so_far| so_far.and(uses));
     }
 
     #[inline(always)]

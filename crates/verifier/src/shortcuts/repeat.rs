@@ -6,16 +6,18 @@
 use bpfv_isa::Reg;
 
 use super::{Footprint, Record, Uses};
-use crate::state::{FrameHead, Trail, ValueId, bit};
+use crate::state::{FrameHead, Pool, Trail, ValueId, bit};
 
 /// The one kind of run that can be repeated: it looks at two registers at most, and writes one at most.
 ///
 /// A shape is only a guess at what a rule will use. If the rule uses more, nothing is repeated.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shape {
-    uses: Uses,
-    /// All bits but that of the register that is written.
-    kept: u32,
+    /// What a run must not have used.
+    excluded: Uses,
+    written: u16,
+    /// The complement of that, which is widened by its sign.
+    kept: i16,
     sources: [Reg; 2],
     /// The first source stands in where nothing is written, and is given the value that it has.
     dst: Reg,
@@ -26,14 +28,28 @@ impl Shape {
     #[inline(always)]
     pub fn new(sources: [Reg; 2], dst: Option<Reg>, footprint: Footprint) -> Shape {
         let regs = bit(sources[0]) | bit(sources[1]);
-        let (uses, written) = (Uses::seen_and_read(regs), dst.map_or(0, bit));
-        Shape { uses, kept: !written, sources, dst: dst.unwrap_or(sources[0]), footprint }
+        let (uses, written) = (Uses::seen_and_read(regs).and(Uses::NUMBERS), dst.map_or(0, bit));
+        Shape {
+            excluded: !uses,
+            written: written as u16,
+            kept: !written as i16,
+            sources,
+            dst: dst.unwrap_or(sources[0]),
+            footprint,
+        }
     }
 
     /// For an instruction that is never repeated.
     pub const fn never(footprint: Footprint) -> Shape {
         // No rule writes the frame pointer.
-        Shape { uses: Uses::NONE, kept: !bit(Reg::FP), sources: [Reg::FP; 2], dst: Reg::FP, footprint }
+        Shape {
+            excluded: Uses::NONE,
+            written: bit(Reg::FP) as u16,
+            kept: 0,
+            sources: [Reg::FP; 2],
+            dst: Reg::FP,
+            footprint,
+        }
     }
 
     #[inline(always)]
@@ -44,7 +60,7 @@ impl Shape {
     /// Whether a run with this record can be repeated.
     #[inline(always)]
     pub fn admits(&self, record: &Record) -> bool {
-        !record.is_opaque() && !record.written() == self.kept && record.uses().is_within(self.uses)
+        !record.is_opaque() && record.written() == self.written.into() && !record.uses().meets(self.excluded)
     }
 
     #[inline(always)]
@@ -91,7 +107,7 @@ impl Repeat {
             self.forget();
             match written {
                 0 => shape.footprint.pass(trail, 0),
-                _ if !written != shape.kept => shape.footprint.opened().pass(trail, written),
+                _ if written != shape.written.into() => shape.footprint.opened().pass(trail, written),
                 _ => shape.footprint.giving(frame.reg(shape.dst)).pass(trail, written),
             }
         }
@@ -104,16 +120,19 @@ impl Repeat {
 
     /// Of a right operand that the rule did not look at, only the class matters.
     #[inline(always)]
-    pub fn applies_to(&self, shape: &Shape, (left, right): (ValueId, ValueId)) -> bool {
-        let is_unseen = || self.uses.seen_regs() & bit(shape.sources[1]) == 0;
-        left == self.operands.0
-            && (right == self.operands.1 || is_unseen() && right.is_of_same_class(self.operands.1))
+    pub fn applies_to(&self, shape: &Shape, (left, right): (ValueId, ValueId), values: &Pool) -> bool {
+        let (was_left, was_right) = self.operands;
+        let is_overlooked = || self.uses.overlooks(shape.sources[1]) && right.is_of_same_class(was_right);
+        left == was_left && (right == was_right || is_overlooked())
+            || self.uses.are_of_numbers()
+                && values.are_alike(left, was_left)
+                && values.are_alike(right, was_right)
     }
 
     /// Does to a path all that the run did.
     #[inline(always)]
     pub fn replay(&self, shape: &Shape, frame: &mut FrameHead, trail: &mut Trail) {
-        let written = !shape.kept;
+        let written = !i32::from(shape.kept).cast_unsigned();
         frame.read.regs |= self.uses.read_regs() & frame.kept.regs;
         frame.regs[shape.dst.index()] = self.result;
         frame.kept.regs &= !written;

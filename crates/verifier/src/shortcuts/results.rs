@@ -19,7 +19,8 @@ struct Entry {
     results: Results,
 }
 
-const EMPTY: Entry = Entry { operation: u32::MAX, operands: [ValueId::NONE; 2], results: [ValueId::NONE; 4] };
+const EMPTY: Entry =
+    Entry { operation: u32::MAX, operands: [ValueId::NONE; 2], results: [ValueId::NOT_INIT; 4] };
 const SMALLEST: usize = 16;
 const LARGEST: usize = 1 << 12;
 
@@ -32,8 +33,10 @@ pub(crate) struct Evaluator {
 }
 
 impl Evaluator {
-    pub fn new() -> Evaluator {
-        Evaluator { entries: vec![EMPTY; SMALLEST], shift: u32::BITS - SMALLEST.ilog2(), stored: 0 }
+    /// For a program of so many instructions.
+    pub fn new(len: usize) -> Evaluator {
+        let places = (len / 2).next_power_of_two().clamp(SMALLEST, LARGEST / 4);
+        Evaluator { entries: vec![EMPTY; places], shift: u32::BITS - places.ilog2(), stored: 0 }
     }
 
     /// The results, if the operands are constants or have been seen before.

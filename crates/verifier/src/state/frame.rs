@@ -38,6 +38,31 @@ impl ChainIdx {
     }
 }
 
+/// The call sites that lead to a frame: all of them if there are few, and otherwise the last few.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Callsites(u64);
+
+impl Callsites {
+    /// Enough for any index of an instruction, plus one.
+    const BITS_EACH: u32 = 20;
+    const IS_PARTIAL: u64 = 1 << 63;
+
+    pub fn then(self, callsite: InsnIdx) -> Callsites {
+        let is_partial =
+            self.0 >> (2 * Callsites::BITS_EACH) != 0 || callsite.0 >= (1 << Callsites::BITS_EACH) - 1;
+        Callsites(
+            self.0 << Callsites::BITS_EACH
+                | u64::from(callsite.0 + 1)
+                | if is_partial { Callsites::IS_PARTIAL } else { 0 },
+        )
+    }
+
+    #[inline(always)]
+    pub fn is_whole(self) -> bool {
+        self.0 & Callsites::IS_PARTIAL == 0
+    }
+}
+
 /// A register of an earlier checkpoint.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ancestor {
@@ -135,6 +160,7 @@ pub(crate) struct FrameHead {
     /// In a checkpoint, the scalars whose bounds some later instruction depends on.
     pub precise: CellSet,
     pub lineage: Lineage,
+    pub callsites: Callsites,
 }
 
 impl Deref for Frame {
@@ -194,6 +220,7 @@ impl FrameHead {
             read: CellSet::EMPTY,
             precise: CellSet::EMPTY,
             lineage: Lineage { inherited: CellSet::EMPTY, moved: 0, origins: [nowhere; 6] },
+            callsites: Callsites(0),
         }
     }
 }

@@ -136,6 +136,9 @@ impl Class {
     /// The scalars that may have copies.
     pub const LINKED_SCALARS: Class = Class::with(SCALAR | HAS_ID);
 
+    /// What a register holds before it is written.
+    pub const NOTHING: Class = Class { looked_at: SCALAR | POINTER, tags: 0 };
+
     const fn with(tags: u32) -> Class {
         Class { looked_at: tags, tags }
     }

@@ -119,9 +119,9 @@ impl State {
     #[inline(never)]
     fn replace_extras(&mut self, other: &State) {
         self.has_extras = other.has_extras;
-        if let ([ours], [theirs]) = (&mut self.callers[..], &other.callers[..]) {
-            ours.copy_from(theirs);
-        } else if self.callers.len() | other.callers.len() != 0 {
+        if self.callers.len() == other.callers.len() {
+            self.callers.iter_mut().zip(&other.callers).for_each(|(ours, theirs)| ours.copy_from(theirs));
+        } else {
             self.replace_callers(&other.callers);
         }
         self.resources.copy_from(&other.resources);
@@ -179,7 +179,8 @@ impl State {
 
     /// Has the running function wait for another.
     #[inline]
-    pub fn push_frame(&mut self, callee: FrameHead) {
+    pub fn push_frame(&mut self, mut callee: FrameHead) {
+        callee.callsites = self.top.callsites.then(InsnIdx(callee.call.callsite_key));
         self.callers.extend_from_slice(std::slice::from_ref(&self.top));
         self.top.restart(callee);
         self.has_extras = true;
@@ -278,25 +279,14 @@ impl State {
     /// Whether the two were reached through the same calls.
     #[inline(always)]
     pub fn same_callsites(&self, other: &State) -> bool {
-        self.callers.len() | other.callers.len() == 0 || self.same_calls(other)
-    }
-
-    #[inline(always)]
-    fn same_calls(&self, other: &State) -> bool {
-        self.top.call.callsite_key == other.top.call.callsite_key
-            && match (&self.callers[..], &other.callers[..]) {
-                // The outermost frame has no call site.
-                ([_], [_]) => true,
-                ([_, ours], [_, theirs]) => ours.call.callsite_key == theirs.call.callsite_key,
-                _ => self.same_outer_calls(other),
-            }
+        self.top.callsites == other.top.callsites
+            && (self.top.callsites.is_whole() || self.same_deep_callsites(other))
     }
 
     #[inline(never)]
-    fn same_outer_calls(&self, other: &State) -> bool {
+    fn same_deep_callsites(&self, other: &State) -> bool {
         let callsite = |frame: &Frame| frame.call.callsite_key;
-        self.callers.len() == other.callers.len()
-            && self.callers.iter().map(callsite).eq(other.callers.iter().map(callsite))
+        self.frames().map(callsite).eq(other.frames().map(callsite))
     }
 
     /// The instruction that a frame is at, when the running one is at `at`.

@@ -47,7 +47,7 @@ pub(crate) struct Pool {
     recent: Vec<ValueId>,
     interned: usize,
     /// The same for constants, which are looked up by their number.
-    constants: [(u64, ValueId); RECENT_CONSTANTS],
+    constants: Box<[(u64, ValueId); RECENT_CONSTANTS]>,
     /// And for pointers to the start of something.
     pointers: [(Type, Pointee, ValueId); RECENT_POINTERS],
 }
@@ -58,7 +58,7 @@ impl Pool {
             entries: Vec::new(),
             recent: vec![ValueId::NOT_INIT; FEWEST_RECENT],
             interned: 0,
-            constants: [(0, ValueId::ZERO); RECENT_CONSTANTS],
+            constants: vec![(0, ValueId::ZERO); RECENT_CONSTANTS].try_into().expect("it has that length"),
             pointers: [NO_POINTER; RECENT_POINTERS],
         };
         pool.push(Value { ty: Kind::NotInit.plain(), ..Value::unknown() }, 0);
@@ -185,6 +185,13 @@ impl Pool {
             bare if bare.has_id() => self.remove_id(scalar),
             bare => bare,
         }
+    }
+
+    /// Whether two handles are known to differ at most in the id of a scalar. The second may be [`ValueId::NONE`].
+    #[inline(always)]
+    pub fn are_alike(&self, one: ValueId, other: ValueId) -> bool {
+        let bare = |handle: ValueId| self.entries.get(handle.index()).map(|entry| entry.bare);
+        one == other || one.has_id() && bare(other).is_some_and(|other| bare(one) == Some(other))
     }
 
     /// The same scalar with neither an id nor a distance from its copies.

@@ -19,7 +19,9 @@ impl<V: View> Rules<'_, V> {
     #[doc(alias = "check_alu_op", alias = "adjust_reg_min_max_vals")]
     pub(super) fn alu(&mut self, width: Width, op: AluOp, dst: Reg, src: Operand) -> Result {
         let right = self.operand(src)?;
-        let left = self.view.read(dst)?;
+        let may_stay_linked =
+            matches!(op, AluOp::Add | AluOp::Sub) && self.has(Feature::LinksSurviveAddition);
+        let left = if may_stay_linked { self.view.read(dst) } else { self.view.read_number(dst) }?;
         if self.has(Feature::ArenaArithmeticIsConsistent) && self.analysis.has_arena && width == Width::W64 {
             self.note_arena_arithmetic([left, right])?;
         }
@@ -34,16 +36,17 @@ impl<V: View> Rules<'_, V> {
     #[inline(always)]
     fn operand(&mut self, src: Operand) -> Result<ValueId> {
         match src {
-            Operand::Reg(src) => self.view.read(src),
+            Operand::Reg(src) => self.view.read_number(src),
             Operand::Imm(imm) => Ok(self.view.values_mut().constant(i64::from(imm).cast_unsigned())),
         }
     }
 
     /// Where no link survives arithmetic, the destination loses its own first, so backtracking takes in none of its copies.
     #[inline(always)]
-    fn unlink_before_tracing(&mut self, dst: Reg, left: ValueId) {
+    fn unlink_before_tracing(&mut self, dst: Reg) {
         if self.has(Feature::TracesLinkedScalars)
             && !self.has(Feature::LinksSurviveAddition)
+            && let left = self.view.handle(dst)
             && left.is_linked_scalar()
         {
             let number = self.view.values_mut().without_id(left);
@@ -69,14 +72,14 @@ impl<V: View> Rules<'_, V> {
             && !self.has(Feature::SpillsZeros)
             && self.view.value(left).target == Pointee::Precise
         {
-            self.unlink_before_tracing(dst, left);
+            self.unlink_before_tracing(dst);
             self.view.mark_precise(src)?;
         }
         if matches!(op, AluOp::And | AluOp::Or) && self.has(Feature::ForksScalarsOnMask) {
             left = self.fork_zero_from_all_ones(dst, left, right)?;
         }
         let values = self.view.values_mut();
-        let numbers = [values.without_id(left), values.without_id(right)];
+        let numbers = [values.without_id(left), right];
         let [mut result, ..] = self.view.evaluate(Operation::Arithmetic(width, op), numbers);
         if left.has_id() && matches!(op, AluOp::Add | AluOp::Sub) && self.has(Feature::LinksSurviveAddition) {
             result = self.keep_link(width, op, [left, right], src == Operand::Reg(dst), result);

@@ -45,7 +45,7 @@ impl<V: View> Rules<'_, V> {
             (true, _) => Operand::Reg(dst),
         };
         if let Operand::Reg(scalar) = distance_in {
-            self.unlink_before_tracing(dst, left);
+            self.unlink_before_tracing(dst);
             self.view.mark_precise(scalar)?;
         }
         self.move_pointer(width, op, dst, src, [left, right])
@@ -78,7 +78,7 @@ impl<V: View> Rules<'_, V> {
         let operands = if left.is_scalar() { [number, right] } else { [left, number] };
         let [mut result, ..] = self.view.evaluate(Operation::PointerArithmetic(width, op), operands);
         match result {
-            UNMOVED => return Ok(left),
+            UNMOVED => return Ok(self.view.handle(dst)),
             REFUSED => return eval::moved(width, op, dst, operands, self.view.values_mut(), &self.target),
             _ => {}
         }

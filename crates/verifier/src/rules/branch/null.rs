@@ -100,18 +100,22 @@ impl<V: View> Rules<'_, V> {
         let id = self.view.reg(reg).id;
         let mut copies: SmallVec<[(Place, [ValueId; 2]); 4]> = SmallVec::new();
         let (class, mut last) = (if id.is_some() { Class::pointers(true) } else { Class::POINTERS }, None);
-        for frame in self.view.contents(Side::Here).frame_indices() {
-            for cell in self.view.contents(Side::Here).select(frame, class).iter() {
-                let place = Place { frame, cell };
-                let handle = self.view.contents(Side::Here).get(place);
-                let outcomes = match last {
-                    Some((seen, outcomes)) if seen == handle => outcomes,
-                    _ if self.is_decided_with(self.view.value(handle), id) => self.null_and_non_null(handle),
-                    _ => continue,
-                };
-                last = Some((handle, outcomes));
-                copies.push((place, outcomes));
-            }
+        let here = self.view.contents(Side::Here);
+        for frame in here.frame_indices() {
+            here.for_each(frame, u32::MAX, class, |cell, pointer| {
+                if here.values[pointer].id == id {
+                    copies.push((Place { frame, cell }, [pointer; 2]));
+                }
+            });
+        }
+        for (_, outcomes) in &mut copies {
+            let pointer = outcomes[0];
+            *outcomes = match last {
+                Some((seen, outcomes)) if seen == pointer => outcomes,
+                _ if self.is_decided_with(self.view.value(pointer), id) => self.null_and_non_null(pointer),
+                _ => continue,
+            };
+            last = Some((pointer, *outcomes));
         }
         // If the acquisition failed there is nothing to release.
         match (id.is_some() && self.reference_of(self.view.reg(reg)) == id, null_if_taken) {

@@ -37,7 +37,7 @@ pub(super) fn known_offset(value: &Value) -> i64 {
 
 impl<'a, V: View> Rules<'a, V> {
     /// The special fields of what a value points to.
-    #[inline]
+    #[inline(always)]
     pub(super) fn record_of(&self, value: &Value) -> Option<&'a Record> {
         match value.target {
             Pointee::Map { map, .. } if value.ty.is(Kind::MapValue) => {
@@ -124,6 +124,7 @@ impl<'a, V: View> Rules<'a, V> {
     }
 }
 
+#[inline(always)]
 pub(super) fn check_offset_is_constant(reg: Reg, value: &Value, field: &'static str) -> Result {
     match value.bounds.as_const() {
         Some(_) => Ok(()),

@@ -3,7 +3,7 @@
 use bpfv_isa::Reg;
 
 use super::fields::FieldUse;
-use crate::fault::{ResourceFault, Result};
+use crate::fault::{Rejection, ResourceFault, Result};
 use crate::rules::{Rules, View};
 use crate::state::{Class, Flags, Id, LockOwner, Pointee, Resource, ResourceKind, Value};
 use crate::target::Feature;
@@ -87,7 +87,10 @@ impl<V: View> Rules<'_, V> {
     pub(super) fn unlock(&mut self, reg: Reg, family: LockFamily) -> Result {
         let (owner, id) = self.lock_at(reg, family)?;
         let (target, resources) = (&self.target, self.view.resources_mut());
-        let innermost = resources.sections.lock.ok_or(ResourceFault::UnlockWithoutLock(family.prefix()))?;
+        let innermost = resources
+            .sections
+            .lock
+            .ok_or_else(|| Rejection::from(ResourceFault::UnlockWithoutLock(family.prefix())))?;
         let is_innermost =
             innermost.1 == id && (innermost.0 == owner || !target.has(Feature::LocksKnowTheirOwner));
         if target.has(Feature::LocksNest) {

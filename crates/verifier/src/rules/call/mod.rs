@@ -33,7 +33,7 @@ use crate::target::{Feature, Kernel, Wording};
 pub(super) struct Calls<'a> {
     audience: Audience,
     /// By their ids, the helpers that the program has been found free to call.
-    helpers: [Option<(Helper, &'static Proto)>; Helper::COUNT + 1],
+    helpers: Vec<Option<(Helper, &'static Proto)>>,
     sets: Sets,
     kfuncs: kfunc::Resolved<'a>,
     signatures: function::Signatures,
@@ -49,7 +49,7 @@ impl<'a> Calls<'a> {
     pub fn new(analysis: &Analysis<'a>, kernel: &Kernel) -> Calls<'a> {
         Calls {
             audience: Audience::of(&analysis.hook, kernel),
-            helpers: [None; _],
+            helpers: Vec::new(),
             sets: Sets::of(&analysis.hook, kernel),
             kfuncs: kfunc::Resolved::default(),
             signatures: function::Signatures::default(),

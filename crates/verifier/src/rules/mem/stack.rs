@@ -24,7 +24,7 @@ impl<V: View> Rules<'_, V> {
     pub(super) fn access_any_stack(&mut self, access: &Access) -> Result<ValueId> {
         let span = self.locate_access(self.view.reg(access.base), access)?;
         if self.is_guarded() {
-            self.access_guarded_stack(access, &span)
+            self.access_guarded_stack(access, &{ span })
         } else {
             self.access_stack(access, &span, span.frame)
         }
@@ -50,12 +50,14 @@ impl<V: View> Rules<'_, V> {
         }
         match (access.direction, span.is_fixed) {
             (Direction::Load { dst, .. }, true) => self.fill(frame, span.start, access.size, dst.is_some()),
-            (Direction::Load { dst, .. }, false) => self.read_variable_stack(access, span, dst.is_some()),
+            (Direction::Load { dst, .. }, false) => {
+                self.read_variable_stack(access, &{ *span }, dst.is_some())
+            }
             (Direction::Store { source }, true) => {
                 self.spill(frame, span.start, access.size, source).map(|()| ValueId::UNKNOWN)
             }
             (Direction::Store { source }, false) => {
-                self.write_variable_stack(span, source).map(|()| ValueId::UNKNOWN)
+                self.write_variable_stack(&{ *span }, source).map(|()| ValueId::UNKNOWN)
             }
         }
     }

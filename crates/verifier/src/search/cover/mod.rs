@@ -11,8 +11,9 @@ pub(super) use self::guarded::Scalars;
 pub(super) use self::values::is_same_value;
 use super::id_map::IdMap;
 use crate::program::Flow;
+use crate::shortcuts::Hint;
 use crate::state::{
-    Cell, CellSet, Class, Frame, Pool, Slot, SlotIdx, State, ValueId, bit, regs_in, slots_in,
+    Cell, CellSet, Class, Frame, FrameIdx, Place, Pool, Slot, SlotIdx, State, ValueId, bit, regs_in, slots_in,
 };
 use crate::target::{Feature, HeldTarget};
 
@@ -85,14 +86,14 @@ impl<'a, T: HeldTarget> Comparison<'a, T> {
     /// A shortcut for that. Most live cells hold the same handle in both states. Such a cell only says that its ids stand
     /// for themselves, so it needs a look only if another cell has said otherwise of some id.
     #[inline(always)]
-    pub fn check_changed(&mut self, old: &State, current: &State) -> Result<(), Mismatch> {
+    pub fn check_changed(&mut self, old: &State, current: &State, hint: &mut Hint) -> Result<(), Mismatch> {
         if !old.same_callsites(current) {
             return Err(Mismatch::Elsewhere);
         }
         self.ids.reset();
         self.check_changed_cells(&old.top, &current.top).map_err(Mismatch::Top)?;
         let agrees = old.top.call.callback_depth <= current.top.call.callback_depth
-            && (!(old.has_extras() | current.has_extras()) || self.extras_agree(old, current))
+            && (!(old.has_extras() | current.has_extras()) || self.extras_agree(old, current, hint))
             && !(self.ids.renames()
                 && self.target.has(Feature::MapsEveryId)
                 && self.is_kept_id_renamed(old, current));
@@ -100,13 +101,16 @@ impl<'a, T: HeldTarget> Comparison<'a, T> {
     }
 
     #[inline(never)]
-    fn extras_agree(&mut self, old: &State, current: &State) -> bool {
-        old.callers().iter().zip(current.callers()).all(|(ours, theirs)| {
+    fn extras_agree(&mut self, old: &State, current: &State, hint: &mut Hint) -> bool {
+        (0..).map(FrameIdx).zip(old.callers().iter().zip(current.callers())).all(|(frame, (ours, theirs))| {
             if !self.target.has(Feature::MapsEveryId) {
                 self.ids.reset();
             }
             ours.call.callback_depth <= theirs.call.callback_depth
-                && self.check_changed_cells(ours, theirs).is_ok()
+                && self
+                    .check_changed_cells(ours, theirs)
+                    .map_err(|cell| hint.suggest(Place { frame, cell }))
+                    .is_ok()
         }) && self.rest_agrees(old, current)
     }
 

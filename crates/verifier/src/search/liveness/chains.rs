@@ -13,8 +13,8 @@ use crate::fault::{Rejection, Result};
 use crate::program::Analysis;
 use crate::search::checkpoints::Checkpoints;
 use crate::state::{
-    Ancestor, CALLER_SAVED, CellSet, ChainIdx, CheckpointId, Frame, FrameIdx, Lineage, State, SubprogIdx,
-    ValueId, WRITABLE, WhichFrame, bit, regs_in,
+    Ancestor, CALLER_SAVED, CellSet, ChainIdx, CheckpointId, Class, Frame, FrameIdx, Lineage, State,
+    SubprogIdx, WRITABLE, WhichFrame, bit, regs_in,
 };
 
 #[derive(Default)]
@@ -171,10 +171,14 @@ fn restart(frame: &mut Frame, regs: u32) {
 }
 
 /// A kernel quirk: `r0` to `r5` of a caller keep their old parent, and so skip the new checkpoint.
+#[inline(always)]
 fn bypass_for_scratch_registers(caller: &mut Frame, frame: FrameIdx, parent: Option<CheckpointId>) {
-    for reg in regs_in(caller.lineage.inherited.regs & CALLER_SAVED) {
-        let origin = parent.filter(|_| caller.reg(reg) != ValueId::NOT_INIT);
-        caller.lineage.continue_from(reg, origin.map(|checkpoint| Ancestor { checkpoint, frame, reg }));
+    let scratch = caller.lineage.inherited.regs & CALLER_SAVED;
+    caller.lineage.moved &= !scratch;
+    if let Some(checkpoint) = parent.filter(|_| scratch != 0) {
+        for reg in regs_in(scratch & !caller.select(CellSet::of_regs(scratch), Class::NOTHING).regs) {
+            caller.lineage.continue_from(reg, Some(Ancestor { checkpoint, frame, reg }));
+        }
     }
 }
 
@@ -246,20 +250,19 @@ fn mark_with_detour(
 
 fn report_moved(checkpoints: &mut Checkpoints, lineage: &Lineage, read: u32) -> u32 {
     let mut longest = 0;
-    // A register can be handed from call to return without end, so this keeps a list and does not recurse.
-    let mut pending = smallvec::SmallVec::<[(Ancestor, u32); 8]>::new();
-    pending.extend(regs_in(read & lineage.moved).map(|reg| (lineage.origins[reg.index()], 0)));
-    while let Some((Ancestor { checkpoint, frame: index, reg }, walked)) = pending.pop() {
-        let state = checkpoints.state_mut(checkpoint);
-        let (parent, frame) = (state.trail.parent, state.frame_mut(index));
-        if frame.read.regs & bit(reg) != 0 {
-            continue;
+    for moved in regs_in(read & lineage.moved) {
+        let (mut next, mut walked) = (lineage.origins.get(moved.index()).copied(), 0);
+        while let Some(Ancestor { checkpoint, frame: index, reg }) = next {
+            let state = checkpoints.state_mut(checkpoint);
+            let (parent, frame) = (state.trail.parent, state.frame_mut(index));
+            if frame.read.regs & bit(reg) != 0 {
+                break;
+            }
+            frame.read.regs |= bit(reg);
+            walked += 1;
+            next = frame.lineage.origin_of(reg, index, parent).filter(|_| frame.kept.regs & bit(reg) != 0);
         }
-        frame.read.regs |= bit(reg);
-        longest = longest.max(walked + 1);
-        if frame.kept.regs & bit(reg) != 0 {
-            pending.extend(frame.lineage.origin_of(reg, index, parent).map(|origin| (origin, walked + 1)));
-        }
+        longest = longest.max(walked);
     }
     longest
 }

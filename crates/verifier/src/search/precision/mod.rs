@@ -102,7 +102,7 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
         let old = self.checkpoints.state(covering);
         if !self.target.has(Feature::BacktracksAcrossFrames) {
             self.carry_precision_by_cell(covering)
-        } else if old.callers().is_empty() && !self.has_log() {
+        } else if old.callers().iter().all(|caller| L::needed_precise(caller).is_empty()) && !self.has_log() {
             let cells = L::needed_precise(&old.top);
             if cells.is_empty() { Ok(()) } else { self.trace_cells(cells) }
         } else {

@@ -125,6 +125,13 @@ impl<L: Liveness, C: Loops, T: HeldTarget> View for Search<'_, L, C, T> {
         self.use_register(reg, true)
     }
 
+    #[inline(always)]
+    fn read_number(&mut self, reg: Reg) -> Result<ValueId> {
+        let handle = self.use_register(reg, false)?;
+        self.record().add(Uses::NUMBERS);
+        Ok(if handle.is_linked_scalar() { self.values.without_id(handle) } else { handle })
+    }
+
     #[inline]
     fn mark_read(&mut self, reg: Reg) {
         let frame = &mut self.opaque_mut().state.top;

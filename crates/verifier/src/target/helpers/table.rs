@@ -23,9 +23,6 @@ macro_rules! helpers {
         }
 
         impl Helper {
-            /// Their ids are those from 1 to this.
-            pub(crate) const COUNT: usize = [$($id),+].len();
-
             /// The helper with this number in the newest kernel.
             #[inline]
             pub(crate) fn from_id(id: i32) -> Option<Helper> {

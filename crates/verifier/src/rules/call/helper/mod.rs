@@ -105,7 +105,9 @@ impl<'a, V: View> Rules<'a, V> {
         if proto.gpl_only && !self.program.gpl_compatible || !self.calls.audience.contains(proto.guard) {
             self.check_restrictions(helper, proto)?;
         }
-        self.calls.helpers[helper as usize] = Some((helper, proto));
+        let helpers = &mut self.calls.helpers;
+        helpers.resize(helpers.len().max(helper as usize + 1), None);
+        helpers[helper as usize] = Some((helper, proto));
         Ok((helper, proto))
     }
 

@@ -156,7 +156,7 @@ impl<V: View> Rules<'_, V> {
         let off = known_offset(value) as u32;
         let field =
             self.record_of(value).and_then(|record| record.at(off.into())).filter(|field| field.kind == kind);
-        Ok(*field.ok_or(KfuncFault::GraphFieldNotFound { field: kind.name(), off })?)
+        field.copied().ok_or_else(|| KfuncFault::GraphFieldNotFound { field: kind.name(), off }.into())
     }
 
     /// A pointer to the node within an element of a list or a tree.
