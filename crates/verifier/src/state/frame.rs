@@ -43,18 +43,14 @@ impl ChainIdx {
 pub(crate) struct Callsites(u64);
 
 impl Callsites {
-    /// Enough for any index of an instruction, plus one.
     const BITS_EACH: u32 = 20;
     const IS_PARTIAL: u64 = 1 << 63;
 
+    /// These and one more. None is kept as zero, so the word also tells how many there are.
     pub fn then(self, callsite: InsnIdx) -> Callsites {
-        let is_partial =
-            self.0 >> (2 * Callsites::BITS_EACH) != 0 || callsite.0 >= (1 << Callsites::BITS_EACH) - 1;
-        Callsites(
-            self.0 << Callsites::BITS_EACH
-                | u64::from(callsite.0 + 1)
-                | if is_partial { Callsites::IS_PARTIAL } else { 0 },
-        )
+        let own = u64::from(callsite.0) + 1;
+        let fits = self.0 >> (2 * Callsites::BITS_EACH) == 0 && own >> Callsites::BITS_EACH == 0;
+        Callsites(self.0 << Callsites::BITS_EACH | own | if fits { 0 } else { Callsites::IS_PARTIAL })
     }
 
     #[inline(always)]

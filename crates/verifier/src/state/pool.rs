@@ -169,9 +169,8 @@ impl Pool {
     pub fn with_id(&mut self, bare: ValueId, id: Id) -> ValueId {
         let index = self.entries.len();
         lists::make_room(&mut self.entries);
-        let &Entry { mut value, bare: number } = self.entries.item(bare.index());
-        value.id = id;
-        self.entries.push(Entry { value, bare: number });
+        self.entries.push(*self.entries.item(bare.index()));
+        self.entries[index].value.id = id;
         ValueId::new(index, SCALAR | HAS_ID | bare.tags() & CONTRADICTORY)
     }
 

@@ -116,7 +116,7 @@ fn undo_segment(
 fn undo_run(run: &[Undo], mut regs: u32) -> Option<u32> {
     for undo in run.iter().rev() {
         if undo.fires(regs) {
-            regs = undo.on_own_registers(regs)?;
+            regs = undo.on_registers(regs)?;
         }
     }
     Some(regs)

@@ -178,17 +178,10 @@ impl Undo {
     }
 
     /// The registers wanted before an instruction that fired and has no note, if that is all that changes.
-    #[inline]
-    pub(super) fn on_registers(self, regs: u32) -> Option<u32> {
-        let is_simple = matches!(self.effect, Effect::Replace | Effect::Load) && self.named_slot == NO_SLOT;
-        is_simple.then_some(regs & !self.drops | self.adds)
-    }
-
-    /// The same where no slot is ever named, which also gets past a call to the kernel.
     #[inline(always)]
-    pub(super) fn on_own_registers(&self, regs: u32) -> Option<u32> {
+    pub(super) fn on_registers(&self, regs: u32) -> Option<u32> {
         let is_simple = match self.effect {
-            Effect::Replace | Effect::Load => true,
+            Effect::Replace | Effect::Load => self.named_slot == NO_SLOT,
             effect => effect == Effect::Call && regs & ARGUMENTS == 0,
         };
         is_simple.then_some(regs & !self.drops | self.adds)
@@ -223,22 +216,11 @@ impl Undo {
 }
 
 fn comes_straight_back(callee: Callee, flags: InsnFlags, target: &Target) -> bool {
-    let is = |helper: Helper| callee == Callee::Helper(helper as i32);
-    match callee {
-        Callee::Subprog(_) | Callee::Kfunc { btf_id: 0, .. } => false,
-        _ if target.has(Feature::BacktracksAcrossFrames) => {
-            !flags.contains(InsnFlags::CALLS_CALLBACK) && !is(Helper::TailCall)
-        }
-        _ => ![
-            Helper::ForEachMapElem,
-            Helper::TimerSetCallback,
-            Helper::FindVma,
-            Helper::Loop,
-            Helper::UserRingbufDrain,
-        ]
-        .into_iter()
-        .any(is),
-    }
+    let other =
+        if target.has(Feature::BacktracksAcrossFrames) { Helper::TailCall } else { Helper::TimerSetCallback };
+    !(matches!(callee, Callee::Subprog(_) | Callee::Kfunc { btf_id: 0, .. })
+        || flags.contains(InsnFlags::CALLS_CALLBACK)
+        || callee == Callee::Helper(other as i32))
 }
 
 impl<T: HeldTarget> Walker<'_, T> {

@@ -56,15 +56,20 @@ impl<'a, T: HeldTarget> Walker<'a, T> {
         let mut following = segment.following.unwrap_or(segment.last);
         while let [earlier @ .., entry] = entries {
             // The instruction that a walk starts from has not run, though it may have its note.
-            let (at, has_note) = (entry.at, !matches!(entry.note, Note::None) && entry.at.index() < end);
-            let start = at.index() + usize::from(has_note);
-            let mut outcome = self.undo_run(start..end, following, wanted, trace.as_deref_mut())?;
-            if has_note && outcome == Undone::Pending {
-                if let Some(trace) = &mut trace {
-                    trace.push((at, wanted.frame, wanted.running));
+            let at = entry.at;
+            let outcome = if matches!(entry.note, Note::None) || at.index() >= end {
+                self.undo_run(at.index()..end, following, wanted, trace.as_deref_mut())?
+            } else {
+                match self.undo_run(at.index() + 1..end, following, wanted, trace.as_deref_mut())? {
+                    Undone::Pending => {
+                        if let Some(trace) = &mut trace {
+                            trace.push((at, wanted.frame, wanted.running));
+                        }
+                        self.undo_noted(at, &entry.note, wanted)
+                    }
+                    outcome => outcome,
                 }
-                outcome = self.undo_noted(at, &entry.note, wanted);
-            }
+            };
             if outcome != Undone::Pending {
                 return Ok(outcome);
             }
