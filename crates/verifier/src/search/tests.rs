@@ -56,11 +56,11 @@ fn store_is_repeated(capabilities: Capabilities) -> [bool; 2] {
     let mut rules = Rules::new(&program, &kernel, &analysis, search);
     rules.check(&Decoded::of(&program.insns[rules.view.at().index()])).unwrap();
 
-    let (Search { state, shortcuts, .. }, mut repeat) = (&mut rules.view, Repeat::NONE);
+    let (Search { state, shortcuts, values, .. }, mut repeat) = (&mut rules.view, Repeat::NONE);
     let shape = Shape::new([Reg::R6, Reg::R2], None, Footprint::NONE);
     repeat.meet(shape.operands_in(&state.top));
     repeat.learn(&shape, &shortcuts.record, &state.top, &mut state.trail);
-    [ValueId::ZERO, ValueId::UNKNOWN].map(|stored| repeat.applies_to(&shape, (pointer, stored)))
+    [ValueId::ZERO, ValueId::UNKNOWN].map(|stored| repeat.applies_to(&shape, (pointer, stored), values))
 }
 
 #[test]

@@ -118,7 +118,7 @@ impl Repeat {
         self.operands.0 = ValueId::NONE;
     }
 
-    /// Of a right operand that the rule did not look at, only the class matters.
+    /// Of a right operand that the rule did not look at, only the class matters, and no id does if it read only numbers.
     #[inline(always)]
     pub fn applies_to(&self, shape: &Shape, (left, right): (ValueId, ValueId), values: &Pool) -> bool {
         let (was_left, was_right) = self.operands;
