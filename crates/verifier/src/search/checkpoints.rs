@@ -180,7 +180,8 @@ impl Checkpoints {
         self.headers.get(CheckpointId::index_of(parent)).map_or(0, |parent| parent.depth + 1)
     }
 
-    /// Saves a state in its bucket, as an open checkpoint. Also gives the register that shows progress since the last one there.
+    /// Saves a state in its bucket, as an open checkpoint. Also gives the register of the last one's
+    /// [hint of progress](Hint::Progress), if it has that.
     #[inline(always)]
     pub(super) fn add(
         &mut self,

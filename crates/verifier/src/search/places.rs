@@ -1,7 +1,7 @@
 //! The memory that states were kept in, which one search leaves to the next.
 //!
-//! Most objects have many programs, and a small program spends a twentieth of its time on getting this memory and giving
-//! it back. Whatever a place still holds is overwritten before it is read, just as when a search reuses one of its own.
+//! Most objects have many programs, and a small one spends a twentieth of its instructions on getting this memory
+//! and giving it back. What a place still holds is overwritten before it is read, as when a search reuses its own.
 
 use std::sync::Mutex;
 

@@ -118,7 +118,8 @@ impl Repeat {
         self.operands.0 = ValueId::NONE;
     }
 
-    /// Of a right operand that the rule did not look at, only the class matters, and no id does if it read only numbers.
+    /// Of a right operand that the rule did not look at, only the class matters.
+    /// If it read only numbers, no id does.
     #[inline(always)]
     pub fn applies_to(&self, shape: &Shape, (left, right): (ValueId, ValueId), values: &Pool) -> bool {
         let (was_left, was_right) = self.operands;

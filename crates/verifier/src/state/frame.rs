@@ -46,7 +46,7 @@ impl Callsites {
     const BITS_EACH: u32 = 20;
     const IS_PARTIAL: u64 = 1 << 63;
 
-    /// These and one more. None is kept as zero, so the word also tells how many there are.
+    /// These and one more. No call site is stored as zero, so the word also tells how many there are.
     pub fn then(self, callsite: InsnIdx) -> Callsites {
         let own = u64::from(callsite.0) + 1;
         let fits = self.0 >> (2 * Callsites::BITS_EACH) == 0 && own >> Callsites::BITS_EACH == 0;
