@@ -44,6 +44,6 @@ pub fn encode(template: u16, insns: &[Insn]) -> Vec<u8> {
 pub fn decode(input: &[u8]) -> Option<(Program, u8)> {
     let (&[low, high, kernel, ..], slots) = input.as_chunks::<8>().0.split_first()?;
     let template = TEMPLATES[usize::from(u16::from_le_bytes([low, high])) % TEMPLATES.len()].program()?;
-    let insns = slots.iter().copied().map(Insn::from_bytes).collect();
+    let insns = slots.iter().copied().map(Insn::from_bytes).collect::<Vec<_>>().into();
     Some((Program { insns, ..template.clone() }, kernel))
 }
