@@ -10,18 +10,18 @@ use crate::host;
 
 /// The reference material has 6.12's own counts.
 const FLOORS_ON_6_12: &[(&str, &str)] = &[
-    ("libbpf-tools/ksnoop.o", "11.8"),
-    ("selftests/iters_task_vma.o", "9.1"),
-    ("selftests/test_cls_redirect.o", "13.35"),
-    ("selftests/test_l4lb_noinline.o", "6.5"),
-    ("stress/backtrack_stress.o", "7.9"),
+    ("libbpf-tools/ksnoop.o", "14.35"),
+    ("selftests/iters_task_vma.o", "10.5"),
+    ("selftests/test_cls_redirect.o", "14.05"),
+    ("selftests/test_l4lb_noinline.o", "8"),
+    ("stress/backtrack_stress.o", "8.1"),
 ];
 
 /// An object, its program, the thousands of machine instructions that the 7.3 guest takes, and the floor.
 const FLOORS_ON_7_3: &[(&str, &str, u32, f64)] = &[
-    ("libbpf-tools/ksnoop.o", "kprobe_return", 107_773, 16.75),
-    ("selftests/test_cls_redirect.o", "cls_redirect", 602_923, 18.2),
-    ("selftests/test_l4lb_noinline.o", "balancer_ingress", 36_812, 9.75),
+    ("libbpf-tools/ksnoop.o", "kprobe_return", 107_773, 18.5),
+    ("selftests/test_cls_redirect.o", "cls_redirect", 602_923, 18.6),
+    ("selftests/test_l4lb_noinline.o", "balancer_ingress", 36_812, 11.1),
 ];
 
 pub fn run() -> Result<()> {
