@@ -1,10 +1,11 @@
-//! A loaded module's unwind tables, read without a lock and without the heap.
+//! A loaded module's unwind tables, in which an entry is found without a lock and without the heap.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use gimli::{
-    BaseAddresses, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, ParsedEhFrameHdr, Pointer, UnwindSection,
-    Vendor,
+    BaseAddresses, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice, NativeEndian, ParsedEhFrameHdr, Pointer,
+    UnwindSection, Vendor,
 };
 
 use crate::arch::HAS_LINK_REGISTER;
@@ -14,10 +15,30 @@ pub(crate) type Section = EhFrame<Reader>;
 /// What the tables say about one function.
 pub(crate) type Entry = gimli::FrameDescriptionEntry<Reader>;
 
+type Common = gimli::CommonInformationEntry<Reader>;
+
 pub(crate) struct UnwindTables {
     pub section: Section,
     pub bases: BaseAddresses,
     header: ParsedEhFrameHdr<Reader>,
+}
+
+/// The common parts of one module's entries, each parsed once. A few are shared by all.
+#[derive(Default)]
+pub(crate) struct Commons(RefCell<Vec<Common>>);
+
+impl Commons {
+    fn get(&self, section: &Section, bases: &BaseAddresses, offset: EhFrameOffset) -> gimli::Result<Common> {
+        const MOST: usize = 16;
+        let known = &mut *self.0.borrow_mut();
+        if let Some(common) = known.iter().find(|common| common.offset() == offset.0) {
+            return Ok(common.clone());
+        }
+        let common = section.cie_from_offset(bases, offset)?;
+        known.truncate(MOST - 1);
+        known.push(common.clone());
+        Ok(common)
+    }
 }
 
 impl UnwindTables {
@@ -44,13 +65,20 @@ impl UnwindTables {
         table.fde_for_address(&self.section, &self.bases, address as u64, Section::cie_from_offset).ok()
     }
 
+    /// The same, more quickly for many. It uses the heap.
+    pub fn entry_among(&self, address: usize, commons: &Commons) -> Option<Entry> {
+        let common = |section: &_, bases: &_, offset| commons.get(section, bases, offset);
+        self.header.table()?.fde_for_address(&self.section, &self.bases, address as u64, common).ok()
+    }
+
     /// The code that each entry covers, in order.
     pub fn extents(&self) -> Vec<Range<usize>> {
         let Some(table) = self.header.table() else { return Vec::new() };
-        let mut pointers = table.iter(&self.bases);
+        let (mut pointers, commons) = (table.iter(&self.bases), Commons::default());
         let extent = |(_, pointer)| {
             let offset = table.pointer_to_offset(pointer).ok()?;
-            let entry = self.section.fde_from_offset(&self.bases, offset, Section::cie_from_offset).ok()?;
+            let common = |section: &_, bases: &_, offset| commons.get(section, bases, offset);
+            let entry = self.section.fde_from_offset(&self.bases, offset, common).ok()?;
             Some(entry.initial_address() as usize..entry.end_address() as usize)
         };
         std::iter::from_fn(|| pointers.next().ok()?).filter_map(extent).filter(|it| !it.is_empty()).collect()

@@ -144,7 +144,7 @@ impl Image {
     }
 
     /// The module's first survey. If there is none yet, it is made for the sake of the functions at `wanted`.
-    pub(crate) fn first_survey(&self, wanted: &[usize]) -> &Survey {
+    fn first_survey(&self, wanted: &[usize]) -> &Survey {
         let wanted = Some(wanted)
             .filter(|wanted| wanted.len() <= FEW && !self.expects_several_links.load(Ordering::Relaxed));
         self.survey.get_or_init(|| Survey::of(&self.module, &self.extents, wanted))
@@ -156,10 +156,17 @@ impl Image {
     }
 
     fn verdict(&self, address: usize) -> Verdict {
-        self.first_survey(&[address]).verdict(address).unwrap_or_else(|| {
-            let full = self.full_survey.get_or_init(|| Survey::of(&self.module, &self.extents, None));
-            full.verdict(address).expect("every symbol has a verdict")
-        })
+        let verdict = self.first_survey(&[address]).verdict(address);
+        verdict.or_else(|| self.full_survey().verdict(address)).expect("every symbol has a verdict")
+    }
+
+    fn full_survey(&self) -> &Survey {
+        self.full_survey.get_or_init(|| Survey::of(&self.module, &self.extents, None))
+    }
+
+    /// Whether the program reads or writes any of `bytes`. `wanted` is for the first survey, if there is none yet.
+    pub(crate) fn is_read(&self, bytes: &Range<usize>, wanted: &[usize]) -> bool {
+        self.first_survey(wanted).is_read(bytes).or_else(|| self.full_survey().is_read(bytes)) != Some(false)
     }
 
     /// The functions that start threads unknown to the C library, if the module has been surveyed.
@@ -267,9 +274,8 @@ impl Function {
             return Err(Unsuitable::BranchIntoEntry);
         }
         let first_written = extent.start - if padded { INDEX_LEN } else { 0 };
-        let is_read = || {
-            !self.is_vouched_for && image.first_survey(&[extent.start]).is_read(first_written..start + len)
-        };
+        let is_read =
+            || !self.is_vouched_for && image.is_read(&(first_written..start + len), &[extent.start]);
         if image.module.is_writable(start) || is_read() {
             return Err(Unsuitable::ReadAsData);
         }

@@ -45,7 +45,7 @@ impl Instruction {
         let mut objection = Unsuitable::NoRoom;
         for bounds in arch::windows(&code, function.start, self.address)? {
             let covered = bounds[0]..bounds[bounds.len() - 1];
-            if module.is_writable(covered.start) || image.first_survey(&[]).is_read(covered.clone()) {
+            if module.is_writable(covered.start) || image.is_read(&covered, &[]) {
                 objection = Unsuitable::ReadAsData;
             } else if !originals::overlaps(&covered) && !image.is_branched_to(covered.start + 1..covered.end)
             {

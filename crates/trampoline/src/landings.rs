@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use crate::{Module, arch};
 
 /// No patch of a function's entry is longer.
-const LONGEST_PATCH: usize = 32;
+pub(crate) const LONGEST_PATCH: usize = 32;
 /// No branch that [`arch::far_targets`] leaves out goes further.
 const SHORT_REACH: usize = 144;
 

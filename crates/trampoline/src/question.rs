@@ -76,7 +76,7 @@ fn keeps_to_general_registers(module: &Module, entry: usize) -> bool {
         let code = module.bytes(address..address + LONGEST_INSTRUCTION).unwrap_or_default();
         let Some(len) = arch::general_instruction_len(code) else { return false };
         listing.fill(&code[..len], address);
-        match listing.flow(0) {
+        match listing.insn(0).lift(&mut |_| {}) {
             Flow::Next | Flow::Pad => pending.push(address + len),
             Flow::Branch(to) | Flow::Call(Target::Direct(to)) => pending.extend([to, address + len]),
             Flow::Jump(Target::Direct(to)) => pending.push(to),

@@ -1,8 +1,12 @@
 //! For each address, the regions that have a direct call of it or jump to it, whether or not that can be reached.
 
+use std::ops::Range;
+
+use super::listing::Branch;
+
 const BUCKETS: usize = 1 << 16;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Arrival {
     /// The low half of the address: whoever asks checks the answer anyway.
     target: u32,
@@ -24,14 +28,17 @@ fn bucket(target: usize) -> usize {
 }
 
 impl Arrivals {
-    /// Regions must be added in order.
-    #[inline]
-    pub fn add(&mut self, region: usize, target: usize, is_call: bool) {
-        self.all.push(Arrival {
-            target: target as u32,
-            source: (region as u32) << 1 | u32::from(is_call),
-            previous: 0,
-        });
+    /// Adds the `branches` of the region at `position` that do not lead inside its `range`. Regions come in order.
+    pub fn add(&mut self, position: usize, range: &Range<usize>, branches: &[Branch]) {
+        let mut count = self.all.len();
+        self.all.resize(count + branches.len(), Arrival::default());
+        for branch in branches {
+            let source = (position as u32) << 1 | u32::from(branch.is_call);
+            // A condition here could not be predicted.
+            self.all[count] = Arrival { target: branch.target as u32, source, previous: 0 };
+            count += usize::from((branch.target <= range.start) | (branch.target >= range.end));
+        }
+        self.all.truncate(count);
     }
 
     /// Sorts them into buckets, which is quicker in one go.

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::state::Value;
 use super::summary::Destination;
+use super::value::Value;
 use crate::Module;
-use crate::eh_frame::UnwindTables;
+use crate::eh_frame::{Commons, UnwindTables};
 
 /// How many bytes of code an entry of the index stands for.
 const STRIDE: usize = 256;
@@ -25,6 +25,7 @@ pub(super) struct Region {
 pub(super) struct Code<'a> {
     pub module: &'a Module,
     pub tables: Option<UnwindTables>,
+    pub commons: Commons,
     /// In order, and without gaps inside a segment. Empty for a module that is only looked into.
     pub regions: Vec<Region>,
     /// For each stride of the code, how many regions begin before it.
@@ -45,6 +46,7 @@ impl<'a> Code<'a> {
         Self {
             module,
             tables: module.unwind_tables(),
+            commons: Commons::default(),
             regions: Vec::new(),
             strides: Vec::new(),
             import_slots: imports.keys().copied().min().zip(imports.keys().copied().max()),

@@ -2,8 +2,9 @@
 
 use super::Code;
 use super::listing::{Effect, Flow, Observer, Operand, Reg, Regs, Sum, Target};
-use super::state::{State, Value};
+use super::state::State;
 use super::summary::{Conduct, Destination, Passed, Pointers, Summary};
+use super::value::Value;
 use crate::arch::{CONVENTION, DWARF_REGISTERS, Insn};
 
 /// A number beyond this is not the length of some code.
@@ -79,6 +80,17 @@ impl<'a> Step<'a> {
         Summary { conduct, pointers }
     }
 
+    /// Whether it has read code, after which any comparison may give the length of that.
+    pub fn has_read_code(&self) -> bool {
+        self.indexed.is_some()
+    }
+
+    /// Whether a [sketch](super::sketch) says all that an instruction means for the pointers, unless it compares.
+    #[inline(always)]
+    pub fn trusts_sketches(&self) -> bool {
+        !self.is_fixed && !self.follows_arguments
+    }
+
     /// Follows `insn`, and returns its flow.
     #[inline(always)]
     pub fn run(&mut self, insn: Insn<'_>, state: &mut State) -> Flow {
@@ -134,7 +146,7 @@ impl<'a> Step<'a> {
             Effect::Store(value, place) => self.store(self.operand(value, state), place, state),
             Effect::Overwrite { start, count, size } => {
                 if let (Value::Stack(start), Value::Number(count)) = (state.get(start), state.get(count)) {
-                    state.forget_spills(start..start.saturating_add(count.saturating_mul(size.into())));
+                    state.spills.forget(start..start.saturating_add(count.saturating_mul(size.into())));
                 }
             }
             Effect::Save(register) => self.conduct.saved |= 1 << register,
@@ -216,7 +228,7 @@ impl<'a> Step<'a> {
                     self.conduct.inherits_below_stack |= state.written & word_bit(!offset) == 0;
                     self.conduct.keeps_below_stack |= state.has_called;
                 }
-                state.spilled(offset)
+                state.spills.get(offset)
             }
             Value::Address(_) | Value::Loaded(_) => {
                 self.load_from_module(pointer, to.is_some(), insn.reads())
@@ -253,7 +265,7 @@ impl<'a> Step<'a> {
                 self.touch_stack(offset, state);
                 self.conduct.writes_below_stack |= state.depth().is_some_and(|depth| offset < depth);
                 state.written |= word_bit(!offset);
-                state.spill(offset, value);
+                state.spills.set(offset, value);
             }
             Value::Frame => {}
             _ => {

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 
 use super::code::{Code, Region};
-use super::state::Value;
 use super::summary::{Destination, Summary};
+use super::value::Value;
 use super::walk::{Scope, Walker};
 use crate::Module;
 
@@ -56,7 +56,7 @@ impl<'a> Elsewhere<'a> {
         }
         let code = self.code_at(address).filter(|code| code.module.is_code(address))?;
         let walker = &mut *self.walker.borrow_mut();
-        let end = match walker.frames.read(code.tables.as_ref(), address) {
+        let end = match walker.frames.read(code, address) {
             Some(entry) if entry.start == address => entry.end,
             entry => {
                 walker.frames.clear();

@@ -31,22 +31,17 @@ impl<'a> Evidence<'a> {
         let (mut walker, mut reading) = (Walker::default(), Reading::default());
         let (mut landings, mut arrivals) = (Targets::new(entries), Arrivals::default());
         let conducts = Vec::from_iter(code.regions.iter().map(|_| OnceCell::new()));
-        let walk = |index: usize, scope: Scope, walker: &mut Walker, reading: &mut Reading| {
+        let walk = |index: usize, scope: Scope<'_>, walker: &mut Walker, reading: &mut Reading| {
             let summary = walker.summarize_region(code, &code.regions[index], scope);
             reading.add((index, &code.regions[index].range), summary.pointers);
             if scope == Scope::Everything {
-                _ = conducts[index].set(summary.conduct);
+                _ = conducts[index].set(summary.conduct.into());
             }
         };
         for (index, region) in code.regions.iter().enumerate() {
             walker.list(code, region);
-            let inside = region.range.start + 1..region.range.end;
-            for branch in &walker.listing.branches {
-                landings.add(branch.target);
-                if !inside.contains(&branch.target) {
-                    arrivals.add(index, branch.target, branch.is_call);
-                }
-            }
+            walker.listing.branches().iter().for_each(|branch| landings.add(branch.target));
+            arrivals.add(index, &region.range, walker.listing.branches());
             if let Some(scope) =
                 glance.as_mut().map_or(Some(Scope::Everything), |it| it.scope(index, &mut walker))
             {

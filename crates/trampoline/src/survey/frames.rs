@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use gimli::{CfaRule, Register, RegisterRule, UnwindContext};
 
+use super::code::Code;
 use super::listing::{Reg, Regs};
 use crate::arch::CONVENTION;
-use crate::eh_frame::UnwindTables;
 
 /// The frame from one address on. Offsets are from the stack pointer that the function was entered with.
 #[derive(Clone, Copy, Debug)]
@@ -25,16 +25,20 @@ pub(super) struct Row {
 pub(super) struct Frames {
     context: UnwindContext<usize>,
     rows: Vec<Row>,
-    end: usize,
+    /// What it was read for.
+    pub address: Option<usize>,
+    pub end: usize,
     /// The registers that some row saves.
     pub saved: Regs,
 }
 
 impl Frames {
     /// Reads the entry that covers `address`, and returns its extent.
-    pub fn read(&mut self, tables: Option<&UnwindTables>, address: usize) -> Option<Range<usize>> {
+    pub fn read(&mut self, code: &Code<'_>, address: usize) -> Option<Range<usize>> {
         self.clear();
-        let (tables, entry) = tables.and_then(|tables| Some((tables, tables.entry_for(address)?)))?;
+        self.address = Some(address);
+        let tables = code.tables.as_ref()?;
+        let entry = tables.entry_among(address, &code.commons)?;
         let (pushed, return_column) = (CONVENTION.pushed_by_call(), entry.cie().return_address_register());
         let general = |register: Register| {
             Some(register.0 as Reg).filter(|_| usize::from(register.0) < CONVENTION.registers)
@@ -69,7 +73,7 @@ impl Frames {
 
     pub fn clear(&mut self) {
         self.rows.clear();
-        self.saved = 0;
+        (self.address, self.saved) = (None, 0);
     }
 
     /// The row for `address`. An entry may begin only after a function's NOPs, which its first row is true of too.

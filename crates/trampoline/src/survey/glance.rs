@@ -5,11 +5,11 @@
 
 use super::code::{Code, Region};
 use super::elsewhere::Elsewhere;
-use super::listing::{Effect, Flow, Listing, Operand, Regs};
+use super::listing::{Effect, Flow, Listing, Regs, Role};
 use super::trails::Trails;
 use super::walk::{Scope, Walker};
 use crate::Module;
-use crate::arch::{CONVENTION, Insn};
+use crate::arch::CONVENTION;
 
 pub(super) struct Glance<'a> {
     code: &'a Code<'a>,
@@ -30,23 +30,23 @@ impl<'a> Glance<'a> {
     }
 
     /// What the region at `index`, which `walker` has listed, has to be walked for.
-    pub fn scope(&mut self, index: usize, walker: &mut Walker) -> Option<Scope> {
+    pub fn scope(&mut self, index: usize, walker: &mut Walker) -> Option<Scope<'_>> {
         let region = &self.code.regions[index];
         if self.may_break_convention(region, walker) {
             return Some(Scope::Everything);
         }
         let listing = &walker.listing;
-        if listing.notable.iter().any(|&position| is_unusual(listing.insn(position))) {
+        if listing.roles().iter().fold(false, |any, role| any | role.has(Role::UNUSUAL)) {
             return Some(Scope::Everything);
         }
         // A call of its own code gives it an address of that.
         let inside = region.range.start + 1..region.range.end;
-        let calls_itself = listing.branches.iter().any(|it| it.is_call & inside.contains(&it.target));
-        if calls_itself || self.trails.may_lead_to_code(listing, &region.range) {
+        if listing.branches().iter().fold(false, |any, it| any | it.is_call & inside.contains(&it.target)) {
             return Some(Scope::Pointers);
         }
+        self.trails.follow_all(listing, &region.range);
         self.variables.extend(self.trails.variables().map(|variable| (variable, index)));
-        None
+        Some(self.trails.sources()).filter(|it| !it.is_empty()).map(Scope::PointersFrom)
     }
 
     fn may_break_convention(&self, region: &Region, walker: &mut Walker) -> bool {
@@ -55,30 +55,15 @@ impl<'a> Glance<'a> {
         if unsaved == 0 || !region.is_function {
             return false;
         }
-        // Small functions mostly touch only what they have saved. Large ones save later, or are parts.
-        const SMALL: usize = 64;
-        if walker.listing.len() < SMALL && unsaved & touched(&walker.listing) == 0 {
+        // Most functions touch only what they have saved. Others save later, or are parts.
+        if !touches(&walker.listing, unsaved) {
             return false;
         }
         walker.describe(self.code, region);
         let is_part = walker.frames.row(region.range.start).is_some_and(|row| !row.is_bare);
         let unsaved = unsaved & !walker.frames.saved;
-        !is_part && unsaved != 0 && unsaved & touched(&walker.listing) != 0
+        !is_part && unsaved != 0 && touches(&walker.listing, unsaved)
     }
-}
-
-/// Whether it makes a system call, or adds a register to the stack pointer.
-fn is_unusual(insn: Insn<'_>) -> bool {
-    let mut is_unusual = false;
-    insn.lift(&mut |effect| {
-        is_unusual |= match effect {
-            Effect::Set(to, sum) => {
-                to == CONVENTION.stack_pointer && matches!(sum.index, Some(Operand::Register(_)))
-            }
-            _ => effect == Effect::SystemCall,
-        }
-    });
-    is_unusual
 }
 
 /// The registers that are saved before any branch.
@@ -98,16 +83,7 @@ fn saved_at_once(listing: &Listing) -> Regs {
     saved
 }
 
-/// The registers that are read or set anywhere.
-fn touched(listing: &Listing) -> Regs {
-    let mut touched = 0;
-    for insn in (0..listing.len()).map(|position| listing.insn(position)) {
-        touched |= insn.reads();
-        insn.lift(&mut |effect| {
-            if let Effect::Set(to, _) | Effect::Subtract(to, ..) | Effect::Load(Some(to), _) = effect {
-                touched |= 1 << to;
-            }
-        });
-    }
-    touched
+/// Whether any of `registers` is read or set anywhere.
+fn touches(listing: &Listing, registers: Regs) -> bool {
+    listing.insns(0).any(|insn| insn.touches() & registers != 0)
 }

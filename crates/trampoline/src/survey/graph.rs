@@ -18,7 +18,8 @@ pub(super) struct Graph<'a> {
     /// Whether a region moves the stack, when so many calls are followed from it.
     pub moves_stack: RefCell<HashMap<(usize, u8), bool>>,
     arrivals: Arrivals,
-    conducts: Vec<OnceCell<Conduct>>,
+    /// Few are needed, so they are boxed.
+    conducts: Vec<OnceCell<Box<Conduct>>>,
     is_called: Vec<OnceCell<bool>>,
     walker: RefCell<Walker>,
 }
@@ -27,7 +28,7 @@ impl<'a> Graph<'a> {
     /// `conducts` has those of the suspects.
     pub fn new(
         (code, elsewhere): (&'a Code<'a>, &'a Elsewhere<'a>),
-        conducts: Vec<OnceCell<Conduct>>,
+        conducts: Vec<OnceCell<Box<Conduct>>>,
         arrivals: Arrivals,
         walker: Walker,
     ) -> Self {
@@ -47,7 +48,7 @@ impl<'a> Graph<'a> {
         self.conducts[region].get_or_init(|| {
             let (walker, region) = (&mut *self.walker.borrow_mut(), &self.code.regions[region]);
             walker.list(self.code, region);
-            walker.summarize_region(self.code, region, Scope::Everything).conduct
+            walker.summarize_region(self.code, region, Scope::Everything).conduct.into()
         })
     }
 

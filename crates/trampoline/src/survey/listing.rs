@@ -82,6 +82,21 @@ impl Effect {
     pub fn clobber(register: Reg) -> Self {
         Self::Set(register, Sum::of(Operand::Unknown))
     }
+
+    /// The registers that it reads or sets.
+    pub fn registers(self) -> Regs {
+        let of = |operand| if let Operand::Register(register) = operand { 1 << register } else { 0 };
+        let in_sum = |sum: Sum| of(sum.base) | sum.index.map_or(0, of);
+        match self {
+            Self::Set(to, sum) => 1 << to | in_sum(sum),
+            Self::Subtract(to, left, right) => 1 << to | 1 << left | of(right),
+            Self::Compare(left, right) => 1 << left | of(right),
+            Self::Load(to, place) => to.map_or(0, |to| 1 << to) | in_sum(place),
+            Self::Store(value, place) => of(value) | in_sum(place),
+            Self::Overwrite { start, count, .. } => 1 << start | 1 << count,
+            Self::Save(_) | Self::SystemCall => 0,
+        }
+    }
 }
 
 /// Where a call or a jump leads.
@@ -120,33 +135,53 @@ impl<F: FnMut(Effect)> Observer for F {
     }
 }
 
-/// Why an instruction is looked at even if its region is not walked.
+/// What can be told of an instruction without looking at it again. It is a set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Role {
-    #[default]
-    Plain,
-    /// It may have an address, make a system call, or add a register to the stack pointer.
-    Notable,
-    /// A direct jump or branch.
-    Jump,
-    /// A direct call.
-    Call,
-}
+pub struct Role(pub u8);
 
 impl Role {
+    /// It has an address.
+    pub const NOTABLE: Self = Self(1);
+    /// A direct call, jump or branch.
+    pub const DIRECT: Self = Self(2);
+    pub const CALL: Self = Self(4);
+    /// The next instruction does not follow it.
+    pub const ENDS: Self = Self(8);
+    /// A NOP or a trap.
+    pub const IDLE: Self = Self(16);
+    /// It makes a system call, or adds a register to the stack pointer.
+    pub const UNUSUAL: Self = Self(32);
+    /// Any of those that say where control goes.
+    pub const LEADS_AWAY: Self = Self(Self::DIRECT.0 | Self::CALL.0 | Self::ENDS.0);
+
+    #[inline(always)]
+    pub fn has(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
     pub fn of(flow: Flow, effects: &[Effect]) -> Self {
         let has_address = |sum: Sum| matches!(sum.base, Operand::Address(_) | Operand::Page(_));
         let is_notable = |effect: &Effect| match *effect {
-            Effect::Set(to, sum) => has_address(sum) || to == CONVENTION.stack_pointer && sum.index.is_some(),
-            Effect::Load(_, place) | Effect::Store(_, place) => has_address(place),
+            Effect::Set(_, sum) | Effect::Load(_, sum) | Effect::Store(_, sum) => has_address(sum),
+            _ => false,
+        };
+        let is_unusual = |effect: &Effect| match *effect {
+            Effect::Set(to, sum) => {
+                to == CONVENTION.stack_pointer && matches!(sum.index, Some(Operand::Register(_)))
+            }
             _ => *effect == Effect::SystemCall,
         };
-        match flow {
-            Flow::Branch(_) | Flow::Jump(Target::Direct(_)) => Self::Jump,
-            Flow::Call(Target::Direct(_)) => Self::Call,
-            _ if effects.iter().any(is_notable) => Self::Notable,
-            _ => Self::Plain,
-        }
+        let is_direct =
+            matches!(flow, Flow::Branch(_) | Flow::Jump(Target::Direct(_)) | Flow::Call(Target::Direct(_)));
+        let parts = [
+            (Self::NOTABLE, !is_direct && effects.iter().any(is_notable)),
+            (Self::UNUSUAL, effects.iter().any(is_unusual)),
+            (Self::DIRECT, is_direct),
+            (Self::CALL, matches!(flow, Flow::Call(_))),
+            (Self::ENDS, matches!(flow, Flow::Jump(_) | Flow::Return(_) | Flow::Stop)),
+            (Self::IDLE, matches!(flow, Flow::Pad | Flow::Stop)),
+        ];
+        Self(parts.into_iter().filter(|&(_, applies)| applies).fold(0, |all, (part, _)| all | part.0))
     }
 }
 
@@ -164,24 +199,40 @@ pub struct Line {
 pub struct Lines<'a> {
     all: &'a mut [Line],
     count: usize,
-    roles: &'a mut [u32],
-    role_count: usize,
+    roles: &'a mut [Role],
+    positions: &'a mut [u32],
+    before: u32,
 }
 
 impl Lines<'_> {
+    /// Takes the room for `len` bytes of code. Knowing that length spares a loop some checks.
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
+    #[inline(always)]
+    pub fn up_to(&mut self, len: usize) -> Self {
+        let Self { all, count, roles, positions, before } = std::mem::take(self);
+        Self {
+            all: &mut all[..len],
+            count,
+            roles: &mut roles[..len],
+            positions: &mut positions[..len],
+            before,
+        }
+    }
+
     #[inline(always)]
     pub fn push(&mut self, line: Line, role: Role) {
         self.all[self.count] = line;
-        // A condition here could not be predicted.
-        self.roles[self.role_count] = (self.count as u32) << 2 | role as u32;
-        self.role_count += usize::from(role != Role::Plain);
+        self.positions[line.offset as usize] = self.before.wrapping_add(self.count as u32);
+        self.roles[self.count] = role;
         self.count += 1;
     }
 }
 
 /// A direct call, jump or branch.
+#[derive(Clone, Copy, Default)]
 pub struct Branch {
     pub target: usize,
+    pub position: u32,
     pub is_call: bool,
 }
 
@@ -193,52 +244,96 @@ pub struct Listing {
     /// The one after the last marks the end.
     lines: Vec<Line>,
     len: usize,
-    /// Four times the position of each instruction that is not plain, plus its role.
-    roles: Vec<u32>,
-    pub branches: Vec<Branch>,
-    /// The positions of the instructions that are [notable](Role::Notable).
-    pub notable: Vec<usize>,
-    /// For every 32 bytes, how many instructions begin before them, and a bit for each that begins among them.
-    index: Vec<(u32, u32)>,
+    roles: Vec<Role>,
+    branches: Vec<Branch>,
+    /// The positions of the instructions that are [direct](Role::DIRECT), and of those that are notable.
+    picked: [Vec<u32>; 2],
+    notable_count: usize,
+    /// By offset, `before` plus the position of the instruction that begins there, or else less than `before`.
+    positions: Vec<u32>,
+    /// More than the number of instructions that earlier listings had.
+    before: u32,
+}
+
+/// So many roles are looked at in one step.
+const GROUP: usize = 8;
+
+/// Puts the positions of those that have `wanted` into `picked`, which has room for a group more, and counts them.
+/// A condition on each could not be predicted.
+#[inline(always)]
+fn pick(roles: &[Role], wanted: Role, picked: &mut [u32]) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; GROUP]);
+    /// For each byte, which of its bits are set.
+    static SET_BITS: [[u32; GROUP]; 256] = {
+        let (mut table, mut at) = ([[0; _]; _], 0);
+        while at < 256 * GROUP {
+            let (byte, bit) = (at / GROUP, at % GROUP);
+            table[byte][(byte % (1 << bit)).count_ones() as usize] = bit as u32;
+            at += 1;
+        }
+        table
+    };
+    let ((groups, rest), mut count) = (roles.as_chunks::<GROUP>(), 0);
+    let mut add = |word: u64, start: usize| {
+        let flags = word >> wanted.0.trailing_zeros() & ONES;
+        // The products gather the flags in the top byte, and sum them there.
+        let (bits, sum) = (flags.wrapping_mul(0x0102_0408_1020_4080) >> 56, flags.wrapping_mul(ONES) >> 56);
+        picked[count..][..GROUP].copy_from_slice(&SET_BITS[bits as usize].map(|bit| start as u32 + bit));
+        count += sum as usize;
+    };
+    for (index, group) in groups.iter().enumerate() {
+        add(u64::from_le_bytes(group.map(|role| role.0)), GROUP * index);
+    }
+    add(rest.iter().rfold(0, |word, role| word << 8 | u64::from(role.0)), GROUP * groups.len());
+    count
 }
 
 impl Listing {
     /// Takes the instructions of `code`, which lies at `address`.
     pub fn fill(&mut self, code: &[u8], address: usize) {
-        self.lines.resize(self.lines.len().max(code.len() + 1), Line::default());
-        self.roles.resize(self.lines.len(), 0);
-        let mut lines = Lines { all: &mut self.lines, roles: &mut self.roles, ..Lines::default() };
+        if self.lines.len() <= code.len() {
+            self.lines.resize(code.len() + 1, Line::default());
+            self.roles.resize(code.len() + 1, Role::default());
+            for buffer in self.picked.iter_mut().chain([&mut self.positions]) {
+                buffer.resize(code.len() + GROUP, 0);
+            }
+        }
+        let fits = |before: &u32| u32::try_from(*before as usize + code.len()).is_ok();
+        self.before = self.before.checked_add(self.len as u32 + 1).filter(fits).unwrap_or_else(|| {
+            self.positions.fill(0);
+            1
+        });
+        let Self { lines, roles, positions, before, .. } = self;
+        let mut lines = Lines { all: lines, roles, positions, before: *before, count: 0 };
         self.lifter.split(code, address, &mut lines);
-        let role_count = lines.role_count;
         (self.start, self.len) = (address, lines.count);
         self.lines[self.len].offset = code.len() as u32;
 
-        self.index.clear();
-        self.index.resize(code.len().div_ceil(32), (0, 0));
-        let (index, mut starts) = (&mut self.index[..], 0);
-        for line in &self.lines[..self.len] {
-            index[line.offset as usize / 32].1 |= 1 << (line.offset % 32);
-        }
-        for (before, bits) in index {
-            (*before, starts) = (starts, starts + bits.count_ones());
-        }
-
-        let (mut branches, mut notable) =
-            (std::mem::take(&mut self.branches), std::mem::take(&mut self.notable));
+        let [direct, notable] = &mut self.picked;
+        let roles = &self.roles[..self.len];
+        let (direct_count, notable_count) =
+            (pick(roles, Role::DIRECT, direct), pick(roles, Role::NOTABLE, notable));
+        let mut branches = std::mem::take(&mut self.branches);
         branches.clear();
-        notable.clear();
-        for &marked in &self.roles[..role_count] {
-            let (position, role) = (marked as usize >> 2, marked & 3);
-            if role == Role::Notable as u32 {
-                notable.push(position);
-            } else {
-                branches.push(Branch {
-                    target: self.insn(position).target(),
-                    is_call: role == Role::Call as u32,
-                });
-            }
-        }
-        (self.branches, self.notable) = (branches, notable);
+        branches.extend(self.picked[0][..direct_count].iter().map(|&position| Branch {
+            target: self.insn(position as usize).target(),
+            position,
+            is_call: self.roles[position as usize].has(Role::CALL),
+        }));
+        (self.branches, self.notable_count) = (branches, notable_count);
+    }
+
+    pub fn roles(&self) -> &[Role] {
+        &self.roles[..self.len]
+    }
+
+    pub fn branches(&self) -> &[Branch] {
+        &self.branches
+    }
+
+    /// The positions of the instructions that are [notable](Role::NOTABLE).
+    pub fn notable(&self) -> impl Iterator<Item = usize> {
+        self.picked[1][..self.notable_count].iter().map(|&position| position as usize)
     }
 
     pub fn len(&self) -> usize {
@@ -257,17 +352,23 @@ impl Listing {
         self.lifter.insn(lines[0], self.start, lines[1].offset as usize)
     }
 
-    #[inline(always)]
-    pub fn flow(&self, position: usize) -> Flow {
-        self.insn(position).lift(&mut |_| {})
-    }
-
     /// The position of the instruction that begins at `address`.
     #[inline]
     pub fn position(&self, address: usize) -> Option<usize> {
-        let offset = address.wrapping_sub(self.start);
-        let (before, bits) = *self.index.get(offset / 32)?;
-        let up_to = bits << (31 - offset % 32);
-        (up_to >> 31 == 1).then(|| (before + up_to.count_ones() - 1) as usize)
+        Some(self.position_or_end(address)).filter(|&position| position < self.len)
+    }
+
+    /// The same, or else the length. It takes no branch.
+    #[inline(always)]
+    pub fn position_or_end(&self, address: usize) -> usize {
+        let offset = address.wrapping_sub(self.start).min(self.positions.len() - 1);
+        self.len.min(self.positions[offset].wrapping_sub(self.before) as usize)
+    }
+
+    /// The instructions from `position` on.
+    #[inline(always)]
+    pub fn insns(&self, position: usize) -> impl Iterator<Item = Insn<'_>> {
+        let lines = self.lines[position..=self.len].windows(2);
+        lines.map(|lines| self.lifter.insn(lines[0], self.start, lines[1].offset as usize))
     }
 }

@@ -20,11 +20,15 @@ mod graph;
 mod leaving;
 pub(crate) mod listing;
 mod reading;
+mod route;
+pub(crate) mod sketch;
+mod spills;
 mod state;
 mod summary;
 #[cfg(test)]
 mod tests;
 mod trails;
+mod value;
 mod verdicts;
 mod walk;
 
@@ -37,6 +41,8 @@ use elsewhere::Elsewhere;
 use evidence::Evidence;
 use glance::Glance;
 
+use crate::image::INDEX_LEN;
+use crate::landings::LONGEST_PATCH;
 use crate::{Module, Unsuitable, callers};
 
 /// Addresses that one surveyed module reads in another.
@@ -59,25 +65,32 @@ pub(crate) struct Survey {
     verdicts: Vec<(usize, Verdict)>,
     /// The code that is read as data. Sorted and disjoint.
     read: Vec<Range<usize>>,
+    /// The code of which that is not known. Likewise.
+    unasked: Vec<Range<usize>>,
     /// The functions that start threads without the C library.
     pub thread_starters: Vec<usize>,
 }
 
 impl Survey {
     /// Surveys `module`, whose symbols cover `symbols`, in order. If only the functions at some addresses are
-    /// `wanted`, less code may be walked, and others may get no verdict. The rest of the result is the same.
+    /// `wanted`, less code may be walked, and less is known of the others. What is known is the same.
     pub fn of(module: &Module, symbols: &[Range<usize>], wanted: Option<&[usize]>) -> Self {
         let (code, modules) = (Code::divided(module, symbols), Module::all());
         let (elsewhere, wanted) = (Elsewhere::new(&modules), wanted.filter(|_| Glance::suits(module)));
         let span = |all: &[usize]| *all.iter().min().unwrap_or(&0)..*all.iter().max().unwrap_or(&0);
         let glance = wanted.map(|_| Glance::new(&code, &elsewhere));
         let evidence = Evidence::gather(&code, &elsewhere, glance, &wanted.map_or(code.text.clone(), span));
-        let (read, findings) =
-            (evidence.reading.conclude(&code, &elsewhere), verdicts::judge(&evidence, wanted));
+        let read = evidence.reading.conclude(&code, &elsewhere, |bytes| is_wanted(wanted, bytes));
+        let findings = verdicts::judge(&evidence, wanted);
 
         READ_FROM_AFAR.lock().unwrap_or_else(PoisonError::into_inner).extend(read.elsewhere);
         callers::distrust(disjoint(findings.foreign));
-        Self { verdicts: findings.verdicts, read: read.here, thread_starters: findings.thread_starters }
+        Self {
+            verdicts: findings.verdicts,
+            read: read.here,
+            unasked: read.unasked,
+            thread_starters: findings.thread_starters,
+        }
     }
 
     /// The verdict on the symbol at `address`, if it was wanted.
@@ -86,12 +99,24 @@ impl Survey {
         Some(self.verdicts[found.ok()?].1)
     }
 
-    /// Whether the program reads or writes any of `bytes`.
-    pub fn is_read(&self, bytes: Range<usize>) -> bool {
-        let next = self.read.get(self.read.partition_point(|read| read.end <= bytes.start));
-        next.is_some_and(|read| read.start < bytes.end)
-            || READ_FROM_AFAR.lock().unwrap_or_else(PoisonError::into_inner).range(bytes).next().is_some()
+    /// Whether the program reads or writes any of `bytes`, if that is known. It is for a wanted function's entry.
+    pub fn is_read(&self, bytes: &Range<usize>) -> Option<bool> {
+        let from_afar = READ_FROM_AFAR.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_read = overlaps(&self.read, bytes) || from_afar.range(bytes.clone()).next().is_some();
+        (is_read || !overlaps(&self.unasked, bytes)).then_some(is_read)
     }
+}
+
+/// Whether a patch of one of the `wanted` functions may cover any of `bytes`. With none, a patch may be anywhere.
+fn is_wanted(wanted: Option<&[usize]>, bytes: &Range<usize>) -> bool {
+    let covers = |&entry: &usize| entry < bytes.end + INDEX_LEN && bytes.start < entry + LONGEST_PATCH;
+    wanted.is_none_or(|wanted| wanted.is_empty() || wanted.iter().any(covers))
+}
+
+/// `ranges` are sorted and disjoint.
+fn overlaps(ranges: &[Range<usize>], bytes: &Range<usize>) -> bool {
+    let next = ranges.get(ranges.partition_point(|range| range.end <= bytes.start));
+    next.is_some_and(|range| range.start < bytes.end)
 }
 
 /// Forgets what is read in a module that has been unloaded.

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::code::Code;
 use super::elsewhere::Elsewhere;
-use super::state::Value;
 use super::summary::{Destination, Pointers};
+use super::value::Value;
 
 /// What one access covers. A wider one is listed as several.
 const WORD: usize = 8;
@@ -30,6 +30,8 @@ pub(super) struct Reading {
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Read {
     pub here: Vec<Range<usize>>,
+    /// What may be read too. It is passed to functions that have not been looked into.
+    pub unasked: Vec<Range<usize>>,
     /// Addresses in other modules.
     pub elsewhere: Vec<usize>,
 }
@@ -51,7 +53,13 @@ impl Reading {
         self.stored.contains_key(&variable)
     }
 
-    pub fn conclude(&self, code: &Code<'_>, elsewhere: &Elsewhere<'_>) -> Read {
+    /// Nothing that overlaps what `is_wanted` is left unasked.
+    pub fn conclude(
+        &self,
+        code: &Code<'_>,
+        elsewhere: &Elsewhere<'_>,
+        is_wanted: impl Fn(&Range<usize>) -> bool,
+    ) -> Read {
         let may_be_code = |value: Value| match value {
             Value::Loaded(slot) => {
                 code.address_in(value).is_some() || self.stored.contains_key(&slot) || code.is_import(slot)
@@ -60,28 +68,24 @@ impl Reading {
         };
         let mut read = Read::default();
         for Pointers { accessed, passed, spans, .. } in &self.pointers {
-            let passed =
-                passed.iter().filter(|it| may_be_code(it.value) && elsewhere.accesses(it.to, it.position));
-            let accessed = accessed.iter().filter(|&&value| may_be_code(value)).map(|&value| (value, None));
-            for (value, end) in accessed.chain(passed.map(|it| (it.value, it.end))) {
-                let (here, away) = self
-                    .addresses(value, code, elsewhere)
-                    .into_iter()
-                    .partition::<Vec<_>, _>(|&it| code.holds(it));
-                read.elsewhere.extend(away);
-                for start in here {
-                    read.here.push(
-                        start..end.filter(|_| code.address_in(value) == Some(start)).unwrap_or(start + WORD),
-                    );
-                    read.here.extend(
-                        spans.iter().filter(|span| (start..=start + STRIDE).contains(&span.start)).cloned(),
-                    );
+            let accessed = accessed.iter().map(|&value| (value, None));
+            let uses = accessed.chain(passed.iter().map(|it| (it.value, Some(it))));
+            for (value, passed) in uses.filter(|&(value, _)| may_be_code(value)) {
+                let (here, away): (Vec<_>, Vec<_>) =
+                    self.addresses(value, code, elsewhere).into_iter().partition(|&it| code.holds(it));
+                let end = |start| passed?.end.filter(|_| code.address_in(value) == Some(start));
+                let bytes = here.iter().flat_map(|&start| covered(start, end(start), spans));
+                if passed.is_some() && away.is_empty() && !bytes.clone().any(|it| is_wanted(&it)) {
+                    read.unasked.extend(bytes);
+                } else if passed.is_none_or(|it| elsewhere.accesses(it.to, it.position)) {
+                    read.here.extend(bytes);
+                    read.elsewhere.extend(away);
                 }
             }
         }
         read.elsewhere.sort_unstable();
         read.elsewhere.dedup();
-        Read { here: super::disjoint(read.here), ..read }
+        Read { here: super::disjoint(read.here), unasked: super::disjoint(read.unasked), ..read }
     }
 
     /// What `value` may point to.
@@ -97,6 +101,16 @@ impl Reading {
             _ => Vec::new(),
         }
     }
+}
+
+/// What a read at `start` covers, in a function that relates the ends of `spans`.
+fn covered(
+    start: usize,
+    end: Option<usize>,
+    spans: &[Range<usize>],
+) -> impl Iterator<Item = Range<usize>> + Clone {
+    let spans = spans.iter().filter(move |span| (start..=start + STRIDE).contains(&span.start));
+    std::iter::once(start..end.unwrap_or(start + WORD)).chain(spans.cloned())
 }
 
 /// The pointers to code from `slot` on, if it holds one. Whatever reads through one entry reads through all.

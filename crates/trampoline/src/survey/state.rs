@@ -1,67 +1,19 @@
 //! What is known of the registers and the stack at one instruction.
 
-use std::ops::Range;
-
 use super::frames::Row;
 use super::listing::Reg;
+use super::spills::Spills;
+use super::value::{Value, Values, kind};
 use crate::arch::CONVENTION;
 
-/// With a whole word in each variant, it is passed in two registers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Value {
-    Unknown,
-    Number(i64),
-    /// The stack pointer that the function was entered with, plus this, which fits 32 bits.
-    Stack(i64),
-    /// Some other address in its frame.
-    Frame,
-    /// This address in the module, perhaps with an index added.
-    Address(usize),
-    /// The upper bits of one.
-    Page(usize),
-    /// The word that the module has at this address, perhaps with an offset added.
-    Loaded(usize),
-    /// Derived from these of the arguments, a bit for each.
-    Arguments(u64),
-    ReturnAddress,
-    /// Read from the frame, from a place that may be the return address's.
-    Reloaded,
-}
-
-impl Value {
-    /// `Stack(offset)`, so many bytes on.
-    #[inline(always)]
-    pub fn stack(offset: i64, bytes: i64) -> Self {
-        let sum = i32::try_from(bytes).ok().and_then(|bytes| (offset as i32).checked_add(bytes));
-        sum.map_or(Self::Frame, |sum| Self::Stack(sum.into()))
-    }
-
-    /// The sum. If one of the two is a pointer, the result points into the same thing.
-    #[inline(always)]
-    pub fn plus(self, other: Self) -> Self {
-        use Value::*;
-        match if let Number(_) = self { (other, self) } else { (self, other) } {
-            (Number(a), Number(b)) => Number(a.wrapping_add(b)),
-            (Stack(offset), Number(n)) => Self::stack(offset, n),
-            (Address(address) | Page(address), Number(n)) => Address(address.wrapping_add_signed(n as isize)),
-            (same @ (ReturnAddress | Reloaded), Number(0)) => same,
-            (Stack(_) | Frame, _) | (_, Stack(_) | Frame) => Frame,
-            (pointer @ Address(_), _) | (_, pointer @ Address(_)) => pointer,
-            (Arguments(a), Arguments(b)) => Arguments(a | b),
-            (pointer @ (Loaded(_) | Arguments(_)), _) | (_, pointer @ (Loaded(_) | Arguments(_))) => pointer,
-            _ => Unknown,
-        }
-    }
-}
-
-const SPILLS: usize = 12;
+/// Two places after the registers, which spare a sketch its conditions. One holds the number 0, and one is never read.
+pub(super) const ZERO: Reg = CONVENTION.registers as Reg;
+pub(super) const NOWHERE: Reg = ZERO + 1;
 
 #[derive(Clone, Copy)]
 pub(super) struct State {
-    registers: [Value; CONVENTION.registers],
-    /// The pointers that were last stored in the frame, by offset, the newest first.
-    spills: [Value; SPILLS],
-    spill_offsets: [i32; SPILLS],
+    pub registers: Values<{ CONVENTION.registers + 2 }>,
+    pub spills: Spills,
     /// Where the return address is on the stack.
     pub return_slot: Option<i32>,
     /// The words below the first stack pointer that have been written on the way here, a bit for each.
@@ -70,18 +22,22 @@ pub(super) struct State {
     pub has_called: bool,
     /// Whether nothing is known to lead here, so that this may not even be code.
     pub is_guess: bool,
+    /// Whether it may hold a pointer that a partial walk is after.
+    pub is_after_source: bool,
 }
 
 impl State {
     pub fn guess() -> Self {
+        let mut registers = Values::UNKNOWN;
+        registers.set(ZERO.into(), Value::Number(0));
         Self {
-            registers: [Value::Unknown; CONVENTION.registers],
-            spills: [Value::Unknown; SPILLS],
-            spill_offsets: [0; SPILLS],
+            registers,
+            spills: Spills::NONE,
             return_slot: None,
             written: 0,
             has_called: false,
             is_guess: true,
+            is_after_source: false,
         }
     }
 
@@ -107,11 +63,13 @@ impl State {
 
     /// The same frame, with nothing else known.
     pub fn only_stack(&self) -> Self {
-        let is_kept = |value: &Value| {
-            matches!(value, Value::Stack(_) | Value::Frame | Value::ReturnAddress | Value::Reloaded)
-        };
-        let registers = self.registers.map(|value| Some(value).filter(is_kept).unwrap_or(Value::Unknown));
-        Self { registers, spills: [Value::Unknown; SPILLS], spill_offsets: [0; SPILLS], ..*self }
+        let mut state = Self { spills: Spills::NONE, ..*self };
+        for kind in &mut state.registers.kinds[..CONVENTION.registers] {
+            if !matches!(*kind, kind::STACK | kind::FRAME | kind::RETURN_ADDRESS | kind::RELOADED) {
+                *kind = kind::UNKNOWN;
+            }
+        }
+        state
     }
 
     /// Believes `row` over what was worked out.
@@ -125,52 +83,27 @@ impl State {
         }
     }
 
+    #[inline(always)]
     pub fn get(&self, register: Reg) -> Value {
-        self.registers[usize::from(register)]
+        self.registers.get(register.into())
     }
 
+    #[inline(always)]
     pub fn set(&mut self, register: Reg, value: Value) {
-        self.registers[usize::from(register)] = value;
+        self.registers.set(register.into(), value);
     }
 
     /// The stack pointer's offset, if it is known.
+    #[inline(always)]
     pub fn depth(&self) -> Option<i32> {
-        if let Value::Stack(offset) = self.get(CONVENTION.stack_pointer) { Some(offset as i32) } else { None }
+        let (Values { kinds, words }, at) = (&self.registers, usize::from(CONVENTION.stack_pointer));
+        (kinds[at] == kind::STACK).then_some(words[at] as i32)
     }
 
-    /// The position of the spill at `offset`. All are compared at once.
+    /// Whether any register or spill points into a module.
     #[inline(always)]
-    fn spill_at(&self, offset: i32) -> Option<usize> {
-        let is_there = self.spill_offsets.iter().fold(false, |is, &at| is | (at == offset));
-        is_there.then(|| self.spill_offsets.iter().position(|&at| at == offset))?
-    }
-
-    #[inline(always)]
-    pub fn spilled(&self, offset: i32) -> Value {
-        self.spill_at(offset).map_or(Value::Unknown, |position| self.spills[position])
-    }
-
-    #[inline(always)]
-    pub fn spill(&mut self, offset: i32, value: Value) {
-        let value = if let Value::Number(_) = value { Value::Unknown } else { value };
-        match self.spill_at(offset) {
-            Some(position) => self.spills[position] = value,
-            None if value == Value::Unknown => {}
-            None => {
-                self.spills.copy_within(..SPILLS - 1, 1);
-                self.spill_offsets.copy_within(..SPILLS - 1, 1);
-                (self.spills[0], self.spill_offsets[0]) = (value, offset);
-            }
-        }
-    }
-
-    /// Forgets the words that lie wholly in `offsets`.
-    pub fn forget_spills(&mut self, offsets: Range<i64>) {
-        for (spill, at) in self.spills.iter_mut().zip(self.spill_offsets.map(i64::from)) {
-            if offsets.start <= at && at + 8 <= offsets.end {
-                *spill = Value::Unknown;
-            }
-        }
+    pub fn has_pointers(&self) -> bool {
+        self.registers.has_pointers() | self.spills.values.has_pointers()
     }
 
     /// Does what a call does that returns to `address`.
@@ -179,20 +112,17 @@ impl State {
         self.set(CONVENTION.stack_pointer, self.get(CONVENTION.stack_pointer).plus(pushed));
         match (CONVENTION.link, self.depth()) {
             (Some(link), _) => self.set(link, Value::Address(address)),
-            (None, Some(depth)) => self.spill(depth, Value::Address(address)),
+            (None, Some(depth)) => self.spills.set(depth, Value::Address(address)),
             (None, None) => {}
         }
     }
 
     pub fn after_call(&mut self) {
         let kept = CONVENTION.callee_saved | 1 << CONVENTION.stack_pointer;
-        let lost = self.registers.iter_mut().zip(0..).filter(|(_, register)| kept >> register & 1 == 0);
-        lost.for_each(|(value, _)| *value = Value::Unknown);
-        // The callee may have moved a pointer to a buffer in the frame, as a small vector does when it grows.
-        self.spills
-            .iter_mut()
-            .filter(|spill| matches!(spill, Value::Stack(_)))
-            .for_each(|spill| *spill = Value::Frame);
+        for (kind, register) in self.registers.kinds[..CONVENTION.registers].iter_mut().zip(0..) {
+            *kind = if kept >> register & 1 == 1 { *kind } else { kind::UNKNOWN };
+        }
+        self.spills.after_call();
         self.has_called = true;
     }
 }

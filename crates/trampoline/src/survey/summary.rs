@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::listing::Regs;
-use super::state::Value;
+use super::value::Value;
 
 /// Where a call or a jump out of a function leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -75,7 +75,7 @@ pub(super) struct Conduct {
 }
 
 /// What a function does with pointers that may be to code.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Pointers {
     /// Those that it reads or writes through.
     pub accessed: Vec<Value>,

@@ -10,9 +10,9 @@ use std::ops::Range;
 
 use super::code::Code;
 use super::elsewhere::Elsewhere;
-use super::listing::{Effect, Flow, Listing, Observer, Operand, Reg, Regs, Sum, Target};
-use super::state::Value;
+use super::listing::{Effect, Flow, Listing, Observer, Operand, Reg, Regs, Role, Sum, Target};
 use super::summary::Destination;
+use super::value::Value;
 use crate::arch::CONVENTION;
 
 /// With more steps than this for each instruction, and a few, a walk is quicker.
@@ -23,6 +23,7 @@ const PAGE: usize = 1 << 12;
 pub(super) struct Trails<'a> {
     elsewhere: &'a Elsewhere<'a>,
     follower: Follower<'a>,
+    sources: Vec<usize>,
     /// Where a trail begins, and the register that holds its value.
     starts: Vec<(usize, Reg, Value)>,
     /// The paths that are left of the current one.
@@ -43,11 +44,13 @@ struct Follower<'a> {
     makers: Regs,
     variables: Vec<usize>,
     is_in_doubt: bool,
+    /// Whether it has been compared with something, or subtracted.
+    is_related: bool,
 }
 
 impl<'a> Trails<'a> {
     pub fn new(code: &'a Code<'a>, elsewhere: &'a Elsewhere<'a>) -> Self {
-        let (made, variables, starts, paths, seen) = Default::default();
+        let (made, variables, sources, starts, paths, seen) = Default::default();
         let follower = Follower {
             code,
             value: Value::Unknown,
@@ -56,29 +59,39 @@ impl<'a> Trails<'a> {
             makers: 0,
             variables,
             is_in_doubt: false,
+            is_related: false,
         };
-        Self { elsewhere, follower, starts, paths, seen, trail: 0, steps_left: 0 }
+        Self { elsewhere, follower, sources, starts, paths, seen, trail: 0, steps_left: 0 }
     }
 
-    /// Whether the code in `range` may read code, store its address or take that of a label.
-    pub fn may_lead_to_code(&mut self, listing: &Listing, range: &Range<usize>) -> bool {
+    /// Follows the addresses of the code in `range`.
+    pub fn follow_all(&mut self, listing: &Listing, range: &Range<usize>) {
         self.follower.variables.clear();
-        self.follower.is_in_doubt = false;
-        self.starts.clear();
+        self.sources.clear();
         self.seen.resize(self.seen.len().max(listing.len()), (0, 0));
         self.steps_left = MAX_STEPS * listing.len() + SPARE_STEPS;
-        for &position in &listing.notable {
-            self.follower.holders = 0;
-            self.step(listing, position);
+        let mut has_doubts = false;
+        for source in listing.notable() {
+            (self.follower.holders, self.follower.is_in_doubt, self.follower.is_related) = (0, false, false);
+            self.step(listing, source);
             while let Some((position, register, value)) = self.starts.pop() {
                 self.follower.value = value;
                 self.follow(listing, range, (position, 1 << register));
             }
-            if self.follower.is_in_doubt {
-                return true;
+            has_doubts |= self.follower.is_in_doubt;
+            if self.follower.is_in_doubt || self.follower.is_related {
+                self.sources.push(source);
             }
         }
-        false
+        if !has_doubts {
+            self.sources.clear();
+        }
+    }
+
+    /// The positions of the addresses by which the last region may read code, store its address or take that of
+    /// a label. If there are any, those are among them too that may be the ends of what is read.
+    pub fn sources(&self) -> &[usize] {
+        &self.sources
     }
 
     /// The variables that the last region loads, if they hold no pointer into the module yet.
@@ -103,7 +116,9 @@ impl<'a> Trails<'a> {
                 self.follower.holders &= !before;
                 self.follower.is_in_doubt |= self.steps_left == 0;
                 self.steps_left = self.steps_left.saturating_sub(1);
-                if self.follower.holders == 0 || !self.goes_on(listing, range, position) {
+                let is_idle = !listing.roles()[position].has(Role::LEADS_AWAY)
+                    & (listing.insn(position).touches() & self.follower.holders == 0);
+                if self.follower.holders == 0 || !is_idle && !self.goes_on(listing, range, position) {
                     break;
                 }
                 position += 1;
@@ -144,6 +159,8 @@ impl<'a> Trails<'a> {
         let mut arguments = CONVENTION.arguments.iter().zip(0..).filter(|&(it, _)| holders >> it & 1 == 1);
         let is_read = |(_, position)| match target {
             _ if !is_code(code, value) => false,
+            // Whether the callee reads there need not be asked unless a wanted function is there.
+            _ if !matches!(value, Value::Loaded(slot) if code.is_import(slot)) => true,
             Target::Direct(to) => self.elsewhere.accesses(Destination::Code(to), position),
             Target::Memory(Sum { base: Operand::Address(slot), index: None, offset: 0 }) => {
                 code.is_import(slot) && self.elsewhere.accesses(Destination::Slot(slot), position)
@@ -168,6 +185,7 @@ impl Observer for Follower<'_> {
                 self.set(to, value);
             }
             Effect::Subtract(to, left, right) => {
+                self.relate(left, right);
                 let value = match (self.operand(Operand::Register(left)), right) {
                     (Some(value), Operand::Number(number)) => {
                         Some(value.plus(Value::Number(number.wrapping_neg())))
@@ -188,7 +206,8 @@ impl Observer for Follower<'_> {
                 // Any register may point into the frame.
                 self.is_in_doubt |= self.operand(value).is_some();
             }
-            Effect::Compare(..) | Effect::Overwrite { .. } | Effect::Save(_) | Effect::SystemCall => {}
+            Effect::Compare(left, right) => self.relate(left, right),
+            Effect::Overwrite { .. } | Effect::Save(_) | Effect::SystemCall => {}
         }
     }
 }
@@ -204,6 +223,13 @@ impl Follower<'_> {
             Operand::Address(address) => Some(Value::Address(address)),
             Operand::Page(address) => Some(Value::Page(address)),
             _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn relate(&mut self, left: Reg, right: Operand) {
+        if let Operand::Register(right) = right {
+            self.is_related |= self.holders & (1 << left | 1 << right) != 0;
         }
     }
 

@@ -1,5 +1,6 @@
 //! From the summaries of a module's functions, and how they lead to one another, to a verdict on each.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, BinaryHeap, HashSet};
 use std::ops::Range;
 
@@ -289,9 +290,11 @@ impl Judge<'_, '_> {
         if regions.iter().filter(|region| region.has_symbol && region.described_at.is_some()).count() < 2 {
             return;
         }
-        let exported =
-            graph.code.module.dynamic().into_iter().flat_map(|dynamic| dynamic.exported_functions());
-        let exported: HashSet<_> = exported.filter_map(|it| graph.code.region_at(it)).collect();
+        let exported = LazyCell::new(|| {
+            let all =
+                graph.code.module.dynamic().into_iter().flat_map(|dynamic| dynamic.exported_functions());
+            all.filter_map(|it| graph.code.region_at(it)).collect::<HashSet<_>>()
+        });
         let is_called = |index| exported.contains(&index) || graph.edges_to(index, true).next().is_some();
         for &index in self.wanted {
             if regions[index].described_at.is_none() && stands_alone(index) && !is_called(index) {

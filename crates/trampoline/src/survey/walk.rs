@@ -7,18 +7,23 @@ use std::ops::Range;
 
 use super::effects::Step;
 use super::frames::Frames;
-use super::listing::{Flow, Listing, Target};
-use super::state::{State, Value};
+use super::listing::{Flow, Listing, Role, Target};
+use super::route::{Marks, Plan, Route, mark};
+use super::state::State;
 use super::summary::{Destination, Summary, Transfer, Way};
+use super::value::Value;
 use super::{Code, Region};
 use crate::arch::CONVENTION;
 
 /// How much of a region to visit.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Scope {
+pub(super) enum Scope<'a> {
     Everything,
     /// The same, for the sake of its pointers alone. The conduct is incomplete.
     Pointers,
+    /// The same, for the sake of the pointers that arise at these positions: the way to each, and on from there for
+    /// as long as any pointer is left.
+    PointersFrom(&'a [usize]),
     /// What its first instruction may lead to.
     Reachable,
 }
@@ -28,28 +33,21 @@ pub(super) enum Scope {
 pub(super) struct Walker {
     pub frames: Frames,
     pub listing: Listing,
-    marks: Vec<Mark>,
+    route: Route,
     pending: Vec<(usize, State)>,
-    /// Paths on from a call that may never return, to where a branch leads too. They wait for that branch.
-    doubtful: Vec<(usize, State)>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Mark {
-    Plain,
-    BranchTarget,
-    Visited,
+    /// The paths that are [resumed](mark::RESUMED) after all others.
+    postponed: Vec<(usize, State)>,
 }
 
 struct Walk<'a> {
     range: Range<usize>,
     listing: &'a Listing,
     frames: &'a Frames,
-    marks: &'a mut [Mark],
+    marks: &'a [Marks],
     pending: &'a mut Vec<(usize, State)>,
-    doubtful: &'a mut Vec<(usize, State)>,
+    postponed: &'a mut Vec<(usize, State)>,
     step: Step<'a>,
-    scope: Scope,
+    wants_conduct: bool,
     /// The state at a jump through a table, which is the state in its cases.
     at_switch: Option<State>,
 }
@@ -63,112 +61,119 @@ impl Walker {
     /// Reads the unwind entry of `region`, if it has one.
     pub fn describe(&mut self, code: &Code<'_>, region: &Region) {
         match region.described_at {
-            Some(address) => _ = self.frames.read(code.tables.as_ref(), address),
+            Some(address) if self.frames.address == Some(address) => {}
+            Some(address) => _ = self.frames.read(code, address),
             None => self.frames.clear(),
         }
     }
 
     /// Sums up one of a module's regions, which is listed.
-    pub fn summarize_region(&mut self, code: &Code<'_>, region: &Region, scope: Scope) -> Summary {
+    pub fn summarize_region(&mut self, code: &Code<'_>, region: &Region, scope: Scope<'_>) -> Summary {
         self.describe(code, region);
         self.summarize(code, region, scope)
     }
 
     /// Sums up `region`, which is listed. `self.frames` must hold its unwind entry, if it has one.
-    pub fn summarize(&mut self, code: &Code<'_>, region: &Region, scope: Scope) -> Summary {
-        let Self { frames, listing, marks, pending, doubtful } = self;
-        marks.clear();
-        marks.resize(listing.len(), Mark::Plain);
-        for branch in listing.branches.iter().filter(|branch| !branch.is_call) {
-            if let Some(position) = listing.position(branch.target) {
-                marks[position] = Mark::BranchTarget;
-            }
-        }
-        let (range, step) = (region.range.clone(), Step::new(code, scope == Scope::Reachable));
+    pub fn summarize(&mut self, code: &Code<'_>, region: &Region, scope: Scope<'_>) -> Summary {
+        let Self { frames, listing, route, pending, postponed } = self;
+        let (range, mut step) = (region.range.clone(), Step::new(code, scope == Scope::Reachable));
+        let (row, conduct) = (frames.row(range.start), &mut step.conduct);
+        (conduct.has_unwind_entry, conduct.saved) = (row.is_some(), frames.saved);
+        conduct.is_described = frames.trusted_row(range.start).is_some();
+        conduct.begins_in_frame = row.is_some_and(|row| !row.is_bare);
+        let entry = row.filter(|row| !row.is_bare).map(State::described);
+        let entry = entry.or_else(|| region.is_function.then(State::called));
+
+        let sources = if let Scope::PointersFrom(sources) = scope { Some(sources) } else { None };
+        let described_end = conduct.is_described.then_some(frames.end);
+        route.plan(listing, Plan { is_entered: entry.is_some(), described_end, sources });
+        let (marks, wants_conduct) =
+            (&route.marks[..], matches!(scope, Scope::Everything | Scope::Reachable));
         let mut walk =
-            Walk { range, listing, frames, marks, pending, doubtful, step, scope, at_switch: None };
-        walk.visit_all(region.is_function);
-        walk.step.finish()
+            Walk { range, listing, frames, marks, pending, postponed, step, wants_conduct, at_switch: None };
+        match walk.visit_all(entry, &route.roots, scope) {
+            Some(()) => walk.step.finish(),
+            None => self.summarize(code, region, Scope::Pointers),
+        }
     }
 }
 
 impl Walk<'_> {
-    fn visit_all(&mut self, is_function: bool) {
-        let row = self.frames.row(self.range.start);
-        let conduct = &mut self.step.conduct;
-        (conduct.has_unwind_entry, conduct.saved) = (row.is_some(), self.frames.saved);
-        conduct.is_described = self.frames.trusted_row(self.range.start).is_some();
-        conduct.begins_in_frame = row.is_some_and(|row| !row.is_bare);
-        match row {
-            Some(row) if !row.is_bare => self.visit_from(0, State::described(row)),
-            _ if is_function => self.visit_from(0, State::called()),
-            _ => {}
+    /// `None` if the scope has left out something that turns out to matter.
+    fn visit_all(&mut self, entry: Option<State>, roots: &[usize], scope: Scope<'_>) -> Option<()> {
+        if let Some(state) = entry {
+            self.visit_from(0, state);
         }
         let conduct = &self.step.conduct;
         let calls = conduct.calls_unknown || conduct.transfers.iter().any(|it| it.way == Way::Call);
-        if self.scope == Scope::Reachable && !calls && self.at_switch.is_none() {
-            return;
+        if scope == Scope::Reachable && !calls && self.at_switch.is_none() {
+            return Some(());
         }
-        // What is left is reached through a table or by an exception, or is data.
-        let mut next = 0;
-        while let Some(skipped) = self.marks[next..].iter().position(|&mark| mark != Mark::Visited) {
-            let position = next + skipped;
-            next = position + 1;
-            if !matches!(self.listing.flow(position), Flow::Pad | Flow::Stop) {
-                let state = match self.frames.trusted_row(self.listing.address(position)) {
-                    Some(row) => State::described(row),
-                    None => self.at_switch.as_ref().map_or_else(State::guess, State::only_stack),
-                };
-                self.visit_from(position, state);
-            }
+        let is_partial = matches!(scope, Scope::PointersFrom(_));
+        for &root in roots.iter().filter(|&&root| self.marks[root] & mark::ASIDE == 0) {
+            let state = match self.frames.trusted_row(self.listing.address(root)) {
+                Some(row) => State::described(row),
+                None if is_partial => return None,
+                None => self.at_switch.as_ref().map_or_else(State::guess, State::only_stack),
+            };
+            self.visit_from(root, state);
         }
+        (!is_partial || !self.step.has_read_code()).then_some(())
     }
 
     fn visit_from(&mut self, position: usize, mut state: State) {
         self.visit_path(position, &mut state);
         loop {
-            // States are large, and many of these paths have been visited meanwhile.
-            let paths = if self.pending.is_empty() { &mut *self.doubtful } else { &mut *self.pending };
+            // States are large, and `pop` would copy one twice.
+            let paths = if self.pending.is_empty() { &mut *self.postponed } else { &mut *self.pending };
             let Some(&(position, ref waiting)) = paths.last() else { return };
-            let is_new = self.marks[position] != Mark::Visited;
-            if is_new {
-                state = *waiting;
-            }
+            state = *waiting;
             paths.truncate(paths.len() - 1);
-            if is_new {
-                self.visit_path(position, &mut state);
-            }
+            self.visit_path(position, &mut state);
         }
     }
 
+    fn is_wanted(&self, position: usize, state: &State) -> bool {
+        (self.marks[position] & mark::ASIDE == 0) | state.is_after_source
+    }
+
     fn visit_path(&mut self, start: usize, state: &mut State) {
+        let (listing, mut position) = (self.listing, start);
         // Until something but a NOP follows a call, it may be the function's end.
-        let mut may_have_ended = start > 0 && matches!(self.listing.flow(start - 1), Flow::Call(_));
-        let listing = self.listing;
-        for position in start..listing.len() {
-            match self.marks[position] {
-                Mark::Visited => return,
-                Mark::BranchTarget if may_have_ended && position != start => {
-                    return self.doubtful.push((position, *state));
+        let mut may_have_ended = start > 0 && listing.roles()[start - 1].has(Role::CALL);
+        while position < listing.len() {
+            if !self.is_wanted(position, state) {
+                return;
+            }
+            if position != start && self.marks[position] & mark::START != 0 {
+                if self.marks[position] & mark::RESUMED != 0 {
+                    self.postponed.push((position, *state));
                 }
-                _ => self.marks[position] = Mark::Visited,
+                return;
             }
             if may_have_ended {
-                match self.frames.trusted_row(self.listing.address(position)) {
+                match self.frames.trusted_row(listing.address(position)) {
                     Some(row) => state.adopt(row),
                     None if self.step.conduct.is_described => return,
                     None => {}
                 }
             }
-            let flow = self.step.run(listing.insn(position), state);
-            if let Flow::Next = flow {
-                may_have_ended = false;
-                continue;
+            if !self.wants_conduct && self.step.trusts_sketches() {
+                let is_stopped;
+                let from = position;
+                (position, is_stopped) = skim(listing, self.marks, from, self.step.has_read_code(), state);
+                may_have_ended &= position == from;
+                if is_stopped {
+                    continue;
+                }
             }
+            let flow = self.step.run(listing.insn(position), state);
+            state.is_after_source |= self.marks[position] & mark::SOURCE != 0;
             if !self.goes_on(flow, position, state) {
                 return;
             }
             may_have_ended = matches!(flow, Flow::Call(_)) || may_have_ended && matches!(flow, Flow::Pad);
+            position += 1;
         }
         if !may_have_ended {
             self.leave(Destination::Code(self.range.end), Way::RunOn, self.range.end, state);
@@ -183,14 +188,14 @@ impl Walk<'_> {
         match flow {
             Flow::Next | Flow::Pad => return true,
             Flow::Branch(to) => {
-                self.jump(to, at(), state);
+                self.jump(to, position, state);
                 return true;
             }
             Flow::Call(target) => {
                 self.call(target, position, state);
                 return true;
             }
-            Flow::Jump(Target::Direct(to)) => self.jump(to, at(), state),
+            Flow::Jump(Target::Direct(to)) => self.jump(to, position, state),
             Flow::Jump(target) => match self.step.destination(target, state) {
                 Some(slot) => self.leave(slot, Way::Jump, at(), state),
                 _ if state.is_guess => {}
@@ -208,16 +213,23 @@ impl Walk<'_> {
         false
     }
 
-    fn jump(&mut self, to: usize, at: usize, state: &State) {
-        match self.listing.position(to) {
-            Some(position) if self.marks[position] != Mark::Visited => self.pending.push((position, *state)),
-            _ if self.range.contains(&to) => {}
-            _ => self.leave(
-                Destination::Code(to),
-                if to == self.range.end { Way::RunOn } else { Way::Jump },
-                at,
-                state,
-            ),
+    fn jump(&mut self, to: usize, from: usize, state: &State) {
+        if self.range.contains(&to) {
+            self.fork(to, from, state);
+        } else {
+            let way = if to == self.range.end { Way::RunOn } else { Way::Jump };
+            self.leave(Destination::Code(to), way, self.listing.address(from), state);
+        }
+    }
+
+    #[inline(always)]
+    fn fork(&mut self, to: usize, from: usize, state: &State) {
+        let position = self.listing.position_or_end(to);
+        if (self.marks[from] & mark::TAKEN != 0)
+            & (position < self.listing.len())
+            & self.is_wanted(position, state)
+        {
+            self.pending.push((position, *state));
         }
     }
 
@@ -232,7 +244,7 @@ impl Walk<'_> {
                 if to == next {
                     return *state = inside;
                 }
-                self.pending.extend(self.listing.position(to).map(|position| (position, inside)));
+                self.fork(to, position, &inside);
             }
             Some(to) => {
                 let depth = state.depth().map(|depth| depth.wrapping_sub(CONVENTION.pushed_by_call()));
@@ -242,6 +254,7 @@ impl Walk<'_> {
             None => self.step.conduct.calls_unknown |= !state.is_guess,
         }
         state.after_call();
+        state.is_after_source = state.is_after_source && state.has_pointers();
     }
 
     fn leave(&mut self, to: Destination, way: Way, at: usize, state: &State) {
@@ -257,7 +270,7 @@ impl Walk<'_> {
 
     #[inline(always)]
     fn note(&mut self, transfer: Transfer) {
-        if self.scope != Scope::Pointers {
+        if self.wants_conduct {
             self.step.conduct.transfers.push(transfer);
         }
     }
@@ -287,4 +300,33 @@ impl Walk<'_> {
         let is_in_frame = matches!(state.get(CONVENTION.stack_pointer), Value::Stack(_) | Value::Frame);
         !is_in_frame && self.frames.trusted_row(at).is_none()
     }
+}
+
+/// Follows sketches from `start` on. Returns the position of the first instruction that is left, and whether that
+/// is because the path may end before it.
+#[inline(never)]
+fn skim(
+    listing: &Listing,
+    marks: &[Marks],
+    start: usize,
+    has_read_code: bool,
+    state: &mut State,
+) -> (usize, bool) {
+    let (stops, needs_more) = match state.is_after_source {
+        true => (mark::START, mark::SOURCE | mark::TAKEN),
+        false => (mark::START | mark::ASIDE, mark::SOURCE | mark::LEADS_ON),
+    };
+    let mut position = start;
+    for (insn, marks) in listing.insns(start).zip(marks[start..].windows(2)) {
+        let sketch =
+            insn.sketch().filter(|(it, _)| (marks[0] & needs_more == 0) & !(it.compares & has_read_code));
+        if !sketch.is_some_and(|(sketch, number)| sketch.follow(number, state)) {
+            return (position, false);
+        }
+        position += 1;
+        if marks[1] & stops != 0 {
+            break;
+        }
+    }
+    (position, true)
 }

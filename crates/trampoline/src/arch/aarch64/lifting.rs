@@ -9,6 +9,7 @@ use super::words;
 use crate::survey::listing::{
     Convention, Effect, Flow, Line, Lines, Observer, Operand, Reg, Regs, Role, Sum, Target,
 };
+use crate::survey::sketch::Sketch;
 
 const SHADOW_CALL_STACK: Reg = 18;
 const FRAME_POINTER: Reg = 29;
@@ -62,6 +63,19 @@ impl Insn<'_> {
         let mut word = Word { bits: self.bits, address: self.address, reads: 0, observer: &mut |_| {} };
         word.lift();
         word.reads
+    }
+
+    /// The registers that it reads or sets.
+    pub fn touches(self) -> Regs {
+        let mut touches = self.reads();
+        self.lift(&mut |effect: Effect| touches |= effect.registers());
+        touches
+    }
+
+    /// None has a sketch, which would take as long to make as to follow the instruction.
+    #[inline(always)]
+    pub fn sketch(self) -> Option<(&'static Sketch, i64)> {
+        None
     }
 
     /// Where it leads, if it is a direct call, jump or branch.

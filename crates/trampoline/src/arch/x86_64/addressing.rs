@@ -1,68 +1,14 @@
-//! What ModRM and SIB say, as tables.
+//! Memory operands without their displacement, and what SIB says of one.
 
 use super::lifting::NUMBERED;
-use crate::survey::listing::Reg;
-
-/// With ModRM, an opcode has a variant for each `reg` with memory, and for each pair of registers.
-pub(super) const VARIANTS: usize = 8 + 64;
-/// It stands for the ModRM of an opcode that has none, and is the last variant.
-pub(super) const NO_MODRM: u8 = 0xff;
-
-const WITH_SIB: usize = 4;
-const NO_BASE: usize = 5;
-const NO_INDEX: usize = 4;
-/// For each value of REX's X and B, the addressings are: with SIB by `mod`, then without by `mod`, then none.
-const WITHOUT_SIB: usize = 3 * 256;
-const NONE: usize = WITHOUT_SIB + 3 * 8;
-const BY_REX: usize = NONE + 1;
-
-#[derive(Clone, Copy)]
-#[repr(align(8))]
-pub(super) struct ModRm {
-    /// Of SIB and displacement, but see [`lacks_base`].
-    pub len: u8,
-    pub variant: u8,
-    sib_mask: u8,
-    addressing: u16,
-}
-
-pub(super) static MODRMS: [ModRm; 256] = {
-    let (mut table, mut modrm) = ([ModRm { len: 0, variant: 0, sib_mask: 0, addressing: 0 }; _], 0);
-    while modrm < table.len() {
-        let (mode, rm) = (modrm >> 6, modrm & 7);
-        let (variant, sib_mask, addressing) = match (mode, rm) {
-            (3, _) => (8 + (modrm & 63), 0, NONE),
-            (_, WITH_SIB) => (modrm >> 3 & 7, 0xff, mode * 256),
-            _ => (modrm >> 3 & 7, 0, WITHOUT_SIB + mode * 8 + rm),
-        };
-        let len = (sib_mask & 1) + Addressing::new(addressing).displacement_len;
-        table[modrm] = ModRm { len, variant: variant as u8, sib_mask, addressing: addressing as u16 };
-        modrm += 1;
-    }
-    table
-};
-
-/// Whether SIB has four bytes of displacement in place of a base, which ModRM alone does not show.
-#[inline(always)]
-pub(super) fn lacks_base(modrm: u8, sib: u8) -> bool {
-    u16::from_le_bytes([modrm, sib]) & 0x07c7 == u16::from_le_bytes([WITH_SIB as u8, NO_BASE as u8])
-}
-
-impl ModRm {
-    /// The position of its memory operand among the [`ADDRESSINGS`].
-    #[inline(always)]
-    pub fn addressing(self, rex: u8, sib: u8) -> u16 {
-        u16::from(rex & 3) * BY_REX as u16 + self.addressing + u16::from(sib & self.sib_mask)
-    }
-}
+use crate::survey::listing::{Operand, Reg, Sum};
 
 #[derive(Clone, Copy)]
 pub(super) enum Base {
     Register(Reg),
     Absolute,
     Relative,
-    /// There is no memory operand.
-    None,
+    Unknown,
 }
 
 #[derive(Clone, Copy)]
@@ -72,46 +18,97 @@ pub(super) enum Index {
     None,
 }
 
-/// A memory operand without its displacement.
 #[derive(Clone, Copy)]
 pub(super) struct Addressing {
     pub base: Base,
     pub index: Index,
-    pub reads: u16,
-    pub displacement_len: u8,
 }
 
-/// Its length is a power of two, so that a mask does for a check.
-pub(super) static ADDRESSINGS: [Addressing; (4 * BY_REX).next_power_of_two()] = {
-    let (mut table, mut position) = ([Addressing::new(NONE); _], 0);
-    while position < 4 * BY_REX {
-        table[position] = Addressing::new(position);
-        position += 1;
+impl Addressing {
+    pub const UNKNOWN: Self = Self { base: Base::Unknown, index: Index::None };
+
+    pub fn of(place: Sum) -> Self {
+        let base = match place.base {
+            Operand::Register(register) => Base::Register(register),
+            Operand::Number(_) => Base::Absolute,
+            Operand::Address(_) => Base::Relative,
+            Operand::Page(_) | Operand::Unknown => Base::Unknown,
+        };
+        let index = place.index.map_or(Index::None, |index| match index {
+            Operand::Register(register) => Index::Register(register),
+            _ => Index::Scaled,
+        });
+        Self { base, index }
+    }
+}
+
+/// A SIB in which the instructions of one pattern differ.
+#[derive(Clone, Copy)]
+pub(super) struct Sib {
+    /// Where it is among the instruction's last 16 bytes.
+    at: u8,
+    /// The row of the [`TABLE`].
+    row: u8,
+}
+
+const REX_B: usize = 1;
+const REX_X: usize = 2;
+/// With this `mod`, the base 5 is none.
+const MODE_ZERO: usize = 4;
+/// Its row is empty.
+const NO_SIB: usize = 8;
+
+/// By those bits and by SIB, the addressing and the registers in it.
+static TABLE: [[(Addressing, u16); 256]; NO_SIB + 1] = {
+    let (mut table, mut at) = ([[(Addressing::UNKNOWN, 0); _]; _], 0);
+    while at < NO_SIB * 256 {
+        let (row, sib) = (at / 256, at % 256);
+        let (it, reads) = &mut table[row][sib];
+        if row & MODE_ZERO != 0 && sib & 7 == 5 {
+            it.base = Base::Absolute;
+        } else {
+            let base = NUMBERED[(row & REX_B) << 3 | sib & 7];
+            (it.base, *reads) = (Base::Register(base), 1 << base);
+        }
+        let index = (row & REX_X) << 2 | sib >> 3 & 7;
+        if index != 4 {
+            it.index = if sib < 0x40 { Index::Register(NUMBERED[index]) } else { Index::Scaled };
+            *reads |= 1 << NUMBERED[index];
+        }
+        at += 1;
     }
     table
 };
 
-impl Addressing {
-    const fn new(position: usize) -> Self {
-        let mut it = Self { base: Base::None, index: Index::None, reads: 0, displacement_len: 0 };
-        let (rex, at) = (position / BY_REX, position % BY_REX);
-        let (mode, base) = match at {
-            ..WITHOUT_SIB => (at / 256, at & 7),
-            NONE => return it,
-            _ => ((at - WITHOUT_SIB) / 8, at & 7),
+impl Sib {
+    pub const NONE: Self = Self { at: 0, row: NO_SIB as u8 };
+
+    /// The one that follows `head` in an instruction of `len` bytes. `None` if a prefix or the opcode may give it
+    /// another meaning.
+    pub fn after(head: &[u8], len: usize) -> Option<Self> {
+        let (&modrm, start) = head.split_last()?;
+        let start =
+            if let [0x2e | 0x3e | 0x66 | 0xf0 | 0xf2 | 0xf3, rest @ ..] = start { rest } else { start };
+        let (rex, opcode) =
+            if let [rex @ 0x40..=0x4f, rest @ ..] = start { (*rex, rest) } else { (0, start) };
+        // The moves of control registers ignore `mod`, and MPX has its own addresses.
+        let is_usual = match opcode {
+            [0x0f, 0x1a | 0x1b | 0x20..=0x27] => false,
+            [0x0f, 0x38 | 0x3a, _] | [0x0f, _] | [_] => true,
+            _ => false,
         };
-        if mode == 0 && base == NO_BASE {
-            (it.base, it.displacement_len) =
-                (if at < WITHOUT_SIB { Base::Absolute } else { Base::Relative }, 4);
-        } else {
-            let base = NUMBERED[(rex & 1) << 3 | base];
-            (it.base, it.reads, it.displacement_len) = (Base::Register(base), 1 << base, [0, 1, 4][mode]);
-        }
-        let index = (rex & 2) << 2 | at >> 3 & 7;
-        if at < WITHOUT_SIB && index != NO_INDEX {
-            it.index = if at & 0xc0 == 0 { Index::Register(NUMBERED[index]) } else { Index::Scaled };
-            it.reads |= 1 << NUMBERED[index];
-        }
-        it
+        let row = usize::from(rex) & (REX_X | REX_B) | if modrm < 0x40 { MODE_ZERO } else { 0 };
+        (is_usual && modrm < 0xc0 && modrm & 7 == 4)
+            .then(|| Self { at: (16 - len + head.len()) as u8, row: row as u8 })
+    }
+
+    pub fn is_none(self) -> bool {
+        usize::from(self.row) == NO_SIB
+    }
+
+    /// What it says in the instruction that ends with `bytes`, and the registers that it names.
+    #[inline(always)]
+    pub fn get(self, bytes: &[u8; 16]) -> &'static (Addressing, u16) {
+        &TABLE[usize::from(self.row).min(NO_SIB)][usize::from(bytes[usize::from(self.at) % 16])]
     }
 }

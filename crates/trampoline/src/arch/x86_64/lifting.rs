@@ -28,22 +28,6 @@ pub const CONVENTION: Convention = Convention {
 /// The general registers, by their number in an instruction.
 pub(super) const NUMBERED: [Reg; 16] = [RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, 8, 9, 10, 11, 12, 13, 14, 15];
 
-/// All that the survey knows of an instruction.
-#[derive(Debug, PartialEq)]
-pub(super) struct Lifted {
-    pub flow: Flow,
-    pub reads: Regs,
-    pub effects: Vec<Effect>,
-}
-
-impl Lifted {
-    pub fn of(insn: &Instruction) -> Self {
-        let mut effects = Vec::new();
-        let (flow, reads) = lift(insn, &mut effects);
-        Self { flow, reads, effects }
-    }
-}
-
 /// Adds the effects of `insn` to `found`, and returns its flow and the registers that it uses.
 pub(super) fn lift(insn: &Instruction, found: &mut Vec<Effect>) -> (Flow, Regs) {
     let flow = flow(insn);
@@ -119,7 +103,7 @@ fn operand(insn: &Instruction, n: u32) -> Operand {
 }
 
 #[inline(always)]
-fn memory(insn: &Instruction) -> Sum {
+pub(super) fn memory(insn: &Instruction) -> Sum {
     let offset = insn.memory_displacement64();
     match insn.memory_base() {
         _ if matches!(insn.segment_prefix(), Register::FS | Register::GS) => Sum::of(Operand::Unknown),

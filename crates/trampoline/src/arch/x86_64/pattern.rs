@@ -1,12 +1,13 @@
-//! What instructions have in common that differ only in their memory operand and their immediate.
+//! What instructions have in common that differ only in their displacement and their immediate.
 //!
 //! Nothing here knows an opcode. A pattern is a short form of what [`super::lifting`] has made of one instruction.
 
-use std::hint::select_unpredictable;
+use iced_x86::{ConstantOffsets, Instruction, OpKind, Register};
 
-use super::addressing::{Addressing, Base, Index};
-use super::lifting::{CONVENTION, Lifted};
-use crate::survey::listing::{Effect, Flow, Observer, Operand, Reg, Regs, Role, Sum, Target};
+use super::addressing::{Addressing, Base, Index, Sib};
+use super::lifting::{self, CONVENTION, memory};
+use crate::survey::listing::{Effect, Flow, Observer, Operand, Reg, Regs, Sum, Target};
+use crate::survey::sketch::Sketch;
 
 const SP: Reg = CONVENTION.stack_pointer;
 
@@ -18,10 +19,9 @@ enum Source {
 }
 
 /// A flow, or a list of effects.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 enum Action {
     /// It is no pattern: the instruction has been decoded, and is kept in full.
-    #[default]
     Decoded,
     Nothing,
     Clobber(Reg),
@@ -53,43 +53,80 @@ enum Action {
     Stop,
 }
 
-#[derive(Clone, Copy, Default)]
+/// Where a number is among an instruction's last 16 bytes.
+#[derive(Clone, Copy)]
+struct Field {
+    /// Of the word that ends with it.
+    start: u8,
+    /// How many bits of that lie before it.
+    shift: u8,
+    /// Its position among the [`MASKS`].
+    mask: u8,
+}
+
+/// What is left of a number: nothing; 1, 2 or 4 bytes, if it is unsigned; or else all.
+const MASKS: [i64; 8] = [0, 0xff, 0xffff, -1, 0xffff_ffff, -1, -1, -1];
+
+#[derive(Clone, Copy)]
+#[repr(align(32))]
 pub(super) struct Pattern {
     action: Action,
-    /// Without those of the memory operand.
+    /// Unless it has a `sib`.
+    addressing: Addressing,
+    sib: Sib,
+    /// The displacement if it has a memory operand, and otherwise the immediate.
+    number: Field,
+    immediate: Field,
+    /// Both lack the registers of `sib`.
     reads: u16,
-    /// The immediate's length in bytes. It is negative if the number is signed.
-    immediate: i8,
-    /// `None` until it is learnt.
-    pub role: Option<Role>,
+    touches: u16,
+    pub sketch: Option<Sketch>,
 }
+
+const _: () = assert!(size_of::<Pattern>() == 32);
 
 /// What one instruction adds to its pattern.
 #[derive(Clone, Copy)]
 pub(super) struct Particulars<'a> {
-    pub addressing: &'a Addressing,
     /// The bytes that end with its last.
     pub bytes: &'a [u8; 16],
     /// The next instruction's address.
     pub end: usize,
 }
 
-impl Pattern {
-    /// A guess at that of `lifted`, which the caller has to check.
-    pub fn guess(lifted: &Lifted, reads: Regs, immediate: i8, has_memory: bool) -> Option<Self> {
+impl Field {
+    const NONE: Self = Self { start: 0, shift: 0, mask: 0 };
+
+    /// The `len` bytes before the last `skipped`.
+    fn new(len: usize, skipped: usize, is_signed: bool) -> Self {
+        let mask = if is_signed || len == 8 { MASKS.len() - 1 } else { len } as u8;
+        if len == 0 { Self::NONE } else { Self { start: 8 - skipped as u8, shift: 64 - 8 * len as u8, mask } }
+    }
+
+    #[inline(always)]
+    fn get(self, it: Particulars<'_>) -> i64 {
+        let word =
+            it.bytes[usize::from(self.start.min(8))..].first_chunk().map_or(0, |&it| i64::from_le_bytes(it));
+        word.wrapping_shr(self.shift.into()) & MASKS[usize::from(self.mask) % MASKS.len()]
+    }
+}
+
+impl Action {
+    /// A guess, which the caller has to check.
+    fn guess(flow: Flow, effects: &[Effect], has_immediate: bool, has_memory: bool) -> Option<Self> {
         use Effect::*;
         let source = |operand| match operand {
             Operand::Register(register) => Source::Register(register),
             Operand::Number(_) => Source::Immediate,
             _ => Source::Unknown,
         };
-        let action = match (lifted.flow, &lifted.effects[..]) {
+        Some(match (flow, effects) {
             (Flow::Next, []) => Action::Nothing,
             (Flow::Next, &[Set(to, sum)]) => match (sum.base, sum.index) {
                 _ if has_memory => Action::SetAddress(to),
                 (Operand::Number(_), _) => Action::SetImmediate(to),
                 (Operand::Register(_), Some(Operand::Register(added))) => Action::Add(to, added),
-                (Operand::Register(_), _) if immediate != 0 => Action::AddImmediate(to),
+                (Operand::Register(_), _) if has_immediate => Action::AddImmediate(to),
                 (Operand::Register(from), _) if sum.offset == 0 => Action::Copy(to, from),
                 (Operand::Register(_), _) => Action::Count(to, sum.offset as i8),
                 _ => Action::Clobber(to),
@@ -115,14 +152,76 @@ impl Pattern {
             (Flow::Call(Target::Memory(_)), _) => Action::CallThrough,
             (Flow::Return(_), _) => Action::Return,
             (Flow::Stop, _) => Action::Stop,
+        })
+    }
+}
+
+impl Pattern {
+    pub const DECODED: Self = Self {
+        action: Action::Decoded,
+        addressing: Addressing::UNKNOWN,
+        sib: Sib::NONE,
+        number: Field::NONE,
+        immediate: Field::NONE,
+        reads: 0,
+        touches: 0,
+        sketch: None,
+    };
+
+    /// That of `insn`, if one gives the flow and the effects that it has been lifted to.
+    pub fn of(
+        insn: &Instruction,
+        offsets: &ConstantOffsets,
+        sib: Option<Sib>,
+        it: Particulars<'_>,
+        (flow, reads, effects): (Flow, Regs, &[Effect]),
+    ) -> Option<Self> {
+        let has_memory = insn.op_kinds().any(|kind| kind == OpKind::Memory);
+        let is_unsigned =
+            |kind| matches!(kind, OpKind::Immediate8 | OpKind::Immediate16 | OpKind::Immediate32);
+        let immediate_len = offsets.immediate_size() + offsets.immediate_size2();
+        let immediate = Field::new(immediate_len, 0, !insn.op_kinds().any(is_unsigned));
+        let (place, mut bare) = (memory(insn), *insn);
+        if sib.is_some() {
+            bare.set_memory_base(Register::None);
+            bare.set_memory_index(Register::None);
+        }
+        let own_reads = if let Flow::Pad | Flow::Stop = flow { 0 } else { lifting::reads(&bare) };
+        let mut pattern = Self {
+            action: Action::guess(flow, effects, immediate_len != 0, has_memory)?,
+            addressing: Addressing::of(place),
+            // A NOP reads nothing, whatever it names.
+            sib: sib.filter(|_| !matches!(flow, Flow::Pad | Flow::Stop)).unwrap_or(Sib::NONE),
+            number: match place.base {
+                _ if !has_memory => immediate,
+                Operand::Unknown => Field::NONE,
+                _ => Field::new(offsets.displacement_size(), immediate_len, true),
+            },
+            immediate,
+            reads: own_reads as u16,
+            touches: own_reads as u16,
+            sketch: None,
         };
-        let role = match action {
-            Action::Branch | Action::Jump => Role::Jump,
-            Action::Call => Role::Call,
-            Action::SetAddress(SP) | Action::Add(SP, _) => Role::Notable,
-            _ => Role::Plain,
-        };
-        Some(Self { action, reads: reads as u16, immediate, role: Some(role) })
+        let (mut expected, mut agrees) = (effects.iter(), true);
+        let found = pattern.lift(it, &mut |effect| agrees &= expected.next() == Some(&effect));
+        let mut bare = Self { sib: Sib::NONE, ..pattern };
+        bare.addressing = if sib.is_some() { Addressing::UNKNOWN } else { bare.addressing };
+        bare.lift(it, &mut |effect: Effect| pattern.touches |= effect.registers() as u16);
+        pattern.sketch = Sketch::of(flow, effects, pattern.number(it)).filter(|_| sib.is_none());
+        // Whether these are unusual depends on the index.
+        let has_one_role = sib.is_none() || !matches!(pattern.action, Action::SetAddress(SP));
+        agrees &= expected.next().is_none() && found == Some(flow) && pattern.reads(it) == reads;
+        (agrees && has_one_role).then_some(pattern)
+    }
+
+    #[inline(always)]
+    pub fn reads(&self, it: Particulars<'_>) -> Regs {
+        (self.reads | self.sib.get(it.bytes).1).into()
+    }
+
+    #[inline(always)]
+    pub fn touches(&self, it: Particulars<'_>) -> Regs {
+        (self.touches | self.sib.get(it.bytes).1).into()
     }
 
     pub fn is_decoded(&self) -> bool {
@@ -130,22 +229,19 @@ impl Pattern {
     }
 
     #[inline(always)]
-    pub fn reads(&self, it: Particulars<'_>) -> Regs {
-        let is_idle = matches!(self.action, Action::Pad | Action::Stop);
-        select_unpredictable(is_idle, 0, self.reads | it.addressing.reads).into()
+    pub fn number(&self, it: Particulars<'_>) -> i64 {
+        self.number.get(it)
     }
 
     /// Where it leads, if it is direct.
     #[inline(always)]
     pub fn target(&self, it: Particulars<'_>) -> usize {
-        it.end.wrapping_add_signed(it.number(0, self.immediate.unsigned_abs()) as isize)
+        it.end.wrapping_add_signed(self.immediate(it) as isize)
     }
 
     #[inline(always)]
     fn immediate(&self, it: Particulars<'_>) -> i64 {
-        let len = self.immediate.unsigned_abs();
-        let mask = select_unpredictable(self.immediate < 0, -1, !(-1_i64).unbounded_shl(8 * u32::from(len)));
-        it.number(0, len) & mask
+        self.immediate.get(it)
     }
 
     #[inline(always)]
@@ -160,8 +256,9 @@ impl Pattern {
     /// The memory operand, so many bytes on.
     #[inline(always)]
     fn memory(&self, it: Particulars<'_>, bytes: i64) -> Sum {
-        let Addressing { base, index, displacement_len, .. } = *it.addressing;
-        let displacement = it.number(self.immediate.unsigned_abs(), displacement_len);
+        let Addressing { base, index } =
+            if self.sib.is_none() { self.addressing } else { self.sib.get(it.bytes).0 };
+        let displacement = self.number(it);
         let index = match index {
             Index::None => None,
             Index::Register(register) => Some(Operand::Register(register)),
@@ -171,9 +268,9 @@ impl Pattern {
             Base::Register(register) => (Operand::Register(register), displacement),
             Base::Relative => (Operand::Address(it.end.wrapping_add_signed(displacement as isize)), 0),
             Base::Absolute => (Operand::Number(0), displacement),
-            Base::None => (Operand::Unknown, 0),
+            Base::Unknown => (Operand::Unknown, 0),
         };
-        Sum { base, index, offset: offset + bytes }
+        Sum { base, index, offset: offset.wrapping_add(bytes) }
     }
 
     /// Tells `observer` the instruction's effects, and returns its flow. `None` if it [is decoded](Self::is_decoded).
@@ -232,15 +329,5 @@ impl Pattern {
             Action::Stop => return Some(Flow::Stop),
         }
         Some(Flow::Next)
-    }
-}
-
-impl Particulars<'_> {
-    /// The signed number in the `len` bytes before the last `skipped`.
-    #[inline(always)]
-    fn number(self, skipped: u8, len: u8) -> i64 {
-        let word =
-            self.bytes[8 - usize::from(skipped & 7)..].first_chunk().map_or(0, |&it| i64::from_le_bytes(it));
-        word.wrapping_shr(8 * u32::from(len.wrapping_neg() & 7)) & -i64::from(len != 0)
     }
 }

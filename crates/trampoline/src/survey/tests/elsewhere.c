@@ -25,9 +25,23 @@ DESCRIBED(before, "lea later(%rip), %rax; sub $(later - bad_before), %rax; mov (
     "lea -32(%rsp), %rdi; mov $2, %ecx; rep movsq; mov " #offset "(%rsp), %rax; mov (%rax), %eax; ret")
 AFTER_COPY(bad_below, -40) AFTER_COPY(good_first, -32) AFTER_COPY(good_last, -24) AFTER_COPY(bad_above, -16)
 
+// Evidence on paths apart from the one that reads: the ends of what is read, a length, and the frame at a table.
+#define FRAMED(name, code) DESCRIBED(name, "sub $24, %rsp; .cfi_adjust_cfa_offset 24;" code "; ret")
+LEAF(spanned) LEAF(bad_in_span) LEAF(span_end)
+FRAMED(relates, "jz 1f; lea spanned(%rip), %rax; mov %rax, %rsi; jmp reads; 1: lea spanned(%rip), %rax;"
+    "lea span_end(%rip), %rcx; sub %rax, %rcx")
+LEAF(counted) LEAF(bad_in_count)
+FRAMED(counts, "jz 1f; lea counted(%rip), %rax; mov (%rax,%rcx), %eax; ret; 1: cmp $24, %rcx")
+LEAF(bad_in_case)
+BARE(has_cases, "jmp *%rdi; lea bad_in_case(%rip), %rax; mov %rax, 8(%rsp); mov 8(%rsp), %rcx; mov (%rcx), %eax; ret")
+LEAF(bad_by_alias)
+FRAMED(aliases, "lea 8(%rsp), %rdx; jz 1f; ret; 1: lea bad_by_alias(%rip), %rax; mov %rax, 16(%rsp); xor %eax, %eax;"
+    "jz 2f; ret; 2: mov 8(%rdx), %rcx; mov (%rcx), %eax")
+
 // Through arguments.
 DESCRIBED(reads, "mov (%rsi), %eax; ret") DESCRIBED(passes, "mov %rdi, %rsi; jmp reads")
 LEAF(bad_argument) DESCRIBED(argument, "lea bad_argument(%rip), %rdi; call passes; ret")
+LEAF(good_argument) DESCRIBED(ignored, "lea good_argument(%rip), %rdi; call reads; ret")
 LEAF(bad_tail) DESCRIBED(tail, "lea bad_tail(%rip), %rdi; jz passes; ret")
 LEAF(bad_run_on) DESCRIBED(run_on, "lea bad_run_on(%rip), %rdi") DESCRIBED(run_into, "mov (%rdi), %eax; ret")
 LEAF(bad_import) DESCRIBED(import, "lea bad_import(%rip), %rsi; call *memcpy@GOTPCREL(%rip); ret")
@@ -59,6 +73,9 @@ DESCRIBED(bad_far_caller, "call bad_caller; ret") DESCRIBED(saves, "push %rbx; c
 DESCRIBED(bad_user, "mov %r12, %rdi; call far; ret")
 BARE(switches, "mov %rdi, %rsp; ret") BARE(bad_misled, "call switches; ret") BARE(bad_far_misled, "call bad_misled; ret")
 DESCRIBED(starts_thread, "mov $56, %eax; syscall; call *%rdx; ret")
+
+// Generated code stands in for this. Some is longer than its unwind entry.
+FRAMED(host, ".fill 200, 1, 0x90") BARE(after_host, ".fill 400, 1, 0xcc")
 
 // A link writes an index before it.
 __asm__(".text\n.balign 64\n.fill 8, 1, 0x90");

@@ -1,5 +1,8 @@
 //! A survey for one function finds what the whole survey does.
 
+#[cfg(target_arch = "x86_64")]
+mod generated;
+
 use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::io::Write;
@@ -8,23 +11,50 @@ use std::process::Command;
 
 use bpfv_symbols::Elf;
 
+use super::walk::{Scope, Walker};
 use super::*;
+
+fn divided<'a>(module: &'a Module, elf: &Elf) -> Code<'a> {
+    let at = |address: u64| module.bias() + address as usize;
+    let extents = elf.extents().into_iter().map(|(address, size)| at(address)..at(address + size.max(1)));
+    Code::divided(module, &crate::image::in_order(module, extents))
+}
+
+/// Checks that neither sketches nor leaving out what follows no address change the pointers of a listed region.
+fn compare_scopes(code: &Code<'_>, region: &Region, walker: &mut Walker) {
+    let (listing, start) = (&walker.listing, region.range.start);
+    let calls_itself = listing
+        .branches()
+        .iter()
+        .any(|it| it.is_call && it.target != start && region.range.contains(&it.target));
+    let sources = Vec::from_iter(listing.notable());
+    let expected = walker.summarize_region(code, region, Scope::Everything).pointers;
+    for scope in [Scope::Pointers].into_iter().chain((!calls_itself).then_some(Scope::PointersFrom(&sources)))
+    {
+        let found = walker.summarize_region(code, region, scope).pointers;
+        assert_eq!(found, expected, "at {:#x}", start - code.module.bias());
+    }
+}
 
 /// Compares the two surveys of `module`. Of each kind of verdict, up to `sample` functions are judged, each alone.
 /// Returns the whole survey's findings, and the names of the functions that it objects to or finds read.
 fn compare((module, elf): &(Module, Elf), sample: usize) -> (verdicts::Findings, BTreeSet<String>) {
     let at = |address: u64| module.bias() + address as usize;
-    let extents = elf.extents().into_iter().map(|(address, size)| at(address)..at(address + size.max(1)));
-    let symbols = crate::image::in_order(module, extents);
-    let (code, modules) = (Code::divided(module, &symbols), Module::all());
+    let (code, modules) = (divided(module, elf), Module::all());
+    let mut walker = Walker::default();
+    for region in &code.regions {
+        walker.list(&code, region);
+        compare_scopes(&code, region, &mut walker);
+    }
     let elsewhere = [(); 2].map(|()| Elsewhere::new(&modules));
     assert!(Glance::suits(module));
     let whole = Evidence::gather(&code, &elsewhere[0], None, &code.text);
     let partial = Evidence::gather(&code, &elsewhere[1], Some(Glance::new(&code, &elsewhere[1])), &code.text);
     assert!(partial.graph.suspects.len() < whole.graph.suspects.len());
 
-    let read = whole.reading.conclude(&code, &elsewhere[0]);
-    assert_eq!(partial.reading.conclude(&code, &elsewhere[1]), read);
+    let read = whole.reading.conclude(&code, &elsewhere[0], |_| true);
+    assert_eq!(partial.reading.conclude(&code, &elsewhere[1], |_| true), read);
+    assert!(read.unasked.is_empty());
     let expected = verdicts::judge(&whole, None);
     let mut verdicts = expected.verdicts.clone();
     let kind = |it: &(usize, Verdict)| format!("{:?} {:?}", it.1.against_any, it.1.against_return);
@@ -35,6 +65,16 @@ fn compare((module, elf): &(Module, Elf), sample: usize) -> (verdicts::Findings,
         let found = verdicts::judge(&partial, Some(&[address]));
         assert_eq!(found.verdicts, [(address, verdict)], "at {:#x}", address - module.bias());
         assert_eq!((&found.foreign, &found.thread_starters), (&expected.foreign, &expected.thread_starters));
+        let near = partial.reading.conclude(&code, &elsewhere[1], |bytes| is_wanted(Some(&[address]), bytes));
+        for byte in (address - INDEX_LEN..address + LONGEST_PATCH).map(|byte| byte..byte + 1) {
+            assert_eq!(overlaps(&near.here, &byte), overlaps(&read.here, &byte));
+            assert!(!overlaps(&near.unasked, &byte));
+        }
+        assert_eq!(near.elsewhere, read.elsewhere);
+        assert_eq!(
+            disjoint([&near.here[..], &near.unasked, &read.here].concat()),
+            disjoint([near.here, near.unasked].concat())
+        );
         count += 1;
     }
     println!("{}: {count} of {} functions agree", module.path().display(), verdicts.len());
@@ -124,6 +164,25 @@ fn a_later_survey_sees_nothing_that_a_link_has_written() {
     let _link = Link::multi(Kind::Entry, handler, &targets, options).unwrap();
     assert!(module.bytes(segment.clone()).unwrap() != before);
     assert!(module.original_code(segment) == before);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn what_the_first_survey_has_not_asked_is_asked_later() {
+    let Some((module, elf)) = build("src/survey/tests/elsewhere.c", &["-O1"]) else { return };
+    let extent = |name: &str| {
+        let symbol = elf.functions().into_iter().find(|it| it.name == name).unwrap();
+        module.bias() + symbol.address as usize..module.bias() + (symbol.address + symbol.size) as usize
+    };
+    let (all, wanted) =
+        (Vec::from_iter(elf.functions().iter().map(|it| extent(it.name))), [extent("padded").start]);
+    let first = Survey::of(&module, &crate::image::in_order(&module, all.clone()), Some(&wanted));
+    // SAFETY: the extents are the symbols', and the library is neither run nor unloaded.
+    let image = unsafe { crate::Image::new(module.clone(), all) };
+    for (name, is_read) in [("bad_argument", true), ("good_argument", false)] {
+        assert_eq!(first.is_read(&extent(name)), None);
+        assert_eq!(image.is_read(&extent(name), &wanted), is_read);
+    }
 }
 
 /// `BPFV_SURVEYED` names another library, of which more functions are judged.

@@ -1,90 +1,62 @@
 //! Splitting code into instructions, and lifting them, with hardly any decoding.
 //!
-//! Millions of instructions have a few thousand [patterns](Pattern). Each is learnt from the first that has it, and
-//! then found by the opcode and ModRM. An instruction that has none is decoded, and kept in full.
+//! Millions of instructions have some ten thousand heads, and so [patterns](Pattern). Each is learnt from the first
+//! that has it. An instruction that has none is decoded, and kept in full.
 
+mod heads;
+mod shapes;
 #[cfg(test)]
 mod tests;
 
-use std::hint::select_unpredictable;
+use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
 use std::ops::Range;
 
-use iced_x86::{ConstantOffsets, Decoder, DecoderOptions, EncodingKind, Instruction, OpKind, Register};
+use iced_x86::{ConstantOffsets, Decoder, DecoderOptions, EncodingKind, Instruction, OpKind};
 
-use super::addressing::{ADDRESSINGS, MODRMS, NO_MODRM, VARIANTS, lacks_base};
-use super::lifting::{Lifted, is_added_to_memory, lift, reads};
+use super::addressing::Sib;
+use super::lifting::{is_added_to_memory, lift};
 use super::pattern::{Particulars, Pattern};
 use crate::survey::listing::{Effect, Flow, Line, Lines, Observer, Regs, Role, Target};
+use crate::survey::sketch::Sketch;
+use heads::Heads;
+use shapes::{SLACK, Shape};
 
-const ESCAPE: u8 = 0x0f;
 const ADDRESS_SIZE: u8 = 0x67;
-const PREFIXES: [u8; 11] = [0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x66, ADDRESS_SIZE, 0xf0, 0xf2, 0xf3];
-/// With its prefixes. ModRM and SIB must fit in the same word.
-const LONGEST_OPCODE: usize = 6;
-/// Of a valid instruction, and of SIB with a displacement.
-const LONGEST_INSTRUCTION: usize = 15;
-const LONGEST_OPERAND: usize = 5;
-/// The zeroes on either side of the code.
+/// The zeroes before the code.
 const MARGIN: usize = 16;
-/// The opcodes that are found in one step: one byte, or two that begin with REX or the escape.
-const ROOTS: usize = 0x50 << 8;
-/// A line's detail has the position of its pattern, and below it that of its addressing.
-const ADDRESSING_BITS: u32 = ADDRESSINGS.len().ilog2();
-/// Or else it has this bit, and the position of the decoded instruction.
+/// A line's detail is the number of its head. Or else it has this bit, and the position of the decoded instruction.
 const DECODED: u32 = 1 << 31;
-/// With more patterns or opcodes than this, as data among the code may have, no more are learnt.
-const MOST_LEARNT: usize = 1 << 18;
-
-/// A node in the tree of opcodes.
-#[derive(Clone, Copy, Default)]
-struct Opcode {
-    /// Where its patterns begin; or else the nodes for the next byte, if there are any.
-    first: u32,
-    /// The instruction's, without SIB and displacement. Zero unless the opcode ends here.
-    len: u8,
-    /// How many bits it has with its prefixes.
-    bits: u8,
-    /// [`NO_MODRM`] if it has none, and otherwise zero.
-    fixed_modrm: u8,
-    rex: u8,
-}
 
 #[derive(Default)]
 pub struct Lifter {
-    opcodes: Vec<Opcode>,
-    /// The first is never learnt, and stands for all instructions that are decoded.
+    heads: Heads,
+    /// By the number of their head.
     patterns: Vec<Pattern>,
-    /// The code, between margins.
+    /// The code, with zeroes on either side.
     code: Vec<u8>,
+    shapes: Vec<Shape>,
     /// The instructions that have no pattern, and their effects.
     decoded: Vec<(Flow, Regs, Range<usize>)>,
     effects: Vec<Effect>,
 }
 
-/// The position of the root for an instruction's first bytes, and how many bits of them that takes.
-#[inline(always)]
-fn root(word: u64) -> (usize, u32) {
-    let is_pair = (word & 0xf0 == 0x40) | (word as u8 == ESCAPE);
-    select_unpredictable(is_pair, ((word as u16).swap_bytes().into(), 16), ((word as u8).into(), 8))
-}
-
 impl Lifter {
     /// Adds the instructions of `code`, which lies at `address`, to `lines`.
     pub fn split(&mut self, code: &[u8], address: usize, lines: &mut Lines<'_>) {
-        if self.opcodes.is_empty() {
-            (self.opcodes, self.patterns) =
-                (vec![Opcode::default(); ROOTS], vec![Pattern::default(); VARIANTS]);
-        }
         self.decoded.clear();
         self.effects.clear();
         self.code.clear();
-        [&[0; MARGIN], code, &[0; MARGIN]].into_iter().for_each(|part| self.code.extend_from_slice(part));
-        let mut at = self.split_known(0, lines);
-        let (mut decoder, mut insn) = (Decoder::new(64, code, DecoderOptions::NONE), Instruction::default());
-        while at < code.len() && decoder.set_position(at).is_ok() {
+        self.code.extend_from_slice(&[0; MARGIN]);
+        self.code.extend_from_slice(code);
+        self.code.extend_from_slice(&[0; SLACK]);
+        prefetch_after(code);
+        shapes::guess(&self.code[MARGIN..], &mut self.shapes);
+        let (mut at, mut decoder) = (self.split_known(0, code.len(), lines), None);
+        while at < code.len() {
+            let decoder = decoder.get_or_insert_with(|| Decoder::new(64, code, DecoderOptions::NONE));
+            let Ok(()) = decoder.set_position(at) else { break };
             decoder.set_ip((address + at) as u64);
-            decoder.decode_out(&mut insn);
-            let first = self.effects.len();
+            let (insn, first) = (decoder.decode(), self.effects.len());
             let (flow, reads) = lift(&insn, &mut self.effects);
             let line = Line { offset: at as u32, detail: DECODED | self.decoded.len() as u32 };
             lines.push(line, Role::of(flow, &self.effects[first..]));
@@ -92,121 +64,70 @@ impl Lifter {
             if insn.encoding() == EncodingKind::Legacy && !insn.is_invalid() {
                 self.learn(&insn, &decoder.get_constant_offsets(&insn), at);
             }
-            at = self.split_known(at + insn.len(), lines);
+            at = self.split_known(at + insn.len(), code.len(), lines);
         }
     }
 
-    /// Adds instructions from offset `at` on, and returns the offset of the first that has no pattern.
+    /// Adds instructions from offset `at` up to `len`, and returns the offset of the first that has no pattern.
     #[inline(never)]
-    fn split_known(&self, mut at: usize, lines: &mut Lines<'_>) -> usize {
+    fn split_known(&self, mut at: usize, len: usize, lines: &mut Lines<'_>) -> usize {
+        let Some(heads) = self.heads.view() else { return at };
         // These stay in registers.
-        let (opcodes, patterns, code) = (&self.opcodes[..], &self.patterns[..], &self.code[MARGIN..]);
-        let mut local = std::mem::take(lines);
-        while let Some(&word) = code.get(at..).and_then(<[u8]>::first_chunk) {
-            let word = u64::from_le_bytes(word);
-            let Some(opcode) = find(opcodes, word) else { break };
-            let [modrm, sib, ..] = (word >> (opcode.bits % 64) | u64::from(opcode.fixed_modrm)).to_le_bytes();
-            let operand = MODRMS[usize::from(modrm)];
-            let mut end = at + usize::from(opcode.len) + usize::from(operand.len);
-            if lacks_base(modrm, sib) {
-                end = after_absolute(end);
-            }
-            let pattern = opcode.first + u32::from(operand.variant);
-            let Some(role) = patterns[pattern as usize].role.filter(|_| end + MARGIN <= code.len()) else {
+        let (shapes, code) = (&self.shapes[..len], &self.code[MARGIN..][..len + 8]);
+        let mut local = lines.up_to(len);
+        while let Some(&shape) = shapes.get(at) {
+            let Some(&word) = code.get(at..).and_then(<[u8]>::first_chunk) else { break };
+            let Some((head, role)) = heads.find(shape.key(u64::from_le_bytes(word))) else { break };
+            if at + shape.len() > len {
                 break;
-            };
-            let role = select_unpredictable(modrm & 0xc7 == 5, Role::Notable, role);
-            let detail = pattern << ADDRESSING_BITS | u32::from(operand.addressing(opcode.rex, sib));
-            local.push(Line { offset: at as u32, detail }, role);
-            at = end;
+            }
+            local.push(Line { offset: at as u32, detail: head.into() }, role);
+            at += shape.len();
         }
         *lines = local;
         at
     }
 
-    /// Keeps the pattern of `insn`, which lies at offset `at`. `None` if it has none that holds for all of its kind.
+    /// Keeps the pattern of `insn`, which was decoded last and lies at offset `at`. `None` if it has none that holds
+    /// for all with its head.
     fn learn(&mut self, insn: &Instruction, offsets: &ConstantOffsets, at: usize) -> Option<()> {
-        let has_room = self.patterns.len().max(self.opcodes.len()) < MOST_LEARNT;
-        let bytes: [u8; 8] = *self.code[MARGIN + at..].first_chunk()?;
-        let (opcode_len, rex) = opcode_len(bytes).filter(|_| has_room && !is_added_to_memory(insn))?;
-        let immediate_len = offsets.immediate_size() + offsets.immediate_size2();
-        let has_modrm = insn.len() > opcode_len + offsets.displacement_size() + immediate_len;
-        let fixed_modrm = if has_modrm { 0 } else { NO_MODRM };
-        let (modrm, sib) = (bytes[opcode_len] | fixed_modrm, bytes[opcode_len + 1]);
-        let (operand, has_memory) = (MODRMS[usize::from(modrm)], modrm < 0xc0);
-        let len = opcode_len + usize::from(has_modrm) + immediate_len;
-        let is_whole = len + usize::from(operand.len) + 4 * usize::from(lacks_base(modrm, sib)) == insn.len();
-        let takes_any_operand =
-            !bytes[..opcode_len].contains(&ADDRESS_SIZE) && len + LONGEST_OPERAND <= LONGEST_INSTRUCTION;
-        if !is_whole || has_memory && !takes_any_operand {
+        let (shape, bytes) = (self.shapes[at], *self.code[MARGIN + at..].first_chunk::<8>()?);
+        (shape.len() == insn.len() && !is_added_to_memory(insn) && !self.heads.is_full()).then_some(())?;
+        let (head, rest) =
+            (&bytes[..shape.head_len()], insn.len().checked_sub(shapes::numbers_len(offsets))?);
+        // Addresses of 32 bits wrap around, which one instruction need not show.
+        if head.split_last()?.1.contains(&ADDRESS_SIZE) && insn.op_kinds().any(|it| it == OpKind::Memory) {
             return None;
         }
+        let sib = match rest.checked_sub(head.len())? {
+            0 => None,
+            1 => Some(Sib::after(head, insn.len())?),
+            _ => return None,
+        };
 
-        let mut bare = *insn;
-        if has_memory {
-            bare.set_memory_base(Register::None);
-            bare.set_memory_index(Register::None);
+        let (flow, reads, effects) = self.decoded.last()?.clone();
+        let (it, effects) =
+            (self.particulars(at + insn.len(), insn.next_ip() as usize), &self.effects[effects]);
+        let pattern = Pattern::of(insn, offsets, sib, it, (flow, reads, effects))?;
+        self.heads.add(shape.key(u64::from_le_bytes(bytes)), Role::of(flow, effects));
+        if self.patterns.is_empty() {
+            self.patterns.push(Pattern::DECODED);
         }
-        let is_unsigned =
-            |kind| matches!(kind, OpKind::Immediate8 | OpKind::Immediate16 | OpKind::Immediate32);
-        let immediate = immediate_len as i8 * if insn.op_kinds().any(is_unsigned) { 1 } else { -1 };
-        let lifted = Lifted::of(insn);
-        let pattern = Pattern::guess(&lifted, reads(&bare), immediate, has_memory)?;
-        let it =
-            self.particulars(operand.addressing(rex, sib).into(), at + insn.len(), insn.next_ip() as usize);
-        let mut effects = Vec::new();
-        let flow = pattern.lift(it, &mut |effect| effects.push(effect))?;
-        (Lifted { flow, reads: pattern.reads(it), effects } == lifted).then_some(())?;
-
-        let new = Opcode { first: 0, len: len as u8, bits: 8 * opcode_len as u8, fixed_modrm, rex };
-        let first = self.patterns_of(u64::from_le_bytes(bytes), new)?;
-        self.patterns[first + usize::from(operand.variant)] = pattern;
+        self.patterns.push(pattern);
         Some(())
     }
 
-    /// Where the patterns begin of the opcode that `word` begins with, unless it is known to be unlike `new`.
-    fn patterns_of(&mut self, word: u64, new: Opcode) -> Option<usize> {
-        let (mut node, mut bits) = root(word);
-        while bits < new.bits.into() {
-            (self.opcodes[node].len == 0).then_some(())?;
-            if self.opcodes[node].first == 0 {
-                self.opcodes[node].first = self.opcodes.len() as u32;
-                self.opcodes.resize(self.opcodes.len() + 256, Opcode::default());
-            }
-            (node, bits) = (self.opcodes[node].first as usize + usize::from((word >> bits) as u8), bits + 8);
-        }
-        let known = &mut self.opcodes[node];
-        if known.first == 0 && known.len == 0 {
-            // Without ModRM there is only the last variant.
-            let end = self.patterns.len() + if new.fixed_modrm == NO_MODRM { 1 } else { VARIANTS };
-            self.patterns.resize(end, Pattern::default());
-            *known = Opcode { first: (end - VARIANTS) as u32, ..new };
-        }
-        ((known.len, known.bits, known.fixed_modrm) == (new.len, new.bits, new.fixed_modrm))
-            .then_some(known.first as usize)
-    }
-
     #[inline(always)]
-    fn particulars(&self, addressing: u32, end_offset: usize, end: usize) -> Particulars<'_> {
-        let bytes = self
-            .code
-            .get(end_offset..end_offset + MARGIN)
-            .and_then(<[u8]>::first_chunk)
-            .unwrap_or(&[0; MARGIN]);
-        Particulars { addressing: &ADDRESSINGS[addressing as usize % ADDRESSINGS.len()], bytes, end }
+    fn particulars(&self, end_offset: usize, end: usize) -> Particulars<'_> {
+        let bytes = self.code.get(end_offset..end_offset + MARGIN).and_then(<[u8]>::first_chunk);
+        Particulars { bytes: bytes.unwrap_or(&[0; MARGIN]), end }
     }
 
     /// The instruction of `line`, in code that lies at `start`. It ends at the offset `end`.
     #[inline(always)]
     pub fn insn(&self, line: Line, start: usize, end: usize) -> Insn<'_> {
-        let pattern =
-            &self.patterns[if line.detail < DECODED { line.detail >> ADDRESSING_BITS } else { 0 } as usize];
-        Insn {
-            lifter: self,
-            detail: line.detail,
-            pattern,
-            it: self.particulars(line.detail, end, start + end),
-        }
+        let pattern = self.patterns.get(line.detail as usize).unwrap_or(&Pattern::DECODED);
+        Insn { lifter: self, detail: line.detail, pattern, it: self.particulars(end, start + end) }
     }
 
     #[inline(always)]
@@ -215,40 +136,13 @@ impl Lifter {
     }
 }
 
-/// Keeps a rare case from becoming a condition that every instruction waits for.
-#[cold]
-#[inline(never)]
-fn after_absolute(end: usize) -> usize {
-    end + 4
-}
-
-/// The opcode that `word` begins with, if it has been learnt.
-#[inline(always)]
-fn find(opcodes: &[Opcode], word: u64) -> Option<Opcode> {
-    let (node, mut bits) = root(word);
-    let mut opcode = *opcodes.get(node)?;
-    while opcode.len == 0 {
-        (opcode.first != 0).then_some(())?;
-        opcode = *opcodes.get(opcode.first as usize + usize::from(word.wrapping_shr(bits) as u8))?;
-        bits += 8;
+/// Code is mostly listed in order, but with pauses, and so the processor does not fetch it ahead by itself.
+fn prefetch_after(code: &[u8]) {
+    const AHEAD: usize = 2048;
+    for offset in (code.len().max(AHEAD)..code.len() + AHEAD).step_by(64) {
+        // SAFETY: every x86_64 has it, and it takes any address.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(code.as_ptr().wrapping_add(offset).cast()) }
     }
-    Some(opcode)
-}
-
-/// The length of the prefixes and the opcode, and the REX among them. `None` unless ModRM means what it usually does.
-fn opcode_len(bytes: [u8; 8]) -> Option<(usize, u8)> {
-    let prefixes = bytes.iter().take_while(|byte| PREFIXES.contains(byte)).count();
-    let rex = bytes.get(prefixes).copied().filter(|byte| byte & 0xf0 == 0x40);
-    let start = prefixes + usize::from(rex.is_some());
-    let len = match *bytes.get(start..)? {
-        // The moves of control registers ignore `mod`, MPX has its own addresses, and 0x8f may begin XOP.
-        [ESCAPE, 0x1a | 0x1b | 0x20..=0x27, ..] | [0x40..=0x4f | 0x8f, ..] => return None,
-        [ESCAPE, 0x38 | 0x3a, ..] => 3,
-        [ESCAPE, ..] => 2,
-        [first, ..] if !PREFIXES.contains(&first) => 1,
-        _ => return None,
-    };
-    (start + len <= LONGEST_OPCODE).then_some((start + len, rex.unwrap_or(0)))
 }
 
 #[derive(Clone, Copy)]
@@ -259,7 +153,7 @@ pub struct Insn<'a> {
     it: Particulars<'a>,
 }
 
-impl Insn<'_> {
+impl<'a> Insn<'a> {
     /// The registers whose values it uses, other than to store them.
     #[inline(always)]
     pub fn reads(self) -> Regs {
@@ -268,6 +162,22 @@ impl Insn<'_> {
         } else {
             self.pattern.reads(self.it)
         }
+    }
+
+    /// The registers that it reads or sets.
+    #[inline(always)]
+    pub fn touches(self) -> Regs {
+        if !self.pattern.is_decoded() {
+            return self.pattern.touches(self.it);
+        }
+        let (_, reads, effects) = self.lifter.decoded(self.detail);
+        self.lifter.effects[effects.clone()].iter().fold(*reads, |all, effect| all | effect.registers())
+    }
+
+    /// Its sketch, if it has one, and the number that this speaks of.
+    #[inline(always)]
+    pub fn sketch(self) -> Option<(&'a Sketch, i64)> {
+        Some((self.pattern.sketch.as_ref()?, self.pattern.number(self.it)))
     }
 
     /// Where it leads, if it is a direct call, jump or branch.

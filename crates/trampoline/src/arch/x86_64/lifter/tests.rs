@@ -1,31 +1,47 @@
 //! Patterns give what decoding each instruction does.
 
+use std::cell::Cell;
+
 use super::*;
 use crate::survey::listing::Listing;
+
+const ESCAPE: u8 = 0x0f;
+
+thread_local! {
+    /// Whether to do as on a processor without AVX2.
+    pub static LACKS_VECTORS: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Checks each instruction against the decoder, and returns the share that had a pattern.
 fn check(listing: &mut Listing, code: &[u8]) -> f64 {
     const START: usize = 1 << 40;
     listing.fill(code, START);
-    let (mut count, mut known, mut branches) = (0, 0, listing.branches.iter());
+    let (mut count, mut known, mut branches) = (0, 0, listing.branches().iter());
+    let mut notable = listing.notable();
     for decoded in Decoder::with_ip(64, code, START as u64, DecoderOptions::NONE) {
         let (insn, address, mut effects) = (listing.insn(count), decoded.ip() as usize, Vec::new());
-        let (flow, expected) = (insn.lift(&mut |effect| effects.push(effect)), Lifted::of(&decoded));
+        let (flow, mut expected) = (insn.lift(&mut |effect| effects.push(effect)), Vec::new());
         let bytes = &code[address - START..][..decoded.len()];
-        assert_eq!(Lifted { flow, reads: insn.reads(), effects }, expected, "{bytes:02x?}");
+        assert_eq!(
+            ((flow, insn.reads()), &effects),
+            (lift(&decoded, &mut expected), &expected),
+            "{bytes:02x?}"
+        );
+        assert_eq!(insn.touches(), effects.iter().fold(insn.reads(), |all, effect| all | effect.registers()));
         assert_eq!((listing.address(count), listing.position(address)), (address, Some(count)));
         assert!((1..decoded.len()).all(|inside| listing.position(address + inside).is_none()));
-        match Role::of(flow, &expected.effects) {
-            Role::Plain => {}
-            Role::Notable => assert!(listing.notable.binary_search(&count).is_ok(), "{bytes:02x?}"),
-            role => {
-                let found = branches.next().map(|branch| (branch.target as u64, branch.is_call));
-                assert_eq!(found, Some((decoded.near_branch_target(), role == Role::Call)));
-            }
+        let role = Role::of(flow, &expected);
+        assert_eq!(listing.roles()[count], role, "{bytes:02x?}");
+        if role.has(Role::NOTABLE) {
+            assert_eq!(notable.next(), Some(count));
+        }
+        if role.has(Role::DIRECT) {
+            let found = branches.next().map(|it| (it.target as u64, it.position as usize, it.is_call));
+            assert_eq!(found, Some((decoded.near_branch_target(), count, role.has(Role::CALL))));
         }
         (count, known) = (count + 1, known + usize::from(!insn.pattern.is_decoded()));
     }
-    assert!(count == listing.len() && branches.next().is_none());
+    assert!(count == listing.len() && branches.next().is_none() && notable.next().is_none());
     known as f64 / count as f64
 }
 
@@ -33,7 +49,10 @@ fn check(listing: &mut Listing, code: &[u8]) -> f64 {
 fn nearly_all_compiled_code_has_patterns() {
     let (module, function) = (&crate::Module::all()[0], check as *const () as usize);
     let code = module.bytes(module.segment_range(function).unwrap()).unwrap();
-    assert!(check(&mut Listing::default(), code) > 0.9);
+    for lacks_vectors in [false, true] {
+        LACKS_VECTORS.set(lacks_vectors);
+        assert!(check(&mut Listing::default(), code) > 0.9);
+    }
 }
 
 #[test]
@@ -44,6 +63,13 @@ fn a_pattern_makes_no_instruction_of_more_than_15_bytes() {
 
 #[test]
 fn any_bytes_are_lifted_as_the_decoder_has_them() {
+    for lacks_vectors in [false, true] {
+        LACKS_VECTORS.set(lacks_vectors);
+        check_random_bytes();
+    }
+}
+
+fn check_random_bytes() {
     let (mut listing, mut seed) = (Listing::default(), 1_u64);
     let mut random = || {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
