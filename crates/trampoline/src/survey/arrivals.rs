@@ -5,58 +5,70 @@ use std::ops::Range;
 use super::listing::Branch;
 
 const BUCKETS: usize = 1 << 16;
+/// So many arrivals are remembered, to leave out those that a region has again.
+const RECENT: usize = 1 << 8;
 
-#[derive(Clone, Copy, Default)]
-struct Arrival {
-    /// The low half of the address: whoever asks checks the answer anyway.
-    target: u32,
-    /// Twice the region's position, and one more for a call.
-    source: u32,
-    /// The bucket's entry before this one, counted from one.
-    previous: u32,
-}
+/// Twice the low bits of the address, and one more for a call. Whoever asks checks the answer anyway.
+type Arrival = u32;
 
-#[derive(Default)]
 pub(super) struct Arrivals {
     all: Vec<Arrival>,
+    /// For each region, where its arrivals end.
+    ends: Vec<u32>,
+    /// By hash, the last arrival, and above it its region, counted from one; or zero if it stayed inside.
+    recent: [u64; RECENT],
     /// The last entry of each, counted from one.
     buckets: Vec<u32>,
+    /// For each entry, the one before it in its bucket. Likewise.
+    previous: Vec<u32>,
 }
 
-fn bucket(target: usize) -> usize {
-    ((target as u32).wrapping_mul(0x9e37_79b9) >> (32 - BUCKETS.ilog2())) as usize
+/// Of the address alone.
+fn hash(arrival: Arrival, len: usize) -> usize {
+    ((arrival >> 1).wrapping_mul(0x9e37_79b9) >> (32 - len.ilog2())) as usize
 }
 
 impl Arrivals {
-    /// Adds the `branches` of the region at `position` that do not lead inside its `range`. Regions come in order.
-    pub fn add(&mut self, position: usize, range: &Range<usize>, branches: &[Branch]) {
-        let mut count = self.all.len();
-        self.all.resize(count + branches.len(), Arrival::default());
+    /// For so many bytes of code.
+    pub fn new(len: usize) -> Self {
+        // Room costs nothing until it is used, whereas growing may copy.
+        const BYTES_FOR_EACH: usize = 32;
+        let (all, (ends, buckets, previous)) = (Vec::with_capacity(len / BYTES_FOR_EACH), Default::default());
+        Self { all, ends, recent: [0; RECENT], buckets, previous }
+    }
+
+    /// Adds the `branches` of the next region that do not lead inside its `range`.
+    pub fn add(&mut self, range: &Range<usize>, branches: &[Branch]) {
+        let (mut count, region) = (self.all.len(), self.ends.len() as u32 + 1);
+        self.all.resize(count + branches.len(), 0);
         for branch in branches {
-            let source = (position as u32) << 1 | u32::from(branch.is_call);
+            let arrival = (branch.target as u32) << 1 | u32::from(branch.is_call);
+            let leaves = (branch.target <= range.start) | (branch.target >= range.end);
+            let this = u64::from(region * u32::from(leaves)) << 32 | u64::from(arrival);
+            let is_new = std::mem::replace(&mut self.recent[hash(arrival, RECENT)], this) != this;
             // A condition here could not be predicted.
-            self.all[count] = Arrival { target: branch.target as u32, source, previous: 0 };
-            count += usize::from((branch.target <= range.start) | (branch.target >= range.end));
+            self.all[count] = arrival;
+            count += usize::from(is_new & leaves);
         }
         self.all.truncate(count);
+        self.ends.push(count as u32);
     }
 
     /// Sorts them into buckets, which is quicker in one go.
     pub fn sorted(mut self) -> Self {
         self.buckets = vec![0; BUCKETS];
-        for (arrival, number) in self.all.iter_mut().zip(1..) {
-            arrival.previous = std::mem::replace(&mut self.buckets[bucket(arrival.target as usize)], number);
-        }
+        let link = |(&arrival, number)| std::mem::replace(&mut self.buckets[hash(arrival, BUCKETS)], number);
+        self.previous = self.all.iter().zip(1..).map(link).collect();
         self
     }
 
     /// The regions that may jump to `target`, or also call it, from the last to the first.
     pub fn at(&self, target: usize, with_calls: bool) -> impl Iterator<Item = usize> {
-        let entry = |number: u32| self.all.get((number as usize).wrapping_sub(1));
-        let mut last = None;
-        std::iter::successors(entry(self.buckets[bucket(target)]), move |it| entry(it.previous))
-            .filter(move |it| it.target == target as u32 && (with_calls || it.source & 1 == 0))
-            .map(|it| it.source as usize >> 1)
+        let (jump, entry, mut last) =
+            ((target as u32) << 1, |number: u32| (number as usize).checked_sub(1), None);
+        std::iter::successors(entry(self.buckets[hash(jump, BUCKETS)]), move |&it| entry(self.previous[it]))
+            .filter(move |&it| self.all[it] & !u32::from(with_calls) == jump)
+            .map(|it| self.ends.partition_point(|&end| end as usize <= it))
             .filter(move |&region| last.replace(region) != Some(region))
     }
 }

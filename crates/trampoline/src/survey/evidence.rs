@@ -29,7 +29,7 @@ impl<'a> Evidence<'a> {
         entries: &Range<usize>,
     ) -> Self {
         let (mut walker, mut reading) = (Walker::default(), Reading::default());
-        let (mut landings, mut arrivals) = (Targets::new(entries), Arrivals::default());
+        let (mut landings, mut arrivals) = (Targets::new(entries), Arrivals::new(code.text.len()));
         let conducts = Vec::from_iter(code.regions.iter().map(|_| OnceCell::new()));
         let walk = |index: usize, scope: Scope<'_>, walker: &mut Walker, reading: &mut Reading| {
             let summary = walker.summarize_region(code, &code.regions[index], scope);
@@ -41,7 +41,7 @@ impl<'a> Evidence<'a> {
         for (index, region) in code.regions.iter().enumerate() {
             walker.list(code, region);
             walker.listing.branches().iter().for_each(|branch| landings.add(branch.target));
-            arrivals.add(index, &region.range, walker.listing.branches());
+            arrivals.add(&region.range, walker.listing.branches());
             if let Some(scope) =
                 glance.as_mut().map_or(Some(Scope::Everything), |it| it.scope(index, &mut walker))
             {

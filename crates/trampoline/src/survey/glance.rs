@@ -5,7 +5,8 @@
 
 use super::code::{Code, Region};
 use super::elsewhere::Elsewhere;
-use super::listing::{Effect, Flow, Listing, Regs, Role};
+use super::listing::{Effect, Flow, Listing, Regs};
+use super::role::Role;
 use super::trails::Trails;
 use super::walk::{Scope, Walker};
 use crate::Module;

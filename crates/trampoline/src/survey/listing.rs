@@ -1,6 +1,7 @@
 //! Machine code, reduced to what the survey follows: where control goes, and how addresses move about.
 
-use crate::arch::{CONVENTION, Insn, Lifter};
+use super::role::{Role, pick};
+use crate::arch::{Insn, Lifter};
 
 /// A general register, by its number in DWARF.
 pub type Reg = u8;
@@ -135,56 +136,6 @@ impl<F: FnMut(Effect)> Observer for F {
     }
 }
 
-/// What can be told of an instruction without looking at it again. It is a set.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Role(pub u8);
-
-impl Role {
-    /// It has an address.
-    pub const NOTABLE: Self = Self(1);
-    /// A direct call, jump or branch.
-    pub const DIRECT: Self = Self(2);
-    pub const CALL: Self = Self(4);
-    /// The next instruction does not follow it.
-    pub const ENDS: Self = Self(8);
-    /// A NOP or a trap.
-    pub const IDLE: Self = Self(16);
-    /// It makes a system call, or adds a register to the stack pointer.
-    pub const UNUSUAL: Self = Self(32);
-    /// Any of those that say where control goes.
-    pub const LEADS_AWAY: Self = Self(Self::DIRECT.0 | Self::CALL.0 | Self::ENDS.0);
-
-    #[inline(always)]
-    pub fn has(self, other: Self) -> bool {
-        self.0 & other.0 != 0
-    }
-
-    pub fn of(flow: Flow, effects: &[Effect]) -> Self {
-        let has_address = |sum: Sum| matches!(sum.base, Operand::Address(_) | Operand::Page(_));
-        let is_notable = |effect: &Effect| match *effect {
-            Effect::Set(_, sum) | Effect::Load(_, sum) | Effect::Store(_, sum) => has_address(sum),
-            _ => false,
-        };
-        let is_unusual = |effect: &Effect| match *effect {
-            Effect::Set(to, sum) => {
-                to == CONVENTION.stack_pointer && matches!(sum.index, Some(Operand::Register(_)))
-            }
-            _ => *effect == Effect::SystemCall,
-        };
-        let is_direct =
-            matches!(flow, Flow::Branch(_) | Flow::Jump(Target::Direct(_)) | Flow::Call(Target::Direct(_)));
-        let parts = [
-            (Self::NOTABLE, !is_direct && effects.iter().any(is_notable)),
-            (Self::UNUSUAL, effects.iter().any(is_unusual)),
-            (Self::DIRECT, is_direct),
-            (Self::CALL, matches!(flow, Flow::Call(_))),
-            (Self::ENDS, matches!(flow, Flow::Jump(_) | Flow::Return(_) | Flow::Stop)),
-            (Self::IDLE, matches!(flow, Flow::Pad | Flow::Stop)),
-        ];
-        Self(parts.into_iter().filter(|&(_, applies)| applies).fold(0, |all, (part, _)| all | part.0))
-    }
-}
-
 /// An instruction in a listing.
 #[derive(Clone, Copy, Default)]
 pub struct Line {
@@ -195,7 +146,6 @@ pub struct Line {
 }
 
 /// The room that a lifter puts instructions in.
-#[derive(Default)]
 pub struct Lines<'a> {
     all: &'a mut [Line],
     count: usize,
@@ -205,18 +155,30 @@ pub struct Lines<'a> {
 }
 
 impl Lines<'_> {
-    /// Takes the room for `len` bytes of code. Knowing that length spares a loop some checks.
+    /// Adds instructions from offset `at` on, for as long as `next` gives the length, the detail and the role of one
+    /// that ends within `len` bytes. Returns the offset after them. It is written so that few bounds are checked.
     #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     #[inline(always)]
-    pub fn up_to(&mut self, len: usize) -> Self {
-        let Self { all, count, roles, positions, before } = std::mem::take(self);
-        Self {
-            all: &mut all[..len],
-            count,
-            roles: &mut roles[..len],
-            positions: &mut positions[..len],
-            before,
+    pub fn extend(
+        &mut self,
+        mut at: usize,
+        len: usize,
+        next: impl Fn(usize) -> Option<(usize, u32, Role)>,
+    ) -> usize {
+        let (positions, first) = (&mut self.positions[..len], self.before + self.count as u32);
+        let mut number = first;
+        for (line, role) in self.all[self.count..].iter_mut().zip(&mut self.roles[self.count..]) {
+            let Some(position) = positions.get_mut(at) else { break };
+            let Some((size, detail, found)) = next(at) else { break };
+            (*line, *role, *position) = (Line { offset: at as u32, detail }, found, number);
+            (at, number) = (at + size, number + 1);
         }
+        self.count += (number - first) as usize;
+        if at > len {
+            self.count -= 1;
+            at = self.all[self.count].offset as usize;
+        }
+        at
     }
 
     #[inline(always)]
@@ -255,48 +217,13 @@ pub struct Listing {
     before: u32,
 }
 
-/// So many roles are looked at in one step.
-const GROUP: usize = 8;
-
-/// Puts the positions of those that have `wanted` into `picked`, which has room for a group more, and counts them.
-/// A condition on each could not be predicted.
-#[inline(always)]
-fn pick(roles: &[Role], wanted: Role, picked: &mut [u32]) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; GROUP]);
-    /// For each byte, which of its bits are set.
-    static SET_BITS: [[u32; GROUP]; 256] = {
-        let (mut table, mut at) = ([[0; _]; _], 0);
-        while at < 256 * GROUP {
-            let (byte, bit) = (at / GROUP, at % GROUP);
-            table[byte][(byte % (1 << bit)).count_ones() as usize] = bit as u32;
-            at += 1;
-        }
-        table
-    };
-    let ((groups, rest), mut count) = (roles.as_chunks::<GROUP>(), 0);
-    let mut add = |word: u64, start: usize| {
-        let flags = word >> wanted.0.trailing_zeros() & ONES;
-        // The products gather the flags in the top byte, and sum them there.
-        let (bits, sum) = (flags.wrapping_mul(0x0102_0408_1020_4080) >> 56, flags.wrapping_mul(ONES) >> 56);
-        picked[count..][..GROUP].copy_from_slice(&SET_BITS[bits as usize].map(|bit| start as u32 + bit));
-        count += sum as usize;
-    };
-    for (index, group) in groups.iter().enumerate() {
-        add(u64::from_le_bytes(group.map(|role| role.0)), GROUP * index);
-    }
-    add(rest.iter().rfold(0, |word, role| word << 8 | u64::from(role.0)), GROUP * groups.len());
-    count
-}
-
 impl Listing {
     /// Takes the instructions of `code`, which lies at `address`.
     pub fn fill(&mut self, code: &[u8], address: usize) {
         if self.lines.len() <= code.len() {
             self.lines.resize(code.len() + 1, Line::default());
             self.roles.resize(code.len() + 1, Role::default());
-            for buffer in self.picked.iter_mut().chain([&mut self.positions]) {
-                buffer.resize(code.len() + GROUP, 0);
-            }
+            self.positions.resize(code.len() + 1, 0);
         }
         let fits = |before: &u32| u32::try_from(*before as usize + code.len()).is_ok();
         self.before = self.before.checked_add(self.len as u32 + 1).filter(fits).unwrap_or_else(|| {

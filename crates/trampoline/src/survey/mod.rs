@@ -5,8 +5,8 @@
 //! depends on those, so the evidence comes from the module's code and its unwind entries.
 //!
 //! ```text
-//! code (regions) -> arch::Lifter (listing) -> walk, effects (summary) -> reading, graph, leaving -> verdicts
-//!                                         `-> glance, trails (whether to walk, if few functions are wanted)
+//! code (regions) -> arch::Lifter (listing) -> route, walk, effects (summary) -> reading, graph, leaving -> verdicts
+//!                                         `-> glance, trails (what to walk, if few functions are wanted)
 //! ```
 
 mod arrivals;
@@ -20,6 +20,7 @@ mod graph;
 mod leaving;
 pub(crate) mod listing;
 mod reading;
+pub(crate) mod role;
 mod route;
 pub(crate) mod sketch;
 mod spills;

@@ -4,7 +4,10 @@
 //! at an instruction comes only from what lies between it and its root. A walk that is after a few instructions can
 //! leave out the rest.
 
-use super::listing::{Listing, Role};
+use std::hint::select_unpredictable;
+
+use super::listing::Listing;
+use super::role::Role;
 
 /// An instruction's [`Role`], and above it the bits of [`mark`].
 pub(super) type Marks = u16;
@@ -106,17 +109,22 @@ impl Route {
         plan.sources.into_iter().flatten().for_each(|&source| self.mark_way_to(source));
     }
 
-    /// No condition here could be predicted, so what has no target marks the end instead.
+    /// No condition here could be predicted, so none is a branch.
     fn mark_branches(&mut self, listing: &Listing) {
         let (marks, targets, len) = (&mut self.marks[..], &mut self.targets[..], listing.len());
+        // In one loop, each load of a mark would wait to see where the stores before it go.
         for branch in listing.branches() {
-            let (from, to) = (branch.position as usize, listing.position_or_end(branch.target));
+            targets[branch.position as usize] = listing.position_or_end(branch.target) as u32;
+        }
+        for branch in listing.branches() {
+            let (from, roles) = (branch.position as usize, listing.roles());
+            let to = targets[from] as usize;
             // A call of the region's start is an ordinary one, and one of the next instruction only pushes its address.
             let is_fork = (to != len) & !(branch.is_call & ((to == 0) | (to == from + 1)));
             marks[from] |= if is_fork { FORK } else { self.taken };
-            let may_follow_call = marks[to.saturating_sub(1)] & (CALL | IDLE) != 0;
-            marks[to] |= TARGET * Marks::from(!branch.is_call & may_follow_call);
-            targets[from] = to as u32;
+            let may_follow_call = Marks::from(roles[to.saturating_sub(1)].0) & (CALL | IDLE) != 0;
+            marks[select_unpredictable(is_fork, to, from)] |=
+                TARGET * Marks::from(is_fork & !branch.is_call & may_follow_call);
         }
     }
 

@@ -10,10 +10,11 @@ use std::ops::Range;
 
 use super::code::Code;
 use super::elsewhere::Elsewhere;
-use super::listing::{Effect, Flow, Listing, Observer, Operand, Reg, Regs, Role, Sum, Target};
+use super::listing::{Effect, Flow, Listing, Observer, Operand, Reg, Regs, Sum, Target};
+use super::role::Role;
 use super::summary::Destination;
 use super::value::Value;
-use crate::arch::CONVENTION;
+use crate::arch::{CONVENTION, Insn};
 
 /// With more steps than this for each instruction, and a few, a walk is quicker.
 const MAX_STEPS: usize = 2;
@@ -106,6 +107,13 @@ impl<'a> Trails<'a> {
         while let Some((mut position, holders)) = self.paths.pop() {
             self.follower.holders = holders;
             while self.follower.holders != 0 && !self.follower.is_in_doubt {
+                let holders = self.follower.holders;
+                let is_idle = |(insn, role): &(Insn<'_>, &Role)| {
+                    !role.has(Role::LEADS_AWAY) & (insn.touches() & holders == 0)
+                };
+                let skipped =
+                    listing.insns(position).zip(&listing.roles()[position..]).take_while(is_idle).count();
+                position += skipped;
                 if position == listing.len() {
                     self.pass(Target::Direct(range.end));
                     break;
@@ -115,10 +123,8 @@ impl<'a> Trails<'a> {
                 self.seen[position] = (self.trail, before | self.follower.holders);
                 self.follower.holders &= !before;
                 self.follower.is_in_doubt |= self.steps_left == 0;
-                self.steps_left = self.steps_left.saturating_sub(1);
-                let is_idle = !listing.roles()[position].has(Role::LEADS_AWAY)
-                    & (listing.insn(position).touches() & self.follower.holders == 0);
-                if self.follower.holders == 0 || !is_idle && !self.goes_on(listing, range, position) {
+                self.steps_left = self.steps_left.saturating_sub(1 + skipped);
+                if self.follower.holders == 0 || !self.goes_on(listing, range, position) {
                     break;
                 }
                 position += 1;

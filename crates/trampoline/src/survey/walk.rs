@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use super::effects::Step;
 use super::frames::Frames;
-use super::listing::{Flow, Listing, Role, Target};
+use super::listing::{Flow, Listing, Target};
+use super::role::Role;
 use super::route::{Marks, Plan, Route, mark};
 use super::state::State;
 use super::summary::{Destination, Summary, Transfer, Way};
@@ -137,10 +138,11 @@ impl Walk<'_> {
         (self.marks[position] & mark::ASIDE == 0) | state.is_after_source
     }
 
-    fn visit_path(&mut self, start: usize, state: &mut State) {
+    fn visit_path(&mut self, mut start: usize, state: &mut State) {
         let (listing, mut position) = (self.listing, start);
         // Until something but a NOP follows a call, it may be the function's end.
-        let mut may_have_ended = start > 0 && listing.roles()[start - 1].has(Role::CALL);
+        let follows_call = |position: usize| position > 0 && listing.roles()[position - 1].has(Role::CALL);
+        let mut may_have_ended = follows_call(start);
         while position < listing.len() {
             if !self.is_wanted(position, state) {
                 return;
@@ -169,6 +171,16 @@ impl Walk<'_> {
             }
             let flow = self.step.run(listing.insn(position), state);
             state.is_after_source |= self.marks[position] & mark::SOURCE != 0;
+            // The path that a jump begins is the next, so the state need not be copied for it.
+            if let Flow::Jump(Target::Direct(to)) = flow
+                && let Some(target) = listing.position(to)
+            {
+                if self.marks[position] & mark::TAKEN == 0 {
+                    return;
+                }
+                (start, position, may_have_ended) = (target, target, follows_call(target));
+                continue;
+            }
             if !self.goes_on(flow, position, state) {
                 return;
             }
@@ -318,8 +330,11 @@ fn skim(
     };
     let mut position = start;
     for (insn, marks) in listing.insns(start).zip(marks[start..].windows(2)) {
-        let sketch =
-            insn.sketch().filter(|(it, _)| (marks[0] & needs_more == 0) & !(it.compares & has_read_code));
+        // The marks are quicker to get at than the sketch.
+        if marks[0] & (needs_more | Marks::from(Role::CALL.0 | Role::ENDS.0 | Role::NOTABLE.0)) != 0 {
+            return (position, false);
+        }
+        let sketch = insn.sketch().filter(|(it, _)| !(it.compares & has_read_code));
         if !sketch.is_some_and(|(sketch, number)| sketch.follow(number, state)) {
             return (position, false);
         }

@@ -7,8 +7,9 @@ use std::marker::PhantomData;
 use super::moving::{Relative, classify};
 use super::words;
 use crate::survey::listing::{
-    Convention, Effect, Flow, Line, Lines, Observer, Operand, Reg, Regs, Role, Sum, Target,
+    Convention, Effect, Flow, Line, Lines, Observer, Operand, Reg, Regs, Sum, Target,
 };
+use crate::survey::role::Role;
 use crate::survey::sketch::Sketch;
 
 const SHADOW_CALL_STACK: Reg = 18;

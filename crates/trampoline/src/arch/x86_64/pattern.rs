@@ -55,20 +55,17 @@ enum Action {
 
 /// Where a number is among an instruction's last 16 bytes.
 #[derive(Clone, Copy)]
+#[repr(C, packed(2))]
 struct Field {
-    /// Of the word that ends with it.
+    /// Of the word that ends with it, less one.
     start: u8,
     /// How many bits of that lie before it.
     shift: u8,
-    /// Its position among the [`MASKS`].
-    mask: u8,
+    /// What is left of it once its sign is extended.
+    mask: i64,
 }
 
-/// What is left of a number: nothing; 1, 2 or 4 bytes, if it is unsigned; or else all.
-const MASKS: [i64; 8] = [0, 0xff, 0xffff, -1, 0xffff_ffff, -1, -1, -1];
-
 #[derive(Clone, Copy)]
-#[repr(align(32))]
 pub(super) struct Pattern {
     action: Action,
     /// Unless it has a `sib`.
@@ -82,8 +79,6 @@ pub(super) struct Pattern {
     touches: u16,
     pub sketch: Option<Sketch>,
 }
-
-const _: () = assert!(size_of::<Pattern>() == 32);
 
 /// What one instruction adds to its pattern.
 #[derive(Clone, Copy)]
@@ -99,15 +94,15 @@ impl Field {
 
     /// The `len` bytes before the last `skipped`.
     fn new(len: usize, skipped: usize, is_signed: bool) -> Self {
-        let mask = if is_signed || len == 8 { MASKS.len() - 1 } else { len } as u8;
-        if len == 0 { Self::NONE } else { Self { start: 8 - skipped as u8, shift: 64 - 8 * len as u8, mask } }
+        let mask = if is_signed { -1 } else { !(-1_i64).unbounded_shl(8 * len as u32) };
+        if len == 0 { Self::NONE } else { Self { start: 7 - skipped as u8, shift: 64 - 8 * len as u8, mask } }
     }
 
     #[inline(always)]
     fn get(self, it: Particulars<'_>) -> i64 {
         let word =
-            it.bytes[usize::from(self.start.min(8))..].first_chunk().map_or(0, |&it| i64::from_le_bytes(it));
-        word.wrapping_shr(self.shift.into()) & MASKS[usize::from(self.mask) % MASKS.len()]
+            it.bytes[usize::from(self.start % 8) + 1..].first_chunk().map_or(0, |&it| i64::from_le_bytes(it));
+        word.wrapping_shr(self.shift.into()) & self.mask
     }
 }
 

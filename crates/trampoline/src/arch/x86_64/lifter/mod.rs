@@ -8,7 +8,6 @@ mod shapes;
 #[cfg(test)]
 mod tests;
 
-use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
 use std::ops::Range;
 
 use iced_x86::{ConstantOffsets, Decoder, DecoderOptions, EncodingKind, Instruction, OpKind};
@@ -16,7 +15,8 @@ use iced_x86::{ConstantOffsets, Decoder, DecoderOptions, EncodingKind, Instructi
 use super::addressing::Sib;
 use super::lifting::{is_added_to_memory, lift};
 use super::pattern::{Particulars, Pattern};
-use crate::survey::listing::{Effect, Flow, Line, Lines, Observer, Regs, Role, Target};
+use crate::survey::listing::{Effect, Flow, Line, Lines, Observer, Regs, Target};
+use crate::survey::role::Role;
 use crate::survey::sketch::Sketch;
 use heads::Heads;
 use shapes::{SLACK, Shape};
@@ -30,8 +30,6 @@ const DECODED: u32 = 1 << 31;
 #[derive(Default)]
 pub struct Lifter {
     heads: Heads,
-    /// By the number of their head.
-    patterns: Vec<Pattern>,
     /// The code, with zeroes on either side.
     code: Vec<u8>,
     shapes: Vec<Shape>,
@@ -49,7 +47,6 @@ impl Lifter {
         self.code.extend_from_slice(&[0; MARGIN]);
         self.code.extend_from_slice(code);
         self.code.extend_from_slice(&[0; SLACK]);
-        prefetch_after(code);
         shapes::guess(&self.code[MARGIN..], &mut self.shapes);
         let (mut at, mut decoder) = (self.split_known(0, code.len(), lines), None);
         while at < code.len() {
@@ -70,22 +67,14 @@ impl Lifter {
 
     /// Adds instructions from offset `at` up to `len`, and returns the offset of the first that has no pattern.
     #[inline(never)]
-    fn split_known(&self, mut at: usize, len: usize, lines: &mut Lines<'_>) -> usize {
+    fn split_known(&self, at: usize, len: usize, lines: &mut Lines<'_>) -> usize {
         let Some(heads) = self.heads.view() else { return at };
-        // These stay in registers.
         let (shapes, code) = (&self.shapes[..len], &self.code[MARGIN..][..len + 8]);
-        let mut local = lines.up_to(len);
-        while let Some(&shape) = shapes.get(at) {
-            let Some(&word) = code.get(at..).and_then(<[u8]>::first_chunk) else { break };
-            let Some((head, role)) = heads.find(shape.key(u64::from_le_bytes(word))) else { break };
-            if at + shape.len() > len {
-                break;
-            }
-            local.push(Line { offset: at as u32, detail: head.into() }, role);
-            at += shape.len();
-        }
-        *lines = local;
-        at
+        lines.extend(at, len, |at| {
+            let shape = *shapes.get(at)?;
+            let (head, role) = heads.find(shape.key(u64::from_le_bytes(*code.get(at..)?.first_chunk()?)))?;
+            Some((shape.len(), head, role))
+        })
     }
 
     /// Keeps the pattern of `insn`, which was decoded last and lies at offset `at`. `None` if it has none that holds
@@ -109,11 +98,7 @@ impl Lifter {
         let (it, effects) =
             (self.particulars(at + insn.len(), insn.next_ip() as usize), &self.effects[effects]);
         let pattern = Pattern::of(insn, offsets, sib, it, (flow, reads, effects))?;
-        self.heads.add(shape.key(u64::from_le_bytes(bytes)), Role::of(flow, effects));
-        if self.patterns.is_empty() {
-            self.patterns.push(Pattern::DECODED);
-        }
-        self.patterns.push(pattern);
+        self.heads.add(shape.key(u64::from_le_bytes(bytes)), Role::of(flow, effects), pattern);
         Some(())
     }
 
@@ -126,22 +111,13 @@ impl Lifter {
     /// The instruction of `line`, in code that lies at `start`. It ends at the offset `end`.
     #[inline(always)]
     pub fn insn(&self, line: Line, start: usize, end: usize) -> Insn<'_> {
-        let pattern = self.patterns.get(line.detail as usize).unwrap_or(&Pattern::DECODED);
+        let pattern = self.heads.pattern(line.detail);
         Insn { lifter: self, detail: line.detail, pattern, it: self.particulars(end, start + end) }
     }
 
     #[inline(always)]
     fn decoded(&self, detail: u32) -> &(Flow, Regs, Range<usize>) {
         &self.decoded[(detail & !DECODED) as usize]
-    }
-}
-
-/// Code is mostly listed in order, but with pauses, and so the processor does not fetch it ahead by itself.
-fn prefetch_after(code: &[u8]) {
-    const AHEAD: usize = 2048;
-    for offset in (code.len().max(AHEAD)..code.len() + AHEAD).step_by(64) {
-        // SAFETY: every x86_64 has it, and it takes any address.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(code.as_ptr().wrapping_add(offset).cast()) }
     }
 }
 
