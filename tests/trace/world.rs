@@ -74,6 +74,17 @@ fn the_command_keeps_most_of_a_limited_address_space() {
     }
 }
 
+/// The scan for lost blocks takes 8 MiB for a stack if it can, and then needs the heap.
+#[test]
+fn a_command_that_uses_up_its_address_space_still_ends_well() {
+    let Some(program) = native_world() else { return };
+    for left in (8 << 10..10 << 10).step_by(512) {
+        let command = trace_command(&["--leaks"], &[&program, "take_nearly_all"]);
+        let ran = after(&format!("ulimit -v 1048576; export LEFT={left}; exec"), &command);
+        assert_eq!((ran.status, &*ran.stdout), (0, "taking\n"), "{left}: {ran:?}");
+    }
+}
+
 #[test]
 fn under_a_file_size_limit_tracing_starts_or_says_why_not() {
     let Some(program) = native_world() else { return };

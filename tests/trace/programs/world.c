@@ -58,6 +58,16 @@ TRACED void take_memory(void) {
     printf("%d\n", mmap(NULL, 800 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
 }
 
+// Leaves as many KiB of the address space as LEFT says.
+TRACED void take_nearly_all(void) {
+    size_t left = (size_t)atoi(getenv("LEFT")) << 10;
+    puts("taking");
+    void *kept = mmap(NULL, left, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (size_t size = 1 << 30; size >= 4096; size /= 2)
+        mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    munmap(kept, left);
+}
+
 TRACED void *worker(void *argument) { return (void *)leaf((long)argument); }
 
 TRACED void threads(void) {
@@ -84,7 +94,7 @@ TRACED void leave_daemon(void) {
 
 int main(int argc, char **argv) {
 #define CASE(name) if (argc > 1 && !strcmp(argv[1], #name)) name();
-    CASE(describe) CASE(count_signals) CASE(take_memory) CASE(threads) CASE(lose)
+    CASE(describe) CASE(count_signals) CASE(take_memory) CASE(take_nearly_all) CASE(threads) CASE(lose)
     CASE(replace) CASE(fail_to_replace) CASE(start_child) CASE(fork_and_wait) CASE(load_library) CASE(leave_daemon)
     return leaf(argc) < 0;
 }

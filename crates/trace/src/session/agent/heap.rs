@@ -4,7 +4,7 @@
 //! the agent would make before there is an environment.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,19 +13,36 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use dlmalloc::{Allocator, Dlmalloc};
 
 static IS_AGENT: AtomicBool = AtomicBool::new(false);
-static OWN: Mutex<Dlmalloc<Pages>> =
-    Mutex::new(Dlmalloc::new_with_allocator(Pages(RefCell::new([const { 0..0 }; _]))));
+static OWN: Mutex<Dlmalloc<Pages>> = Mutex::new(Dlmalloc::new_with_allocator(Pages {
+    areas: RefCell::new([const { 0..0 }; _]),
+    reserve: Cell::new(None),
+}));
 
 /// The global allocator for an executable that has the [`agent`](crate::session::agent): the system's, except in a traced program.
 pub struct Heap;
 
-/// The heap's mappings, which it keeps a list of: a scan for pointers must leave them out.
-struct Pages(RefCell<[Range<usize>; 256]>);
+/// The heap grows by a multiple of this.
+const STEP: usize = 1 << 20;
+
+struct Pages {
+    /// The heap's mappings, which it keeps a list of: a scan for pointers must leave them out.
+    areas: RefCell<[Range<usize>; 256]>,
+    /// One step that is mapped in advance. The command may use up its address space, and must still be able to end.
+    reserve: Cell<Option<usize>>,
+}
+
+fn map(size: usize) -> Option<usize> {
+    let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: a new mapping touches nothing else.
+    let start = unsafe { libc::mmap(ptr::null_mut(), size, protection, flags, -1, 0) };
+    (start != libc::MAP_FAILED).then(|| start.expose_provenance())
+}
 
 impl Pages {
     /// The heap unmaps only whole mappings, and the ends of others.
     fn unmap(&self, start: usize, len: usize) -> bool {
-        for area in self.0.borrow_mut().iter_mut().filter(|area| area.start < start + len && start < area.end)
+        for area in
+            self.areas.borrow_mut().iter_mut().filter(|area| area.start < start + len && start < area.end)
         {
             area.end = area.start.max(start);
         }
@@ -37,22 +54,21 @@ impl Pages {
 // SAFETY: it hands out fresh pages, and unmaps only those that it is told to.
 unsafe impl Allocator for Pages {
     fn alloc(&self, size: usize) -> (*mut u8, usize, u32) {
-        let mut areas = self.0.borrow_mut();
+        let mut areas = self.areas.borrow_mut();
         // Growing by a share of its size keeps the list short.
-        let size = size.max(areas.iter().map(Range::len).sum::<usize>() / 4).next_multiple_of(1 << 20);
-        let (protection, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let ample = size.max(areas.iter().map(Range::len).sum::<usize>() / 4).next_multiple_of(STEP);
         let Some(area) = areas.iter_mut().find(|area| area.start == area.end) else {
             return (ptr::null_mut(), 0, 0);
         };
-        // SAFETY: a new mapping touches nothing else.
-        match unsafe { libc::mmap(ptr::null_mut(), size, protection, flags, -1, 0) } {
-            libc::MAP_FAILED => (ptr::null_mut(), 0, 0),
-            start => {
-                *area = start.addr()..start.addr() + size;
-                (start.cast(), size, 0)
+        *area = match map(ample) {
+            Some(start) => {
+                self.reserve.set(self.reserve.get().or_else(|| map(STEP)));
+                start..start + ample
             }
-        }
+            None if size <= STEP => self.reserve.take().map_or(0..0, |start| start..start + STEP),
+            None => 0..0,
+        };
+        (area.start as *mut u8, area.end - area.start, 0)
     }
 
     fn remap(&self, _: *mut u8, _: usize, _: usize, _: bool) -> *mut u8 {
@@ -90,7 +106,7 @@ pub(super) unsafe fn keep_apart() -> bool {
 
 /// Where the heap is.
 pub(super) fn areas() -> impl Iterator<Item = Range<usize>> {
-    own().map(|heap| heap.allocator().0.borrow().clone()).into_iter().flatten()
+    own().map(|heap| heap.allocator().areas.borrow().clone()).into_iter().flatten()
 }
 
 /// Gives the memory that is free back to the system.
