@@ -57,6 +57,7 @@ pub use options::{LogLevel, Mode, Options, Stats};
 #[doc(hidden)]
 pub use report::UnprunedRanges;
 pub use report::{explain, profile};
+pub use search::free_idle_memory;
 pub use target::{Age, Arch, Basis, Capabilities, Feature, Kernel, Release, Rulebook, Settings, Target};
 pub use verified::{Length, Parameter, Signature, Subprog, Verified, Yield};
 pub use verify::Outcome;

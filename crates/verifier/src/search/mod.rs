@@ -42,6 +42,7 @@ pub(crate) use self::observer::{Observer, Snapshot};
 pub(crate) use self::obstacles::Obstacles;
 use self::pace::Pace;
 use self::places::Places;
+pub use self::places::free_idle_memory;
 use self::precision::Walker;
 use self::run::Explorer;
 use self::worklist::Worklist;

@@ -37,3 +37,10 @@ impl Places {
         }
     }
 }
+
+/// Frees the memory that verifications have left for later ones.
+pub fn free_idle_memory() {
+    if let Ok(mut idle) = IDLE.try_lock() {
+        *idle = Vec::new();
+    }
+}

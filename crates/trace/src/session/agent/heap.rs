@@ -111,6 +111,7 @@ pub(super) fn areas() -> impl Iterator<Item = Range<usize>> {
 
 /// Gives the memory that is free back to the system.
 pub(super) fn trim() {
+    bpfv_verifier::free_idle_memory();
     // SAFETY: it only unmaps what holds no block.
     own().map(|mut heap| unsafe { heap.trim(0) });
 }
