@@ -50,7 +50,9 @@ fn a_process_that_is_killed_has_blocks_of_no_state() {
 #[test]
 fn valgrind_has_the_same_sums() {
     let Some(program) = lost().filter(|_| qemu().is_none()) else { return };
-    let Some(output) = tool(Command::new("valgrind").args(["--leak-check=full", &program])) else { return };
+    // At its usual low addresses, a stray number now and then passes for a pointer into the large block.
+    let options = ["--leak-check=full", "--aspace-minaddr=0x200000000", &program];
+    let Some(output) = tool(Command::new("valgrind").args(options)) else { return };
     let theirs = String::from_utf8(output.stderr).unwrap().replace(" blocks", " block");
     let ours = Ran::new(trace_command(&["--leaks"], &[&program]).output().unwrap(), "")
         .stderr

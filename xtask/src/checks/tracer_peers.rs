@@ -81,7 +81,8 @@ fn lost_bytes(sh: &Shell, bpfv: &Path) -> Result<()> {
         let run = |tool: &str| {
             cmd!(sh, "sh -c").arg(format!("{tool} {command}")).arg(bpfv).ignore_status().output()
         };
-        let summary = String::from_utf8(run("valgrind --leak-check=full")?.stderr)?;
+        let summary =
+            String::from_utf8(run("valgrind --leak-check=full --aspace-minaddr=0x200000000")?.stderr)?;
         ensure!(summary.contains("HEAP SUMMARY"), "valgrind has failed:\n{summary}");
         let theirs: u64 =
             sums.captures_iter(&summary).filter_map(|sum| sum[1].replace(',', "").parse::<u64>().ok()).sum();
