@@ -143,8 +143,10 @@ fn trial(prepared: &Prepared, entry: &Entry, seen: &mut HashSet<Vec<bpfv_isa::In
             .to_vec(),
         _ => return None,
     };
-    let mut trial =
-        Trial::new(verify(link(entry).filter(|linked| seen.insert(linked.program.insns.clone()))?)?, stimuli);
+    let mut trial = Trial::new(
+        verify(link(entry).filter(|linked| seen.insert(linked.program.insns.to_vec()))?)?,
+        stimuli,
+    );
     for (_, slot) in prepared.linker().maps().iter().flat_map(|map| &map.slots) {
         if let Slot::Program(name) = slot {
             let entry = prepared.linker().object().programs().iter().find(|entry| entry.name == *name)?;
