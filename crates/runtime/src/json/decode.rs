@@ -33,10 +33,14 @@ impl Decoder {
         if matches!(bytes.len(), 1 | 2 | 4 | 8) {
             _ = write!(self.text, "{}", number_of(bytes));
         } else {
-            _ = write!(self.text, "\"{RAW_PREFIX}");
-            bytes.iter().for_each(|byte| _ = write!(self.text, "{byte:02x}"));
-            self.text.push('"');
+            self.raw(bytes);
         }
+    }
+
+    fn raw(&mut self, bytes: &[u8]) {
+        _ = write!(self.text, "\"{RAW_PREFIX}");
+        bytes.iter().for_each(|byte| _ = write!(self.text, "{byte:02x}"));
+        self.text.push('"');
     }
 
     fn spend(&mut self, depth: u32) -> Option<()> {
@@ -57,7 +61,8 @@ impl Decoder {
         } else if ty.kind() != Kind::Float && (1..=8).contains(&bytes.len()) {
             self.number(ty, number_of(bytes), 8 * bytes.len() as u32);
         } else {
-            self.float(ty, bytes).unwrap_or_else(|| self.untyped(bytes));
+            // JSON has no infinity and no NaN, and their bits as a number would be read back as that number.
+            self.float(ty, bytes).unwrap_or_else(|| self.raw(bytes));
         }
         Some(())
     }

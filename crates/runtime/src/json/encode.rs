@@ -106,9 +106,11 @@ fn array(element: Type<'_>, json: Json<'_>, into: &mut [u8], depth: u32) -> Resu
 
 fn float(json: Json<'_>, into: &mut [u8]) -> Result<(), Error> {
     match (json.text.parse::<f64>(), into.len()) {
-        (Ok(number), 4) => into.copy_from_slice(&(number as f32).to_le_bytes()),
-        (Ok(number), 8) => into.copy_from_slice(&number.to_le_bytes()),
-        _ => return Err(json.expected("a number")),
+        (Ok(number), 4) if (number as f32).is_finite() => {
+            into.copy_from_slice(&(number as f32).to_le_bytes())
+        }
+        (Ok(number), 8) if number.is_finite() => into.copy_from_slice(&number.to_le_bytes()),
+        (_, len) => return Err(json.expected(format!("a number that fits a float of {len} bytes"))),
     }
     Ok(())
 }

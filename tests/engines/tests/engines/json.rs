@@ -157,3 +157,21 @@ fn text_that_looks_like_raw_bytes_loads_as_it_was_saved() {
         assert_eq!(second.map("records").unwrap().lookup(&1_u32.to_le_bytes()).unwrap()[..4], name[..]);
     }
 }
+
+#[test]
+fn a_float_that_json_has_no_number_for_keeps_its_bits() {
+    for (size, bytes) in [(4, "0000807f"), (4, "0100c0ff"), (8, "000000000000f0ff"), (2, "003c")] {
+        let mut types = BtfBuilder::new();
+        let (btf_key, btf_value) = (types.int("u32", 4, false), types.float("float", size));
+        let def = MapDef { btf_key, btf_value, ..MapDef::new("ratios", MapType::Hash, 4, size, 1) };
+        let runtime =
+            Runtime::builder([def].into()).types(Some(Arc::new(types.build().unwrap()))).build().unwrap();
+        let entry = |value: &str| format!(r#"{{"key": 1, "value": {value}}}"#);
+        let load = |value: &str| json::load(&runtime, &format!(r#"{{"ratios": [{}]}}"#, entry(value)));
+        let raw = format!(r#""hex:{bytes}""#);
+        load(&raw).unwrap();
+        assert!(saved(&runtime).contains(&entry(&raw)), "{}", saved(&runtime));
+        let too_large = load(if size == 8 { "1e309" } else { "1e39" }).unwrap_err().to_string();
+        assert!(too_large.contains("a number that fits a float"), "{too_large}");
+    }
+}
