@@ -75,8 +75,8 @@ impl Decoded {
     }
 }
 
-/// An instruction in full, unless the kernel refuses it whatever the state.
-pub(crate) fn valid_op(
+/// A [rare](Form::Rare) instruction in full, unless the kernel refuses it whatever the state.
+pub(crate) fn valid_rare_op(
     program: &Program,
     analysis: &Analysis<'_>,
     target: &Target,
@@ -89,8 +89,9 @@ pub(crate) fn valid_op(
         | Op::MovSx { dst: Reg::FP, .. }
         | Op::Swap { dst: Reg::FP, .. }
         | Op::AddrSpaceCast { dst: Reg::FP, .. }
-        | Op::Load { .. }
         | Op::LoadAcquire { dst: Reg::FP, .. } => false,
+        // Each valid one has a form.
+        Op::Load { .. } => false,
         Op::Alu { op, src, .. } => {
             matches!(op, AluOp::SDiv | AluOp::SMod) && src != Operand::Imm(0) && has_v4
         }

@@ -6,7 +6,7 @@
 use bpfv_isa::{Op, Operand, Reg, Size, Width, opcode};
 
 use super::alu::Mask;
-use super::{Decoded, Form, NOWHERE, Next, Rules, View, valid_op};
+use super::{Decoded, Form, NOWHERE, Next, Rules, View, valid_rare_op};
 use crate::facts::{InsnFacts, Patches};
 use crate::fault::{GuardFault, PathFault, Result};
 use crate::target::Feature;
@@ -131,7 +131,7 @@ impl<V: View> Rules<'_, V> {
     }
 
     fn guard_rare(&mut self) -> Result {
-        match valid_op(self.program, self.analysis, &self.target, self.view.at()) {
+        match valid_rare_op(self.program, self.analysis, &self.target, self.view.at()) {
             Some(Op::Neg { dst, .. } | Op::Swap { dst, .. }) => {
                 self.refuse_pointer(dst, GuardFault::PointerAsNumber)
             }

@@ -17,7 +17,7 @@ use bpfv_abi::Program;
 use bpfv_isa::{Callee, Insn, InsnIdx, Op, Operand};
 
 use self::call::Calls;
-pub(crate) use self::decode::{Decoded, Form, valid_op};
+pub(crate) use self::decode::{Decoded, Form, valid_rare_op};
 use self::guards::Guards;
 use self::malformed::register;
 pub(crate) use self::view::{Round, Side, View};
@@ -49,7 +49,7 @@ pub(crate) enum Next {
 const NOWHERE: InsnIdx = InsnIdx(u32::MAX);
 
 /// One kernel's rules, for one program. All that differs from path to path is behind the view.
-#[repr(C)]
+#[repr(C)] // See `FrameHead`.
 pub(crate) struct Rules<'a, V: View> {
     pub view: V,
     program: &'a Program,
@@ -164,7 +164,7 @@ impl<'a, V: View> Rules<'a, V> {
     #[inline(never)]
     fn check_rare(&mut self) -> Result<Flow> {
         let at = self.view.at();
-        match valid_op(self.program, self.analysis, &self.target, at) {
+        match valid_rare_op(self.program, self.analysis, &self.target, at) {
             Some(Op::Alu { width, op, dst, src }) => self.alu(width, op, dst, src)?,
             Some(Op::MovSx { width, from, dst, src }) => self.mov_extending_sign(width, from, dst, src)?,
             Some(Op::Neg { width, dst }) => self.negate(width, dst)?,

@@ -6,7 +6,7 @@ use super::precision::Undo;
 use super::{Liveness, Loops, Search};
 use crate::facts::{InsnFacts, PointerKind};
 use crate::program::{Flow, InsnFlags, settled};
-use crate::rules::{Decoded, Form, valid_op};
+use crate::rules::{Decoded, Form, valid_rare_op};
 use crate::shortcuts::{Footprint, Repeat, Shape};
 use crate::state::bit;
 use crate::target::{HeldTarget, Target};
@@ -82,7 +82,7 @@ impl<'a, L: Liveness, C: Loops, T: HeldTarget> Search<'a, L, C, T> {
                 settled(*raw, is_taken)
             });
             known.reached = true;
-            let in_full = || valid_op(self.program, self.analysis, &self.target, at);
+            let in_full = || valid_rare_op(self.program, self.analysis, &self.target, at);
             let (raw, undo) = (settled.as_ref().unwrap_or(raw), &mut undos[at.index()]);
             let Some(len) = step.decode(raw, flags[at.index()], undo, known, &self.target, in_full) else {
                 return;

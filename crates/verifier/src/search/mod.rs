@@ -147,8 +147,7 @@ impl Explored<'_> {
 /// One search in progress, with `L` for liveness, `C` for the convergence of loops and `T` for the target.
 ///
 /// Nothing outside this module sees it. Rules see it as a [`View`](crate::rules::View).
-// The running frame's registers come first, at every level from `Rules` down, so that their address is its own.
-#[repr(C)]
+#[repr(C)] // See `FrameHead`.
 struct Search<'a, L, C, T> {
     // The path that is being followed.
     state: State,

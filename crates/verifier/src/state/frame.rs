@@ -135,13 +135,15 @@ impl Activation {
 /// One function on the call stack. Copying one copies no value, only handles.
 #[derive(Clone, Debug)]
 #[doc(alias = "bpf_func_state")]
-#[repr(C)]
+#[repr(C)] // See `FrameHead`.
 pub(crate) struct Frame {
     head: FrameHead,
     pub stack: Stack,
 }
 
 /// All of a frame but its stack.
+///
+/// The registers come first, here and in all that holds the running frame, so that one address does for them all.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub(crate) struct FrameHead {

@@ -38,7 +38,7 @@ pub(crate) use crate::ty::{DynptrKind, Flags, Id, Kind, Type};
 /// Everything that is known at one point of one path.
 #[derive(Debug)]
 #[doc(alias = "bpf_verifier_state")]
-#[repr(C)]
+#[repr(C)] // See `FrameHead`.
 pub(crate) struct State {
     /// The running function. It is kept apart so that its registers are at a fixed address.
     pub top: Frame,
@@ -119,10 +119,9 @@ impl State {
     #[inline(never)]
     fn replace_extras(&mut self, other: &State) {
         self.has_extras = other.has_extras;
-        if self.callers.len() == other.callers.len() {
-            self.callers.iter_mut().zip(&other.callers).for_each(|(ours, theirs)| ours.copy_from(theirs));
-        } else {
-            self.replace_callers(&other.callers);
+        self.callers.iter_mut().zip(&other.callers).for_each(|(ours, theirs)| ours.copy_from(theirs));
+        if self.callers.len() != other.callers.len() {
+            self.resize_callers(&other.callers);
         }
         self.resources.copy_from(&other.resources);
         if self.outgoing.is_some() | other.outgoing.is_some() {
@@ -130,14 +129,15 @@ impl State {
         }
     }
 
+    /// Drops the callers that `like` lacks, or copies those that it has beyond ours.
     #[inline(never)]
-    fn replace_callers(&mut self, callers: &[Frame]) {
-        self.callers.truncate(callers.len());
-        let (common, extra) = callers.split_at(self.callers.len());
-        self.callers.iter_mut().zip(common).for_each(|(ours, theirs)| ours.copy_from(theirs));
-        if !extra.is_empty() {
-            self.callers.reserve_exact(extra.len());
-            self.callers.extend_from_slice(extra);
+    fn resize_callers(&mut self, like: &[Frame]) {
+        match like.get(self.callers.len()..) {
+            Some(extra) => {
+                self.callers.reserve_exact(extra.len());
+                self.callers.extend_from_slice(extra);
+            }
+            None => self.callers.truncate(like.len()),
         }
     }
 

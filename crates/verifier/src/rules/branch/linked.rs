@@ -24,6 +24,7 @@ impl<V: View> Rules<'_, V> {
     #[doc(alias = "collect_linked_regs")]
     pub(super) fn list_copies(&mut self, test: &Comparison) -> Linked {
         let (mut linked, limit) = (Linked::default(), self.target.limits().linked_scalars);
+        // The frame pointer, which is never a linked scalar, stands in for an immediate.
         for operand in [test.src_reg().unwrap_or(Reg::FP), test.dst] {
             if !self.view.handle(operand).is_linked_scalar() {
                 continue;

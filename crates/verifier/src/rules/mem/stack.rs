@@ -24,6 +24,7 @@ impl<V: View> Rules<'_, V> {
     pub(super) fn access_any_stack(&mut self, access: &Access) -> Result<ValueId> {
         let span = self.locate_access(self.view.reg(access.base), access)?;
         if self.is_guarded() {
+            // A copy, so that `span` stays in registers on the usual path.
             self.access_guarded_stack(access, &{ span })
         } else {
             self.access_stack(access, &span, span.frame)

@@ -180,6 +180,7 @@ impl<V: View> Rules<'_, V> {
             false => Reader::Strict,
         };
         if self.is_guarded() && !is_filled {
+            // A copy, so that `span` stays in registers on the usual path.
             self.guard_buffer(reg, &{ span }, off, size, usage, reader)?;
         }
         if !self.has(Feature::ReadsOnlyWrittenDepth) {

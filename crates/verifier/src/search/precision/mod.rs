@@ -80,10 +80,9 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
 
     /// The same for some scalars of the running frame.
     #[inline(always)]
-    fn trace_cells(&mut self, mut cells: CellSet) -> Result {
+    fn trace_cells(&mut self, cells: CellSet) -> Result {
         if self.trusts_traced() && self.can_walk_own_frame() {
-            cells.regs &= self.state.trail.untraced;
-            return if cells.is_empty() { Ok(()) } else { self.walk_own_frame(cells) };
+            return self.walk_own_frame_unless_traced(cells);
         }
         let mut wanted = Wanted::new(self.state.top_index());
         wanted.running = cells;
@@ -171,10 +170,10 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
     #[inline(always)]
     fn walk_unless_traced(&mut self, from: Option<CheckpointId>, wanted: &mut Wanted) -> Result<bool> {
         if from.is_none() && wanted.frame == self.state.top_index() && self.starts_from_cells_alone() {
-            wanted.running.regs &= self.state.trail.untraced;
-            if !wanted.involves_callers() && !wanted.running.is_empty() && self.can_walk_own_frame() {
-                return self.walk_own_frame(wanted.running).map(|()| false);
+            if !wanted.involves_callers() && self.can_walk_own_frame() {
+                return self.walk_own_frame_unless_traced(wanted.running).map(|()| false);
             }
+            wanted.running.regs &= self.state.trail.untraced;
         }
         if wanted.is_empty() { Ok(false) } else { self.walk_back::<false>(from, from, wanted) }
     }

@@ -24,6 +24,12 @@ impl<L: Liveness, C: Loops, T: HeldTarget> Search<'_, L, C, T> {
             && !self.target.has(Feature::CheckpointsForgetArrival)
     }
 
+    #[inline(always)]
+    pub(super) fn walk_own_frame_unless_traced(&mut self, mut cells: CellSet) -> Result {
+        cells.regs &= self.state.trail.untraced;
+        if cells.is_empty() { Ok(()) } else { self.walk_own_frame(cells) }
+    }
+
     #[inline(never)]
     pub(super) fn walk_own_frame(&mut self, mut cells: CellSet) -> Result {
         let (index, mut end, mut trail) = (self.state.top_index(), None, &self.state.trail);
