@@ -32,11 +32,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((edits, packet)) = rest.split_at_checked(4 * usize::from(count % 4)) else { return };
     let source = generate(u64::from_le_bytes(*seed), Repertoire::Runnable);
     let mut program = build(&source, &KERNEL.environment().types).unwrap();
-    edits
-        .as_chunks()
-        .0
-        .iter()
-        .for_each(|it| edit(std::sync::Arc::make_mut(&mut program.insns).as_mut_slice(), it));
+    let insns = std::sync::Arc::make_mut(&mut program.insns);
+    edits.as_chunks().0.iter().for_each(|it| edit(insns, it));
     let Ok(proof) = bpfv_verifier::verify(&program, KERNEL.rules(), &bounded_options()).result else {
         return;
     };
