@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crate::memory::map_zeroed;
 use crate::shadow::ShadowStack;
 use crate::site::Site;
-use crate::stack::{BUFFER_FRAMES, Unwinder};
+use crate::stack::{Buffer, Unwinder};
 use crate::{arch, patch};
 
 static COUNTERS_HERE: Counters = Counters {
@@ -152,7 +152,7 @@ pub(crate) struct Thread {
     next: Option<&'static Thread>,
     pub shadow: ShadowStack,
     pub unwinder: Unwinder,
-    pub frames: RefCell<[u64; BUFFER_FRAMES]>,
+    pub buffer: RefCell<Buffer>,
 }
 
 fn all_threads() -> impl Iterator<Item = &'static Thread> {

@@ -104,6 +104,7 @@ const FAMILIES: [(&str, &str); 5] = [
     ("tc_", "tc_malloc_size"),
     ("mi_", "mi_malloc_aligned"),
 ];
+const IN_EVERY_SIGN: &str = "malloc";
 
 /// Reads the mangled name of a replaceable `operator new` or `operator delete`.
 fn operator(name: &str) -> Option<Form> {
@@ -128,8 +129,7 @@ fn operator(name: &str) -> Option<Form> {
 pub(super) fn entry_points(process: &Process) -> Vec<EntryPoint<'_>> {
     let mut all = Vec::new();
     for (index, file) in process.files().iter().enumerate() {
-        let (symbols, mut seen) = (file.elf.functions(), HashSet::new());
-        let (forms, is_allocator) = forms(file, &symbols, file.module.is_executable());
+        let ((forms, is_allocator), mut seen) = (forms(file), HashSet::new());
         let layer =
             if is_allocator && !file.module.is_executable() { Layer::Library } else { Layer::Program };
         for (symbol, form) in forms.into_iter().filter(|(symbol, _)| seen.insert(symbol.address)) {
@@ -146,20 +146,33 @@ pub(super) fn entry_points(process: &Process) -> Vec<EntryPoint<'_>> {
     all
 }
 
+/// The prefixes of the allocators that a file has.
+fn families(file: &File) -> Vec<&'static str> {
+    let defined = file.elf.functions_named(Some(IN_EVERY_SIGN), |_| true);
+    let families = FAMILIES.iter().filter(|(_, sign)| defined.iter().any(|symbol| symbol.name == *sign));
+    families.map(|&(prefix, _)| prefix).collect()
+}
+
 /// A file's allocation functions, the best known first, and whether it has a `malloc` of some name.
-fn forms<'a>(file: &File, symbols: &[Symbol<'a>], is_executable: bool) -> (Vec<(Symbol<'a>, Form)>, bool) {
+fn forms(file: &File) -> (Vec<(Symbol<'_>, Form)>, bool) {
+    // A large file has hundreds of thousands of symbols, and making its image sorts them all. So names are tested first.
+    let (is_executable, prefixes) = (file.module.is_executable(), families(file));
+    let is_c_library = !prefixes.is_empty() && file.image().is_c_library();
+    let has_extensions = !prefixes.is_empty() && !is_c_library;
+    let symbols = file.elf.functions_named(None, |name| {
+        has_extensions || STANDARD.iter().any(|it| it.0 == name) || operator(name).is_some()
+    });
     let by_name: HashMap<_, _> = symbols.iter().map(|symbol| (symbol.name, *symbol)).collect();
     let exports =
         |name: &str| file.image().dynamic().is_some_and(|dynamic| dynamic.export(name.as_bytes()).is_some());
     let named =
         |prefix: &str, (name, form): (&str, Form)| Some((*by_name.get(&*format!("{prefix}{name}"))?, form));
     let mut forms: Vec<_> =
-        STANDARD.into_iter().filter(|(name, _)| exports(name)).filter_map(|it| named("", it)).collect();
-    if file.image().is_c_library() {
+        STANDARD.into_iter().filter_map(|it| named("", it)).filter(|(it, _)| exports(it.name)).collect();
+    let is_allocator = !prefixes.is_empty() || !forms.is_empty();
+    if is_c_library {
         return (forms, true);
     }
-    let families = FAMILIES.iter().filter(|(_, sign)| by_name.contains_key(sign));
-    let prefixes: Vec<_> = families.map(|&(prefix, _)| prefix).collect();
     for &prefix in &prefixes {
         let extensions =
             EXTENSIONS.iter().flat_map(|&(form, names)| names.iter().map(move |&name| (name, form)));
@@ -172,9 +185,8 @@ fn forms<'a>(file: &File, symbols: &[Symbol<'a>], is_executable: bool) -> (Vec<(
         );
     }
     // The C++ runtime's operators only call `malloc` and `free`.
-    if is_executable || !prefixes.is_empty() || !exports("__gxx_personality_v0") {
-        forms.extend(symbols.iter().filter_map(|symbol| Some((*symbol, operator(symbol.name)?))));
-    }
+    let operators = symbols.iter().filter_map(|symbol| Some((*symbol, operator(symbol.name)?)));
+    forms.extend(operators.filter(|_| is_executable || has_extensions || !exports("__gxx_personality_v0")));
     let may_allocate = |symbol: &&Symbol<'_>| {
         let belongs =
             |prefix: &&str| if prefix.is_empty() { !is_executable } else { symbol.name.starts_with(prefix) };
@@ -184,13 +196,17 @@ fn forms<'a>(file: &File, symbols: &[Symbol<'a>], is_executable: bool) -> (Vec<(
             && ["alloc", "new", "dup"].iter().any(|part| symbol.name.contains(part))
     };
     forms.extend(symbols.iter().filter(may_allocate).map(|symbol| (*symbol, Form::Unknown)));
-    let is_allocator = !prefixes.is_empty() || STANDARD.iter().any(|(name, _)| exports(name));
     (forms, is_allocator)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_word_finds_every_family() {
+        assert!(FAMILIES.iter().all(|(_, sign)| sign.contains(IN_EVERY_SIGN)));
+    }
 
     #[test]
     fn placement_operators_are_not_allocators() {

@@ -172,7 +172,7 @@ pub(crate) fn attach(
         .into_iter()
         .take(layers)
         .map(|layer| Probes::new(machine, layer, &cookies));
-    let glibc = process.files().iter().find(|file| file.image().is_c_library());
+    let glibc = points.iter().find(|point| is_glibc(point)).map(|point| &process.files()[point.found.file]);
     let finder = Arc::new(Finder {
         points: points
             .iter()

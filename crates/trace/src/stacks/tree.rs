@@ -1,12 +1,12 @@
 //! Stack traces as paths in one tree, outermost frame first, without a lock.
 //!
-//! A thread's next trace mostly follows the path of its last. So storing it reads nodes that are in the cache, where a
-//! hash table of whole traces would miss twice, and a trace takes room only for the frames that are new.
+//! A thread's next trace mostly follows the path of its last. So storing it starts from where the two part, where a
+//! hash table of whole traces would miss the cache twice, and a trace takes room only for the frames that are new.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use bpfv_trampoline::LANES;
+use bpfv_trampoline::Fold;
 
 use super::MAX_FRAMES;
 use crate::Error;
@@ -23,8 +23,8 @@ pub(super) struct Tree {
     /// How many nodes have been added.
     used: Block,
     nodes: Block,
-    /// For each lane and depth, the node that was last found there. Only a guess: threads may share a lane.
-    guesses: Box<[AtomicU32]>,
+    /// Tells it from the trees that this process has had before, whose nodes a thread may still remember.
+    serial: u64,
 }
 
 /// Half of a word, which is set only once.
@@ -57,8 +57,8 @@ fn parent([_, family, _]: &Node) -> NodeIdx {
 
 impl Tree {
     pub fn new(memory: &mut Memory, words: usize) -> Result<Self, Error> {
-        let guesses = std::iter::repeat_with(AtomicU32::default).take(LANES as usize * MAX_FRAMES).collect();
-        Ok(Self { used: memory.block(1)?, nodes: memory.block(words)?, guesses })
+        static TREES: AtomicU64 = AtomicU64::new(0);
+        Ok(Self { used: memory.block(1)?, nodes: memory.block(words)?, serial: TREES.fetch_add(1, Relaxed) })
     }
 
     #[inline]
@@ -68,19 +68,11 @@ impl Tree {
 
     /// The node of `frames`, of which the innermost is the first. `None` if there is no room.
     #[inline]
-    pub fn store(&self, lane: u32, frames: &[u64]) -> Option<NodeIdx> {
-        let (nodes, guesses) = (self.nodes(), &self.guesses[lane as usize * MAX_FRAMES..][..frames.len()]);
-        frames.iter().rev().zip(guesses).try_fold(ROOT, |caller, (&address, guess)| {
-            let guessed = guess.load(Acquire);
-            let node = nodes.get(guessed as usize)?;
-            if node[0].load(Relaxed) == address && parent(node) == caller && guessed != ROOT {
-                return Some(guessed);
-            }
-            self.child(caller, address).inspect(|&child| guess.store(child, Release))
-        })
+    pub fn store(&self, last: &mut Fold, frames: &[u64]) -> Option<NodeIdx> {
+        last.run(self.serial, frames, |caller, address| self.child(caller, address))
     }
 
-    #[inline(never)]
+    #[inline]
     fn child(&self, caller: NodeIdx, address: u64) -> Option<NodeIdx> {
         let (mut link, mut added) = (Link { word: &self.nodes().get(caller as usize)?[1], shift: 32 }, None);
         // No two addresses have the same turns.
@@ -122,11 +114,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn threads_on_one_lane_agree_on_every_node_and_read_the_frames_back() {
+    fn threads_agree_on_every_node_and_read_the_frames_back() {
         let tree = Tree::new(&mut Memory::private(), 1 << 16).unwrap();
         let traces: Vec<_> =
             (0..5000).map(|n| [n, n % 70, n % 3, 9][..1 + n as usize % 4].to_vec()).collect();
-        let store_all = || traces.iter().map(|trace| tree.store(0, trace).unwrap()).collect::<Vec<_>>();
+        let store_all = || {
+            let mut last = Fold::EMPTY;
+            traces.iter().map(|trace| tree.store(&mut last, trace).unwrap()).collect::<Vec<_>>()
+        };
         let [a, b, c] =
             std::thread::scope(|scope| [(); 3].map(|()| scope.spawn(store_all)).map(|it| it.join().unwrap()));
         assert!(a == b && b == c);
@@ -135,8 +130,17 @@ mod tests {
 
     #[test]
     fn a_full_tree_keeps_what_it_has() {
-        let tree = Tree::new(&mut Memory::private(), 12).unwrap();
-        let nodes = [&[1, 2][..], &[3, 2], &[4, 2], &[1, 2], &[2]].map(|trace| tree.store(5, trace));
+        let (tree, mut last) = (Tree::new(&mut Memory::private(), 12).unwrap(), Fold::EMPTY);
+        let nodes = [&[1, 2][..], &[3, 2], &[4, 2], &[1, 2], &[2]].map(|trace| tree.store(&mut last, trace));
         assert_eq!(nodes, [Some(2), Some(3), None, Some(2), Some(1)]);
+    }
+
+    #[test]
+    fn a_later_tree_takes_no_node_from_an_earlier_one() {
+        let mut last = Fold::EMPTY;
+        for _ in 0..2 {
+            let tree = Tree::new(&mut Memory::private(), 64).unwrap();
+            assert_eq!(tree.frames(tree.store(&mut last, &[1, 2]).unwrap()), [1, 2]);
+        }
     }
 }

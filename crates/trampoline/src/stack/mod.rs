@@ -2,6 +2,7 @@
 
 mod compiler;
 mod depot;
+mod fold;
 mod plain;
 mod recorded;
 mod rules;
@@ -10,6 +11,7 @@ mod trail;
 mod unwind;
 
 pub use depot::{Depot, StackId};
+pub use fold::Fold;
 pub(crate) use recorded::Gap;
 pub(crate) use rules::{forget_module, is_in_constants, is_in_module, is_relocated, remember_modules};
 pub(crate) use spare::run_on_stack;
@@ -20,6 +22,14 @@ use crate::Call;
 
 /// How many frames [`Call::with_buffer`] has room for.
 pub const BUFFER_FRAMES: usize = 128;
+
+/// What a thread has for working on a trace. All zeroes is a valid one.
+pub struct Buffer {
+    /// Room for the trace.
+    pub frames: [u64; BUFFER_FRAMES],
+    /// What was made of the last one.
+    pub fold: Fold,
+}
 
 /// Where a stack trace comes from. Each gives the same frames, as far as it goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,22 +60,23 @@ impl Source {
 }
 
 impl Call<'_> {
-    /// Lends `action` room for a trace, which takes no time to clear and mostly none of the stack.
+    /// Lends `action` a buffer, which takes no time to clear and mostly none of the stack.
     #[inline]
-    pub fn with_buffer<T>(&self, action: impl FnOnce(&mut [u64; BUFFER_FRAMES]) -> T) -> T {
+    pub fn with_buffer<T>(&self, action: impl FnOnce(&mut Buffer) -> T) -> T {
         #[cold]
         #[inline(never)]
-        fn on_stack<T>(action: impl FnOnce(&mut [u64; BUFFER_FRAMES]) -> T) -> T {
-            action(&mut [0; BUFFER_FRAMES])
+        fn on_stack<T>(action: impl FnOnce(&mut Buffer) -> T) -> T {
+            action(&mut Buffer { frames: [0; BUFFER_FRAMES], fold: Fold::EMPTY })
         }
-        match self.moment.section.thread.frames.try_borrow_mut() {
-            Ok(mut frames) => action(&mut frames),
+        match self.moment.section.thread.buffer.try_borrow_mut() {
+            Ok(mut buffer) => action(&mut buffer),
             Err(_) => on_stack(action),
         }
     }
 
     /// Fills `frames` with the traced function's address and then the return addresses, innermost first,
     /// from the first source that can answer. Returns how many there are, and which source that was.
+    #[inline]
     pub fn stack(&self, frames: &mut [u64]) -> (usize, Source) {
         let answer = |source| Some((self.stack_from(source, frames)?, source));
         Source::ALL.into_iter().find_map(answer).unwrap_or((0, Source::Unwinder))

@@ -18,6 +18,8 @@ pub(super) struct PlainRule {
     return_address: u16,
     frame_pointer: u16,
     keep: u16,
+    /// The greatest of those three.
+    lowest: u16,
 }
 
 /// A word of the stack, as it was.
@@ -36,8 +38,8 @@ pub(super) struct Footprint {
     /// All ones if the frame pointer matters, to this frame or to a caller that inherits it. Often it is just a
     /// variable. A whole word, since copying a struct's padding stalls.
     frame_pointer_mask: usize,
-    return_address: Word,
-    saved_frame_pointer: Word,
+    pub return_address: Word,
+    pub saved_frame_pointer: Word,
 }
 
 /// Rules by return address. All zeroes is a valid, empty cache.
@@ -72,40 +74,47 @@ impl PlainRule {
         }
         let saved = |place: Place| {
             let below = u16::try_from(place.offset.checked_neg()?).ok()?;
-            (place.base == Base::Cfa && place.load && below > 0).then_some(below)
+            (place.base == Base::Cfa && place.load && below > 0 && below % 8 == 0).then_some(below)
         };
         let saved_or_same = |place, base| if place == Place::same(base) { Some(0) } else { saved(place) };
         let is_usual = !rule.is_signal_frame
             && matches!(rule.cfa, Place { base: Base::StackPointer | Base::FramePointer, load: false, .. })
             && rule.stack_pointer == Place::same(Base::Cfa);
+        let return_address = saved(rule.return_address)?;
+        let frame_pointer = saved_or_same(rule.frame_pointer, Base::FramePointer)?;
+        let keep = saved_or_same(rule.keep, Base::Keep)?;
         Some(Self {
             end: u32::try_from(rule.cfa.offset).ok().filter(|_| is_usual)?,
             ends_by_frame_pointer: rule.cfa.base == Base::FramePointer,
-            return_address: saved(rule.return_address)?,
-            frame_pointer: saved_or_same(rule.frame_pointer, Base::FramePointer)?,
-            keep: saved_or_same(rule.keep, Base::Keep)?,
+            return_address,
+            frame_pointer,
+            keep,
+            lowest: return_address.max(frame_pointer).max(keep),
         })
     }
 
-    /// The step from `frame`, and its caller, whose address is zero if there is none.
+    /// The step from `frame`, and its caller, whose address is zero if there is none. Fails unless the frame has
+    /// been found readable.
     #[inline(always)]
     pub fn step(self, unwinder: &Unwinder, frame: &Registers) -> Option<(Footprint, Registers)> {
         let (stack_pointer, frame_pointer) = (frame.stack_pointer(), frame.frame_pointer());
         let base = if self.ends_by_frame_pointer { frame_pointer } else { stack_pointer };
         let end = base.wrapping_add(self.end as usize);
+        let has_room = end.checked_sub(stack_pointer).is_some_and(|len| len >= self.lowest.into());
+        if !(has_room && end % 8 == 0 && unwinder.has_read(stack_pointer..end)) {
+            return None;
+        }
         let word = |below: u16| {
-            if below == 0 {
-                return Some(Word::unread());
-            }
-            let address = end.checked_sub(below.into()).filter(|&it| it >= stack_pointer && it % 8 == 0)?;
-            Some(Word { address, value: unwinder.load(address)? })
+            let address = if below == 0 { Word::unread().address } else { end - usize::from(below) };
+            // SAFETY: the word is aligned, and in the frame or a static.
+            Word { address, value: unsafe { (address as *const usize).read_volatile() } }
         };
-        let (return_address, saved_frame_pointer) = (word(self.return_address)?, word(self.frame_pointer)?);
+        let (return_address, saved_frame_pointer) = (word(self.return_address), word(self.frame_pointer));
         let caller = Registers::new(
             arch::strip_signature(return_address.value),
             end,
             if self.frame_pointer == 0 { frame_pointer } else { saved_frame_pointer.value },
-            if self.keep == 0 { frame.keep() } else { word(self.keep)?.value },
+            if self.keep == 0 { frame.keep() } else { word(self.keep).value },
         );
         let footprint = Footprint {
             address: frame.address(),
@@ -126,6 +135,14 @@ impl Word {
         static ZERO: usize = 0;
         Self { address: (&raw const ZERO).expose_provenance(), value: 0 }
     }
+
+    /// # Safety
+    /// Its frame is readable.
+    #[inline]
+    pub unsafe fn has_changed(self) -> bool {
+        // SAFETY: the word is aligned, and in the frame or a static.
+        unsafe { (self.address as *const usize).read_volatile() != self.value }
+    }
 }
 
 impl Footprint {
@@ -141,25 +158,12 @@ impl Footprint {
         self.frame_pointer_mask != 0
     }
 
-    /// The same, once it is known whether its caller needs the frame pointer.
+    /// The same, under a caller that needs the frame pointer.
     #[inline]
-    pub fn under(mut self, caller_needs_it: bool) -> Self {
-        if !caller_needs_it {
-            self.saved_frame_pointer = Word::unread();
-        } else if self.saved_frame_pointer.address == Word::unread().address {
+    pub fn handing_on_frame_pointer(mut self) -> Self {
+        if self.saved_frame_pointer.address == Word::unread().address {
             self.frame_pointer_mask = usize::MAX;
         }
         self
-    }
-
-    /// Whether a step from it would find the same caller now.
-    ///
-    /// # Safety
-    /// The frame is readable.
-    #[inline]
-    pub unsafe fn stands(&self) -> bool {
-        // SAFETY: each word is aligned, and in the frame or a static.
-        let change = |word: Word| unsafe { (word.address as *const usize).read_volatile() } ^ word.value;
-        change(self.return_address) | change(self.saved_frame_pointer) == 0
     }
 }

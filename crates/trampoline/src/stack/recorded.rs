@@ -51,12 +51,15 @@ fn returns_into(address: usize, record: &Record) -> bool {
 }
 
 /// Fills `frames` with return addresses, and returns how many.
+#[inline]
 pub(super) fn trace(moment: &Moment<'_>, frames: &mut [u64]) -> Option<usize> {
-    let (thread, frame) = (moment.section.thread, moment.frame);
     let below = moment.below()?;
-    if !watch::are_jumps_watched() || !thread.shadow.is_complete() {
-        return None;
-    }
+    let is_exact = watch::are_jumps_watched() && moment.section.thread.shadow.is_complete();
+    is_exact.then(|| copy_chain(moment, below, frames))
+}
+
+fn copy_chain(moment: &Moment<'_>, below: &'static Record, frames: &mut [u64]) -> usize {
+    let (thread, frame) = (moment.section.thread, moment.frame);
     let (mut count, mut next) = (0, Some(below));
     if !exits::contains(frame.return_address) && !frames.is_empty() {
         frames[0] = frame.return_address as u64;
@@ -81,7 +84,7 @@ pub(super) fn trace(moment: &Moment<'_>, frames: &mut [u64]) -> Option<usize> {
             None => unwind_gap(&thread.unwinder, Registers::of_record(record), frames, count),
         };
     }
-    Some(count)
+    count
 }
 
 /// Finds the frames that follow `record`'s caller. While there is room it takes over those of up to

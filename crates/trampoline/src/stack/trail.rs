@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
 
-use super::plain::{Footprint, PlainRules};
+use super::plain::{Footprint, PlainRules, Word};
 use super::unwind::{Registers, Step, Unwinder};
 use crate::exits;
 
@@ -28,6 +28,8 @@ pub(super) struct Trail {
     end: Cell<usize>,
     /// Whether that has no caller.
     is_whole: Cell<bool>,
+    /// No frame from this position on has a caller that needs the frame pointer.
+    frame_pointers_end: Cell<usize>,
     library_changes: Cell<u64>,
     /// The outermost first. Each is called by the one before it.
     frames: [Cell<Footprint>; CAPACITY],
@@ -60,24 +62,22 @@ impl Trail {
             }
 
             let address = registers.address();
-            // A trail has no gaps, so it keeps only what lies beyond a frame that is not plain.
-            if let Some(record) = exits::record_behind(address) {
-                (fresh, registers) = (0, Registers::of_record(record));
-                continue;
-            }
             addresses.get_mut(count).into_iter().for_each(|place| *place = address as u64);
-            count += 1;
-            let may_be_plain = !registers.is_interrupted() && fresh < CAPACITY;
-            let is_plain =
-                may_be_plain && (self.rules.get(address).is_some() || self.learn(unwinder, address));
-            let rule = self.rules.get(address).filter(|_| is_plain);
-            if let Some((footprint, caller)) = rule.and_then(|rule| rule.step(unwinder, &registers)) {
-                self.fresh[fresh].set(footprint);
-                (fresh, registers) = (fresh + 1, caller);
-            } else if let Some(caller) = step_otherwise(unwinder, registers) {
+            let rule = self.rules.get(address).filter(|_| !registers.is_interrupted());
+            if let Some((place, (footprint, caller))) =
+                self.fresh.get(fresh).zip(rule.and_then(|rule| rule.step(unwinder, &registers)))
+            {
+                place.set(footprint);
+                (count, fresh, registers) = (count + 1, fresh + 1, caller);
+            } else if let Some(record) = exits::record_behind(address) {
+                // A trail has no gaps, so it keeps only what lies beyond a frame that is not plain.
+                (fresh, registers) = (0, Registers::of_record(record));
+            } else if registers.is_interrupted() || rule.is_some() || !self.learn(unwinder, address) {
+                count += 1;
+                let Some(caller) = step_otherwise(unwinder, registers) else {
+                    return addresses.len().min(count);
+                };
                 (fresh, registers) = (0, caller);
-            } else {
-                return addresses.len().min(count);
             }
         }
         self.len.set(0);
@@ -108,7 +108,7 @@ impl Trail {
 
     /// Copies the addresses of `frames`, from the last. Fails with the position of one whose caller is another
     /// now, or is not known.
-    #[inline]
+    #[inline(never)]
     fn follow(
         &self,
         unwinder: &Unwinder,
@@ -121,14 +121,24 @@ impl Trail {
         if !is_enough || !frames.last().is_some_and(is_readable) {
             return Err(0);
         }
-        for ((position, frame), address) in frames.iter().map(Cell::get).enumerate().rev().zip(addresses) {
-            *address = frame.address as u64;
-            // SAFETY: the frames follow one another up to the trail's end, and all of that is readable.
-            if !unsafe { frame.stands() } {
-                return Err(position);
+        // SAFETY: the frames follow one another up to the trail's end, and all of that is readable.
+        let has_changed = |word: Word| unsafe { word.has_changed() };
+        let mut rest = frames;
+        for address in addresses {
+            let [outer @ .., frame] = rest else { break };
+            *address = frame.get().address as u64;
+            if has_changed(frame.get().return_address) {
+                return Err(outer.len());
             }
+            rest = outer;
         }
-        Ok(())
+        let misleads = |&position: &usize| {
+            frames[position - 1].get().needs_frame_pointer()
+                && has_changed(frames[position].get().saved_frame_pointer)
+        };
+        (rest.len().max(1)..frames.len().min(self.frame_pointers_end.get()))
+            .find(misleads)
+            .map_or(Ok(()), Err)
     }
 
     /// Keeps so many of its frames, and adds so many fresh ones.
@@ -146,11 +156,16 @@ impl Trail {
         }
         let mut caller_needs_it =
             self.frames[..kept].last().is_some_and(|caller| caller.get().needs_frame_pointer());
-        for (place, frame) in self.frames[kept..].iter().zip(self.fresh[..fresh].iter().rev()) {
-            let frame = frame.get().under(caller_needs_it);
-            caller_needs_it = frame.needs_frame_pointer();
+        let mut frame_pointers_end = self.frame_pointers_end.get().min(kept);
+        for (position, frame) in (kept..CAPACITY).zip(self.fresh[..fresh].iter().rev()) {
+            let (place, frame) = (&self.frames[position], frame.get());
             place.set(frame);
+            if std::mem::replace(&mut caller_needs_it, frame.needs_frame_pointer()) {
+                place.update(Footprint::handing_on_frame_pointer);
+                (caller_needs_it, frame_pointers_end) = (place.get().needs_frame_pointer(), position + 1);
+            }
         }
+        self.frame_pointers_end.set(frame_pointers_end);
         compiler_fence(Ordering::SeqCst);
         self.len.set(kept + fresh);
     }

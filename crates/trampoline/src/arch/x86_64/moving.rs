@@ -60,15 +60,17 @@ pub fn branch_targets(
 /// Where `code`, which lies at `address`, would lead if a branch with a long displacement began at any of its bytes.
 /// That takes no decoding.
 pub fn far_targets(code: &[u8], address: usize) -> impl Iterator<Item = usize> {
-    code.windows(5).enumerate().filter_map(move |(offset, bytes)| {
-        let follows = |first: u8| offset > 0 && code[offset - 1] == first;
-        let (&opcode, displacement) = bytes.split_first()?;
-        // A call, a jump, a conditional one, or the start of a transaction.
-        let is_branch = opcode & 0xfe == 0xe8
-            || follows(0x0f) && opcode & 0xf0 == 0x80
-            || follows(0xc7) && opcode == 0xf8;
-        let displacement = i32::from_le_bytes(displacement.try_into().ok()?);
-        is_branch.then(|| (address + offset + 5).wrapping_add_signed(displacement as isize))
+    let candidates = memchr::memchr3_iter(0xe8, 0xe9, 0xf8, code).chain(memchr::memchr_iter(0x0f, code));
+    candidates.filter_map(move |at| {
+        // A call or a jump, a conditional one, or the start of a transaction.
+        let opcode_end = match code[at..] {
+            [0xe8 | 0xe9, ..] => at + 1,
+            [0x0f, 0x80..=0x8f, ..] => at + 2,
+            [0xf8, ..] if code[..at].ends_with(&[0xc7]) => at + 1,
+            _ => return None,
+        };
+        let displacement = i32::from_le_bytes(*code[opcode_end..].first_chunk()?);
+        Some((address + opcode_end + 4).wrapping_add_signed(displacement as isize))
     })
 }
 
@@ -235,6 +237,8 @@ fn displacement(next: usize, target: u64) -> Result<[u8; 4], Unsuitable> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
 
     #[test]
@@ -273,7 +277,7 @@ mod tests {
     fn each_long_branch_is_among_the_far_targets() {
         // jne +0x100; call -0x10; jmp +0; jmp short +4
         let code = [0x0f, 0x85, 0, 1, 0, 0, 0xe8, 0xf0, 0xff, 0xff, 0xff, 0xe9, 0, 0, 0, 0, 0xeb, 4];
-        assert_eq!(far_targets(&code, 0x1000).collect::<Vec<_>>(), [0x1106, 0xffb, 0x1010]);
+        assert_eq!(BTreeSet::from_iter(far_targets(&code, 0x1000)), [0x1106, 0xffb, 0x1010].into());
     }
 
     #[test]
