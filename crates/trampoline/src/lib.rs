@@ -61,7 +61,7 @@ pub use module::Module;
 pub use patch::{Overwriter, Overwrites, is_single_threaded, overwrite_with, stop_other_threads};
 pub use question::Question;
 pub use routine::{Routine, SpanRoutines};
-pub use stack::{BUFFER_FRAMES, Buffer, Depot, Fold, Source, StackId};
+pub use stack::{BUFFER_FRAMES, Depot, Fold, Source, StackId};
 pub use thread::{Counters, LANES, ThreadId, Untraced};
 pub use watch::{
     Execution, Loading, Watched, watch_address_limit, watch_clone, watch_exec, watch_exit, watch_jumps,

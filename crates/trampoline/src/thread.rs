@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crate::memory::map_zeroed;
 use crate::shadow::ShadowStack;
 use crate::site::Site;
-use crate::stack::{Buffer, Unwinder};
+use crate::stack::{Fold, Frames, Unwinder};
 use crate::{arch, patch};
 
 static COUNTERS_HERE: Counters = Counters {
@@ -152,7 +152,7 @@ pub(crate) struct Thread {
     next: Option<&'static Thread>,
     pub shadow: ShadowStack,
     pub unwinder: Unwinder,
-    pub buffer: RefCell<Buffer>,
+    pub buffer: RefCell<(Frames, Fold)>,
 }
 
 fn all_threads() -> impl Iterator<Item = &'static Thread> {

@@ -4,7 +4,7 @@ mod tree;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use bpfv_trampoline::{Buffer, Call, Depot, Source, StackId};
+use bpfv_trampoline::{Call, Depot, Source, StackId};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -86,11 +86,11 @@ impl Collector {
 
     #[inline]
     pub fn store(&self, call: &Call<'_>) -> Option<StackId> {
-        call.with_buffer(|Buffer { frames, fold }| {
+        call.with_buffer(|frames, last| {
             let len = self.trace(call, frames);
             // A trace that is cut short begins with any frame, and would share little with the others.
             let tree = self.tree.as_ref().filter(|_| len < MAX_FRAMES);
-            let node = tree.and_then(|tree| tree.store(fold, &frames[..len]));
+            let node = tree.and_then(|tree| tree.store(last, &frames[..len]));
             node.map(|node| StackId(IN_TREE | node)).or_else(|| self.depot().store(&frames[..len]))
         })
     }

@@ -68,11 +68,15 @@ impl Tree {
 
     /// The node of `frames`, of which the innermost is the first. `None` if there is no room.
     #[inline]
-    pub fn store(&self, last: &mut Fold, frames: &[u64]) -> Option<NodeIdx> {
-        last.run(self.serial, frames, |caller, address| self.child(caller, address))
+    pub fn store(&self, last: Option<&mut Fold>, frames: &[u64]) -> Option<NodeIdx> {
+        let step = |caller, address| self.child(caller, address);
+        match last {
+            Some(last) => last.run(self.serial, frames, step),
+            None => frames.iter().copied().try_rfold(ROOT, step),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn child(&self, caller: NodeIdx, address: u64) -> Option<NodeIdx> {
         let (mut link, mut added) = (Link { word: &self.nodes().get(caller as usize)?[1], shift: 32 }, None);
         // No two addresses have the same turns.
@@ -120,18 +124,20 @@ mod tests {
             (0..5000).map(|n| [n, n % 70, n % 3, 9][..1 + n as usize % 4].to_vec()).collect();
         let store_all = || {
             let mut last = Fold::EMPTY;
-            traces.iter().map(|trace| tree.store(&mut last, trace).unwrap()).collect::<Vec<_>>()
+            traces.iter().map(|trace| tree.store(Some(&mut last), trace).unwrap()).collect::<Vec<_>>()
         };
         let [a, b, c] =
             std::thread::scope(|scope| [(); 3].map(|()| scope.spawn(store_all)).map(|it| it.join().unwrap()));
         assert!(a == b && b == c);
+        assert!(traces.iter().map(|trace| tree.store(None, trace).unwrap()).eq(b));
         assert!(a.into_iter().map(|node| tree.frames(node)).eq(traces));
     }
 
     #[test]
     fn a_full_tree_keeps_what_it_has() {
         let (tree, mut last) = (Tree::new(&mut Memory::private(), 12).unwrap(), Fold::EMPTY);
-        let nodes = [&[1, 2][..], &[3, 2], &[4, 2], &[1, 2], &[2]].map(|trace| tree.store(&mut last, trace));
+        let nodes =
+            [&[1, 2][..], &[3, 2], &[4, 2], &[1, 2], &[2]].map(|trace| tree.store(Some(&mut last), trace));
         assert_eq!(nodes, [Some(2), Some(3), None, Some(2), Some(1)]);
     }
 
@@ -140,7 +146,7 @@ mod tests {
         let mut last = Fold::EMPTY;
         for _ in 0..2 {
             let tree = Tree::new(&mut Memory::private(), 64).unwrap();
-            assert_eq!(tree.frames(tree.store(&mut last, &[1, 2]).unwrap()), [1, 2]);
+            assert_eq!(tree.frames(tree.store(Some(&mut last), &[1, 2]).unwrap()), [1, 2]);
         }
     }
 }

@@ -23,13 +23,7 @@ use crate::Call;
 /// How many frames [`Call::with_buffer`] has room for.
 pub const BUFFER_FRAMES: usize = 128;
 
-/// What a thread has for working on a trace. All zeroes is a valid one.
-pub struct Buffer {
-    /// Room for the trace.
-    pub frames: [u64; BUFFER_FRAMES],
-    /// What was made of the last one.
-    pub fold: Fold,
-}
+pub(crate) type Frames = [u64; BUFFER_FRAMES];
 
 /// Where a stack trace comes from. Each gives the same frames, as far as it goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,16 +54,17 @@ impl Source {
 }
 
 impl Call<'_> {
-    /// Lends `action` a buffer, which takes no time to clear and mostly none of the stack.
+    /// Lends `action` room for a trace, which takes no time to clear and mostly none of the stack, and the thread's
+    /// last fold if that can be had.
     #[inline]
-    pub fn with_buffer<T>(&self, action: impl FnOnce(&mut Buffer) -> T) -> T {
+    pub fn with_buffer<T>(&self, action: impl FnOnce(&mut Frames, Option<&mut Fold>) -> T) -> T {
         #[cold]
         #[inline(never)]
-        fn on_stack<T>(action: impl FnOnce(&mut Buffer) -> T) -> T {
-            action(&mut Buffer { frames: [0; BUFFER_FRAMES], fold: Fold::EMPTY })
+        fn on_stack<T>(action: impl FnOnce(&mut Frames, Option<&mut Fold>) -> T) -> T {
+            action(&mut [0; _], None)
         }
-        match self.moment.section.thread.buffer.try_borrow_mut() {
-            Ok(mut buffer) => action(&mut buffer),
+        match self.moment.section.thread.buffer.try_borrow_mut().as_deref_mut() {
+            Ok((frames, fold)) => action(frames, Some(fold)),
             Err(_) => on_stack(action),
         }
     }
