@@ -98,7 +98,7 @@ fn the_unwinder_is_not_misled_by_its_last_trace() {
             Link::multi(Kind::Entry, handler, &library.targets("probe"), Options::default()).unwrap();
         library.call("wandering", 0);
         let traces = log.take();
-        assert_eq!((traces.len(), traces.iter().position(|(ours, theirs)| ours != theirs)), (3800, None));
+        assert_eq!((traces.len(), traces.iter().position(|(ours, theirs)| ours != theirs)), (3806, None));
     }
 }
 

@@ -10,6 +10,7 @@
 
 #define FUNCTION extern "C" __attribute__((noipa))
 #define KEEP_FRAME() __asm__ volatile("" ::: "memory")
+#define RESERVE(bytes) __asm__ volatile("" : : "r"(alloca(bytes)) : "memory")
 
 FUNCTION void probe(void **, long) { KEEP_FRAME(); }
 
@@ -31,8 +32,7 @@ FUNCTION void traced_deep(long depth) {
 
 // Its frame has a size that only the frame pointer knows, and leaves old stack contents in place.
 FUNCTION void gap(long depth, void (*next)()) {
-    void *room = alloca(512 + 64 * depth);
-    __asm__ volatile("" : : "r"(room) : "memory");
+    RESERVE(512 + 64 * depth);
     depth ? gap(depth - 1, next) : traced_call(next);
     KEEP_FRAME();
 }
@@ -53,7 +53,7 @@ FUNCTION void left(long depth) { wander(depth); KEEP_FRAME(); }
 FUNCTION void right(long depth) { wander(depth); KEEP_FRAME(); }
 
 FUNCTION void padded(long depth, long room, long rest) {
-    __asm__ volatile("" : : "r"(alloca(16 + 256 * room)) : "memory");
+    RESERVE(16 + 256 * room);
     rest ? padded(depth, rest - 1, 0) : wander(depth);
     KEEP_FRAME();
 }
@@ -74,7 +74,16 @@ FUNCTION void stairs(long depth) {
     KEEP_FRAME();
 }
 
+// `inner` stays in its place while `middle` moves down, and leaves its last return address behind in its caller's room.
+// Only the frame pointer that `inner` has saved shows that.
+FUNCTION void inner(long room) { RESERVE(room); check(); KEEP_FRAME(); }
+FUNCTION void middle(long room) { RESERVE(room); inner(16); KEEP_FRAME(); }
+FUNCTION void narrow(long room) { RESERVE(room); middle(1024 - room); KEEP_FRAME(); }
+FUNCTION void wide(long room) { RESERVE(room); middle(1024 - room); KEEP_FRAME(); }
+FUNCTION void call_with(void (*next)(long), long room) { next(room); KEEP_FRAME(); }
+
 FUNCTION long wandering(long) {
+    for (volatile int round = 0; round < 6; round = round + 1) call_with(round % 2 ? wide : narrow, round % 2 ? 512 : 16);
     for (int round = 0; round < 3000; round++) wander(2 + round / 1000);
     stairs(399);
     return 0;
