@@ -125,12 +125,11 @@ impl<T: Int> Interval<T> {
         }
     }
 
-    fn difference(self, other: Self, may_wrap: bool) -> Self {
-        match (self.min.overflowing_sub(&other.max), self.max.overflowing_sub(&other.min)) {
-            ((min, false), (max, false)) => Interval { min, max },
-            ((min, _), (max, true)) if may_wrap => Interval { min, max },
-            _ => Self::full(),
-        }
+    /// It is full unless it `is_kept`, given whether its minimum and its maximum have wrapped.
+    fn difference(self, other: Self, is_kept: impl Fn(bool, bool) -> bool) -> Self {
+        let (min, min_wraps) = self.min.overflowing_sub(&other.max);
+        let (max, max_wraps) = self.max.overflowing_sub(&other.min);
+        if is_kept(min_wraps, max_wraps) { Interval { min, max } } else { Self::full() }
     }
 
     /// The extremes of a product are among the products of the ends.
@@ -230,8 +229,10 @@ impl<W: Word> Lane<W> {
     }
 
     pub fn difference(&self, other: &Self, may_wrap: bool) -> Self {
-        let signed = self.signed.difference(other.signed, false);
-        Lane { unsigned: self.unsigned.difference(other.unsigned, may_wrap), signed }
+        let signed = self.signed.difference(other.signed, |min_wraps, max_wraps| !min_wraps && !max_wraps);
+        // Quirk: the maximum of an empty range can wrap alone, and is kept.
+        let is_kept = |min_wraps: bool, max_wraps| !min_wraps || may_wrap && max_wraps;
+        Lane { unsigned: self.unsigned.difference(other.unsigned, is_kept), signed }
     }
 
     pub fn product_of_ends(&self, other: &Self) -> Self {
