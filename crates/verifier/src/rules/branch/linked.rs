@@ -78,8 +78,10 @@ impl<V: View> Rules<'_, V> {
             return;
         }
         if let Some(linked) = linked.filter(|_| self.says(Wording::ShowsRefinedCopies)) {
-            for place in linked.places() {
+            for &place in linked.places() {
                 match place.cell {
+                    // One that was listed twice may have lost its link the second time.
+                    _ if !self.view.contents(Side::Here).get(place).is_linked_scalar() => {}
                     Cell::Reg(reg) => self.view.show_reg(reg),
                     Cell::Slot(slot) => self.view.show_slots(slot.bit()),
                 }

@@ -231,7 +231,7 @@ impl<V: View> Rules<'_, V> {
         mut sides: Results,
     ) -> Result {
         if is_any_contradictory(sides) {
-            self.repair_sides(&mut sides)?;
+            self.repair_sides(test, &mut sides)?;
         }
         let linked = self.fork_comparison(test, left, right)?;
         self.narrow(test.dst, left, numbers[0], [sides[0], sides[2]]);
@@ -245,9 +245,12 @@ impl<V: View> Rules<'_, V> {
     }
 
     #[cold]
-    fn repair_sides(&mut self, sides: &mut Results) -> Result {
-        for (side, context) in sides.iter_mut().zip(["true_reg1", "true_reg2", "false_reg1", "false_reg2"]) {
-            *side = self.repaired(*side, context)?;
+    fn repair_sides(&mut self, test: &Comparison, sides: &mut Results) -> Result {
+        let contexts = [["true_reg1", "true_reg2"], ["false_reg1", "false_reg2"]];
+        for ([left, right], [first, second]) in sides.as_chunks_mut().0.iter_mut().zip(contexts) {
+            *left = self.repaired(*left, first)?;
+            // A register that is compared with itself is checked twice.
+            *right = self.repaired(if test.src_reg() == Some(test.dst) { *left } else { *right }, second)?;
         }
         Ok(())
     }
