@@ -65,22 +65,25 @@ impl UnwindTables {
         table.fde_for_address(&self.section, &self.bases, address as u64, Section::cie_from_offset).ok()
     }
 
-    /// The same, more quickly for many. It uses the heap.
-    pub fn entry_among(&self, address: usize, commons: &Commons) -> Option<Entry> {
+    /// The entry at `offset`. It uses the heap.
+    pub fn entry_at(&self, offset: EhFrameOffset, commons: &Commons) -> Option<Entry> {
         let common = |section: &_, bases: &_, offset| commons.get(section, bases, offset);
-        self.header.table()?.fde_for_address(&self.section, &self.bases, address as u64, common).ok()
+        self.section.fde_from_offset(&self.bases, offset, common).ok()
     }
 
-    /// The code that each entry covers, in order.
-    pub fn extents(&self) -> Vec<Range<usize>> {
+    /// The code that each entry covers, in order, and the entry's offset.
+    pub fn extents(&self) -> Vec<(Range<usize>, EhFrameOffset)> {
         let Some(table) = self.header.table() else { return Vec::new() };
         let (mut pointers, commons) = (table.iter(&self.bases), Commons::default());
         let extent = |(_, pointer)| {
             let offset = table.pointer_to_offset(pointer).ok()?;
-            let common = |section: &_, bases: &_, offset| commons.get(section, bases, offset);
-            let entry = self.section.fde_from_offset(&self.bases, offset, common).ok()?;
-            Some(entry.initial_address() as usize..entry.end_address() as usize)
+            Some((extent(&self.entry_at(offset, &commons)?), offset)).filter(|(it, _)| !it.is_empty())
         };
-        std::iter::from_fn(|| pointers.next().ok()?).filter_map(extent).filter(|it| !it.is_empty()).collect()
+        std::iter::from_fn(|| pointers.next().ok()?).filter_map(extent).collect()
     }
+}
+
+/// The code that `entry` covers.
+pub(crate) fn extent(entry: &Entry) -> Range<usize> {
+    entry.initial_address() as usize..entry.end_address() as usize
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::arch::{self, SWITCH_LEN};
 use crate::patch::originals;
-use crate::{Image, Module, Unsuitable};
+use crate::{Image, Module, Unsuitable, eh_frame};
 
 /// How much of the alignment after a function is looked at.
 const LONGEST_FILLER: usize = 16;
@@ -38,8 +38,7 @@ impl Instruction {
     pub(crate) fn window(&self) -> Result<Window, Unsuitable> {
         let (image, module) = (&*self.image, self.image.module());
         let entry = module.unwind_tables().and_then(|tables| tables.entry_for(self.address));
-        let entry = entry.ok_or(Unsuitable::MayBeCopied)?;
-        let function = entry.initial_address() as usize..entry.end_address() as usize;
+        let function = eh_frame::extent(&entry.ok_or(Unsuitable::MayBeCopied)?);
         let segment = module.segment_range(function.start).ok_or(Unsuitable::NoRoom)?;
         let code = module.original_code(function.start..segment.end.min(function.end + LONGEST_FILLER));
         let mut objection = Unsuitable::NoRoom;
@@ -93,6 +92,7 @@ impl Window {
 /// Every address in `module` that control may reach other than from the instruction before, in order.
 pub(crate) fn branch_targets(module: &Module, symbols: &[Range<usize>]) -> Vec<usize> {
     let described = module.unwind_tables().map(|tables| tables.extents()).unwrap_or_default();
+    let described = Vec::from_iter(described.into_iter().map(|(extent, _)| extent));
     let is_described = |symbol: &&Range<usize>| {
         let next = described.get(described.partition_point(|extent| extent.end <= symbol.start));
         next.is_some_and(|extent| extent.start <= symbol.start)

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use gimli::EhFrameOffset;
+
 use super::summary::Destination;
 use super::value::Value;
 use crate::Module;
@@ -18,8 +20,8 @@ pub(super) struct Region {
     /// Whether a symbol or an unwind entry begins here.
     pub is_function: bool,
     pub has_symbol: bool,
-    /// An address that its unwind entry covers.
-    pub described_at: Option<usize>,
+    /// Where its unwind entry is.
+    pub described_at: Option<EhFrameOffset>,
 }
 
 pub(super) struct Code<'a> {
@@ -62,24 +64,26 @@ impl<'a> Code<'a> {
         const ALIGNMENT: usize = 64;
         let mut code = Self::new(module);
         let mut entries = code.tables.as_ref().map(UnwindTables::extents).unwrap_or_default();
-        entries.retain(|entry| module.is_code(entry.start));
-        let in_symbol = |address: usize| {
-            let before = &symbols[..symbols.partition_point(|symbol| symbol.start <= address)];
-            before.last().is_some_and(|symbol| symbol.contains(&address))
+        entries.retain(|(entry, _)| module.is_code(entry.start));
+        let (mut later, mut last) = (symbols.iter().peekable(), None);
+        let is_unnamed = |entry: &&Range<usize>| {
+            last = std::iter::from_fn(|| later.next_if(|symbol| symbol.start <= entry.start)).last().or(last);
+            !last.is_some_and(|symbol| symbol.contains(&entry.start))
         };
-        let unnamed = entries.iter().filter(|entry| !in_symbol(entry.start)).map(|entry| (entry, false));
+        let unnamed = entries.iter().map(|(entry, _)| entry).filter(is_unnamed).map(|entry| (entry, false));
         let mut functions: Vec<_> = symbols.iter().map(|symbol| (symbol, true)).chain(unnamed).collect();
         functions.sort_by_key(|(extent, _)| extent.start);
+        let mut entries = entries.iter().peekable();
         for (index, &(extent, has_symbol)) in functions.iter().enumerate() {
             let next = functions.get(index + 1).map(|(next, _)| next.start);
             let segment_end = module.segment_range(extent.start).map_or(extent.end, |segment| segment.end);
-            let entry = entries.get(entries.partition_point(|entry| entry.end <= extent.start));
-            let entry = entry.filter(|entry| entry.start < extent.end);
+            while entries.next_if(|(entry, _)| entry.end <= extent.start).is_some() {}
+            let entry = entries.peek().filter(|(entry, _)| entry.start < extent.end);
             // Assembly may leave a symbol without a size.
-            let own_end = if extent.len() > 1 { Some(extent.end) } else { entry.map(|entry| entry.end) };
+            let own_end = if extent.len() > 1 { Some(extent.end) } else { entry.map(|(entry, _)| entry.end) };
             let limit = next.filter(|&next| next <= segment_end).or(own_end).unwrap_or(extent.end);
             let end = own_end.filter(|&end| end + ALIGNMENT < limit).unwrap_or(limit);
-            let described_at = entry.map(|entry| entry.start.max(extent.start));
+            let described_at = entry.map(|&&(_, offset)| offset);
             code.regions.push(Region {
                 range: extent.start..end,
                 is_function: true,

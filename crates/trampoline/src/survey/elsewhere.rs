@@ -4,11 +4,13 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 
+use gimli::EhFrameOffset;
+
 use super::code::{Code, Region};
 use super::summary::{Destination, Summary};
 use super::value::Value;
 use super::walk::{Scope, Walker};
-use crate::Module;
+use crate::{Module, eh_frame};
 
 /// Code is read this far from an address at which no unwind entry begins.
 const UNDESCRIBED_LEN: usize = 256;
@@ -55,16 +57,12 @@ impl<'a> Elsewhere<'a> {
             return Some(Rc::clone(summary));
         }
         let code = self.code_at(address).filter(|code| code.module.is_code(address))?;
+        let entry = code.tables.as_ref().and_then(|tables| tables.entry_for(address));
+        let extent = entry.as_ref().map(eh_frame::extent).or_else(|| code.module.segment_range(address))?;
+        let described_at = entry.filter(|_| extent.start == address).map(|it| EhFrameOffset(it.offset()));
+        let end = if described_at.is_some() { extent.end } else { extent.end.min(address + UNDESCRIBED_LEN) };
+        let region = Region { range: address..end, is_function: true, has_symbol: false, described_at };
         let walker = &mut *self.walker.borrow_mut();
-        let end = match walker.frames.read(code, address) {
-            Some(entry) if entry.start == address => entry.end,
-            entry => {
-                walker.frames.clear();
-                let end = entry.or_else(|| code.module.segment_range(address))?.end;
-                end.min(address + UNDESCRIBED_LEN)
-            }
-        };
-        let region = Region { range: address..end, is_function: true, has_symbol: false, described_at: None };
         walker.list(code, &region);
         let summary = Rc::new(walker.summarize(code, &region, Scope::Reachable));
         self.summaries.borrow_mut().insert(address, Rc::clone(&summary));

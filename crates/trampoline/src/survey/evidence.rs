@@ -32,7 +32,7 @@ impl<'a> Evidence<'a> {
         let (mut landings, mut arrivals) = (Targets::new(entries), Arrivals::new(code.text.len()));
         let conducts = Vec::from_iter(code.regions.iter().map(|_| OnceCell::new()));
         let walk = |index: usize, scope: Scope<'_>, walker: &mut Walker, reading: &mut Reading| {
-            let summary = walker.summarize_region(code, &code.regions[index], scope);
+            let summary = walker.summarize(code, &code.regions[index], scope);
             reading.add((index, &code.regions[index].range), summary.pointers);
             if scope == Scope::Everything {
                 _ = conducts[index].set(summary.conduct.into());

@@ -1,8 +1,6 @@
 //! What a function's unwind entry says about its frame.
 
-use std::ops::Range;
-
-use gimli::{CfaRule, Register, RegisterRule, UnwindContext};
+use gimli::{CfaRule, EhFrameOffset, Register, RegisterRule, UnwindContext};
 
 use super::code::Code;
 use super::listing::{Reg, Regs};
@@ -25,20 +23,27 @@ pub(super) struct Row {
 pub(super) struct Frames {
     context: UnwindContext<usize>,
     rows: Vec<Row>,
-    /// What it was read for.
-    pub address: Option<usize>,
+    /// The tables and the offset that it was read from.
+    source: Option<(usize, EhFrameOffset)>,
     pub end: usize,
     /// The registers that some row saves.
     pub saved: Regs,
 }
 
 impl Frames {
-    /// Reads the entry that covers `address`, and returns its extent.
-    pub fn read(&mut self, code: &Code<'_>, address: usize) -> Option<Range<usize>> {
-        self.clear();
-        self.address = Some(address);
+    /// Takes the entry at `offset`, or else none.
+    pub fn fill(&mut self, code: &Code<'_>, offset: Option<EhFrameOffset>) {
+        let source = code.module.eh_frame_hdr.zip(offset);
+        if std::mem::replace(&mut self.source, source) != source {
+            self.rows.clear();
+            self.saved = 0;
+            self.read(code);
+        }
+    }
+
+    fn read(&mut self, code: &Code<'_>) -> Option<()> {
         let tables = code.tables.as_ref()?;
-        let entry = tables.entry_among(address, &code.commons)?;
+        let entry = tables.entry_at(self.source?.1, &code.commons)?;
         let (pushed, return_column) = (CONVENTION.pushed_by_call(), entry.cie().return_address_register());
         let general = |register: Register| {
             Some(register.0 as Reg).filter(|_| usize::from(register.0) < CONVENTION.registers)
@@ -68,12 +73,7 @@ impl Frames {
             self.rows.push(Row { start: row.start_address() as usize, anchor, return_slot, is_bare });
         }
         self.end = entry.end_address() as usize;
-        Some(entry.initial_address() as usize..self.end)
-    }
-
-    pub fn clear(&mut self) {
-        self.rows.clear();
-        (self.address, self.saved) = (None, 0);
+        Some(())
     }
 
     /// The row for `address`. An entry may begin only after a function's NOPs, which its first row is true of too.

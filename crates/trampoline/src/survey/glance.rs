@@ -37,7 +37,7 @@ impl<'a> Glance<'a> {
             return Some(Scope::Everything);
         }
         let listing = &walker.listing;
-        if listing.roles().iter().fold(false, |any, role| any | role.has(Role::UNUSUAL)) {
+        if listing.roles().iter().fold(false, |any, role| any | role.intersects(Role::UNUSUAL)) {
             return Some(Scope::Everything);
         }
         // A call of its own code gives it an address of that.
@@ -60,7 +60,7 @@ impl<'a> Glance<'a> {
         if !touches(&walker.listing, unsaved) {
             return false;
         }
-        walker.describe(self.code, region);
+        walker.frames.fill(self.code, region.described_at);
         let is_part = walker.frames.row(region.range.start).is_some_and(|row| !row.is_bare);
         let unsaved = unsaved & !walker.frames.saved;
         !is_part && unsaved != 0 && touches(&walker.listing, unsaved)

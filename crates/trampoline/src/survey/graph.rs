@@ -48,7 +48,7 @@ impl<'a> Graph<'a> {
         self.conducts[region].get_or_init(|| {
             let (walker, region) = (&mut *self.walker.borrow_mut(), &self.code.regions[region]);
             walker.list(self.code, region);
-            walker.summarize_region(self.code, region, Scope::Everything).conduct.into()
+            walker.summarize(self.code, region, Scope::Everything).conduct.into()
         })
     }
 

@@ -136,6 +136,21 @@ impl<F: FnMut(Effect)> Observer for F {
     }
 }
 
+impl Insn<'_> {
+    /// The registers that it reads or sets.
+    #[inline(always)]
+    pub fn touches(self) -> Regs {
+        self.known_touches().unwrap_or_else(move || self.lifted_touches())
+    }
+
+    #[cold]
+    fn lifted_touches(self) -> Regs {
+        let mut touches = self.reads();
+        self.lift(&mut |effect: Effect| touches |= effect.registers());
+        touches
+    }
+}
+
 /// An instruction in a listing.
 #[derive(Clone, Copy, Default)]
 pub struct Line {
@@ -245,7 +260,7 @@ impl Listing {
         branches.extend(self.picked[0][..direct_count].iter().map(|&position| Branch {
             target: self.insn(position as usize).target(),
             position,
-            is_call: self.roles[position as usize].has(Role::CALL),
+            is_call: self.roles[position as usize].intersects(Role::CALL),
         }));
         (self.branches, self.notable_count) = (branches, notable_count);
     }
@@ -290,6 +305,16 @@ impl Listing {
     pub fn position_or_end(&self, address: usize) -> usize {
         let offset = address.wrapping_sub(self.start).min(self.positions.len() - 1);
         self.len.min(self.positions[offset].wrapping_sub(self.before) as usize)
+    }
+
+    /// Whether the function may have ended before `position`, on a path that began at `start`: it may, until
+    /// something but its padding follows a call.
+    #[inline(always)]
+    pub fn may_have_ended(&self, start: usize, position: usize) -> bool {
+        const LONGEST_PADDING: usize = 256;
+        let before = &self.roles[start.saturating_sub(1)..position];
+        let last = before.iter().rev().take(LONGEST_PADDING).find(|role| !role.contains(Role::IDLE));
+        last.is_some_and(|role| role.contains(Role::CALL))
     }
 
     /// The instructions from `position` on.

@@ -3,30 +3,27 @@
 use super::listing::{Effect, Flow, Operand, Sum, Target};
 use crate::arch::CONVENTION;
 
-/// A set of the constants below.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Role(pub u8);
+bitflags::bitflags! {
+    /// What an instruction is to the survey.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Role: u8 {
+        /// It has an address.
+        const NOTABLE = 1;
+        /// A direct call, jump or branch.
+        const DIRECT = 1 << 1;
+        const CALL = 1 << 2;
+        /// The next instruction does not follow it.
+        const ENDS = 1 << 3;
+        /// A NOP or a trap.
+        const IDLE = 1 << 4;
+        /// It makes a system call, or adds a register to the stack pointer.
+        const UNUSUAL = 1 << 5;
+        /// Any of those that say where control goes.
+        const LEADS_AWAY = Self::DIRECT.bits() | Self::CALL.bits() | Self::ENDS.bits();
+    }
+}
 
 impl Role {
-    /// It has an address.
-    pub const NOTABLE: Self = Self(1);
-    /// A direct call, jump or branch.
-    pub const DIRECT: Self = Self(2);
-    pub const CALL: Self = Self(4);
-    /// The next instruction does not follow it.
-    pub const ENDS: Self = Self(8);
-    /// A NOP or a trap.
-    pub const IDLE: Self = Self(16);
-    /// It makes a system call, or adds a register to the stack pointer.
-    pub const UNUSUAL: Self = Self(32);
-    /// Any of those that say where control goes.
-    pub const LEADS_AWAY: Self = Self(Self::DIRECT.0 | Self::CALL.0 | Self::ENDS.0);
-
-    #[inline(always)]
-    pub fn has(self, other: Self) -> bool {
-        self.0 & other.0 != 0
-    }
-
     pub fn of(flow: Flow, effects: &[Effect]) -> Self {
         let has_address = |sum: Sum| matches!(sum.base, Operand::Address(_) | Operand::Page(_));
         let is_notable = |effect: &Effect| match *effect {
@@ -49,7 +46,7 @@ impl Role {
             (Self::ENDS, matches!(flow, Flow::Jump(_) | Flow::Return(_) | Flow::Stop)),
             (Self::IDLE, matches!(flow, Flow::Pad | Flow::Stop)),
         ];
-        Self(parts.into_iter().filter(|&(_, applies)| applies).fold(0, |all, (part, _)| all | part.0))
+        parts.into_iter().filter_map(|(part, applies)| applies.then_some(part)).collect()
     }
 }
 
@@ -75,15 +72,15 @@ pub(super) fn pick(roles: &[Role], wanted: Role, picked: &mut Vec<u32>) -> usize
     let picked = &mut picked[..];
     let ((groups, rest), mut count) = (roles.as_chunks::<GROUP>(), 0);
     let mut add = |word: u64, start: usize| {
-        let flags = word >> wanted.0.trailing_zeros() & ONES;
+        let flags = word >> wanted.bits().trailing_zeros() & ONES;
         // The products gather the flags in the top byte, and sum them there.
         let (bits, sum) = (flags.wrapping_mul(0x0102_0408_1020_4080) >> 56, flags.wrapping_mul(ONES) >> 56);
         picked[count..][..GROUP].copy_from_slice(&SET_BITS[bits as usize].map(|bit| start as u32 + bit));
         count += sum as usize;
     };
     for (index, group) in groups.iter().enumerate() {
-        add(u64::from_le_bytes(group.map(|role| role.0)), GROUP * index);
+        add(u64::from_le_bytes(group.map(|role| role.bits())), GROUP * index);
     }
-    add(rest.iter().rfold(0, |word, role| word << 8 | u64::from(role.0)), GROUP * groups.len());
+    add(rest.iter().rfold(0, |word, role| word << 8 | u64::from(role.bits())), GROUP * groups.len());
     count
 }

@@ -38,9 +38,9 @@ pub(super) mod mark {
 
 use mark::*;
 
-const CALL: Marks = Role::CALL.0 as Marks;
-const ENDS: Marks = Role::ENDS.0 as Marks;
-const IDLE: Marks = Role::IDLE.0 as Marks;
+const CALL: Marks = Role::CALL.bits() as Marks;
+const ENDS: Marks = Role::ENDS.bits() as Marks;
+const IDLE: Marks = Role::IDLE.bits() as Marks;
 const NO_ORIGIN: u32 = u32::MAX;
 
 /// It is planned again for each region. Its buffers only grow.
@@ -77,7 +77,7 @@ impl Route {
         let (len, aside) = (listing.len(), if plan.sources.is_some() { ASIDE } else { 0 });
         self.taken = if plan.sources.is_some() { TAKEN } else { TAKEN | LEADS_ON };
         self.marks.clear();
-        self.marks.extend(listing.roles().iter().map(|role| Marks::from(role.0) | aside));
+        self.marks.extend(listing.roles().iter().map(|role| Marks::from(role.bits()) | aside));
         self.marks.push(VISITED);
         for buffer in [&mut self.targets, &mut self.origins, &mut self.forks] {
             buffer.resize(buffer.len().max(len + 1), 0);
@@ -89,7 +89,7 @@ impl Route {
 
         self.roots.clear();
         if plan.is_entered && len > 0 {
-            self.visit_from(0);
+            self.visit_from(listing, 0);
         }
         let (mut next, mut sources) = (0, plan.sources.map(|all| all.iter().peekable()));
         loop {
@@ -104,7 +104,7 @@ impl Route {
             };
             next += skipped;
             self.roots.push(next);
-            self.visit_from(next);
+            self.visit_from(listing, next);
         }
         plan.sources.into_iter().flatten().for_each(|&source| self.mark_way_to(source));
     }
@@ -122,18 +122,18 @@ impl Route {
             // A call of the region's start is an ordinary one, and one of the next instruction only pushes its address.
             let is_fork = (to != len) & !(branch.is_call & ((to == 0) | (to == from + 1)));
             marks[from] |= if is_fork { FORK } else { self.taken };
-            let may_follow_call = Marks::from(roles[to.saturating_sub(1)].0) & (CALL | IDLE) != 0;
+            let may_follow_call = Marks::from(roles[to.saturating_sub(1)].bits()) & (CALL | IDLE) != 0;
             marks[select_unpredictable(is_fork, to, from)] |=
                 TARGET * Marks::from(is_fork & !branch.is_call & may_follow_call);
         }
     }
 
-    fn visit_from(&mut self, root: usize) {
+    fn visit_from(&mut self, listing: &Listing, root: usize) {
         let (mut start, mut origin, mut forks) = (root, NO_ORIGIN, 0);
         loop {
             self.marks[start] |= START;
             self.origins[start] = origin;
-            forks = self.visit_path(start, forks);
+            forks = self.visit_path(listing, start, forks);
             (start, origin) = loop {
                 if let Some(last) = forks.checked_sub(1) {
                     forks = last;
@@ -156,25 +156,23 @@ impl Route {
 
     /// Adds the path's forks to the `count` that there are, and returns the new count.
     #[inline(always)]
-    fn visit_path(&mut self, start: usize, mut count: usize) -> usize {
+    fn visit_path(&mut self, listing: &Listing, start: usize, mut count: usize) -> usize {
         let (marks, forks) = (&mut self.marks[..], &mut self.forks[..]);
-        let (mut position, mut earliest_call) = (start, start.saturating_sub(1));
+        let mut position = start;
         loop {
             let it = marks[position];
             if it & (VISITED | TARGET | BEYOND) != 0 {
                 if it & VISITED != 0 {
                     return count;
                 }
-                // Until something but a NOP follows a call, it may be the function's end.
-                let last = marks[earliest_call..position].iter().rfind(|&&it| it & IDLE == 0);
-                if last.is_none_or(|it| it & CALL == 0) {
-                    earliest_call = position;
-                } else if it & TARGET != 0 && position != start {
-                    self.doubtful.push(position);
-                    return count;
-                } else if it & BEYOND != 0 {
-                    marks[position] |= VISITED;
-                    return count;
+                if listing.may_have_ended(start, position) {
+                    if it & TARGET != 0 && position != start {
+                        self.doubtful.push(position);
+                        return count;
+                    } else if it & BEYOND != 0 {
+                        marks[position] |= VISITED;
+                        return count;
+                    }
                 }
             }
             marks[position] = it | VISITED;

@@ -109,7 +109,7 @@ impl<'a> Trails<'a> {
             while self.follower.holders != 0 && !self.follower.is_in_doubt {
                 let holders = self.follower.holders;
                 let is_idle = |(insn, role): &(Insn<'_>, &Role)| {
-                    !role.has(Role::LEADS_AWAY) & (insn.touches() & holders == 0)
+                    !role.intersects(Role::LEADS_AWAY) & (insn.touches() & holders == 0)
                 };
                 let skipped =
                     listing.insns(position).zip(&listing.roles()[position..]).take_while(is_idle).count();

@@ -59,24 +59,10 @@ impl Walker {
         self.listing.fill(&code.module.original_code(region.range.clone()), region.range.start);
     }
 
-    /// Reads the unwind entry of `region`, if it has one.
-    pub fn describe(&mut self, code: &Code<'_>, region: &Region) {
-        match region.described_at {
-            Some(address) if self.frames.address == Some(address) => {}
-            Some(address) => _ = self.frames.read(code, address),
-            None => self.frames.clear(),
-        }
-    }
-
-    /// Sums up one of a module's regions, which is listed.
-    pub fn summarize_region(&mut self, code: &Code<'_>, region: &Region, scope: Scope<'_>) -> Summary {
-        self.describe(code, region);
-        self.summarize(code, region, scope)
-    }
-
-    /// Sums up `region`, which is listed. `self.frames` must hold its unwind entry, if it has one.
+    /// Sums up `region`, which is listed.
     pub fn summarize(&mut self, code: &Code<'_>, region: &Region, scope: Scope<'_>) -> Summary {
         let Self { frames, listing, route, pending, postponed } = self;
+        frames.fill(code, region.described_at);
         let (range, mut step) = (region.range.clone(), Step::new(code, scope == Scope::Reachable));
         let (row, conduct) = (frames.row(range.start), &mut step.conduct);
         (conduct.has_unwind_entry, conduct.saved) = (row.is_some(), frames.saved);
@@ -140,9 +126,6 @@ impl Walk<'_> {
 
     fn visit_path(&mut self, mut start: usize, state: &mut State) {
         let (listing, mut position) = (self.listing, start);
-        // Until something but a NOP follows a call, it may be the function's end.
-        let follows_call = |position: usize| position > 0 && listing.roles()[position - 1].has(Role::CALL);
-        let mut may_have_ended = follows_call(start);
         while position < listing.len() {
             if !self.is_wanted(position, state) {
                 return;
@@ -153,7 +136,7 @@ impl Walk<'_> {
                 }
                 return;
             }
-            if may_have_ended {
+            if listing.may_have_ended(start, position) {
                 match self.frames.trusted_row(listing.address(position)) {
                     Some(row) => state.adopt(row),
                     None if self.step.conduct.is_described => return,
@@ -162,9 +145,8 @@ impl Walk<'_> {
             }
             if !self.wants_conduct && self.step.trusts_sketches() {
                 let is_stopped;
-                let from = position;
-                (position, is_stopped) = skim(listing, self.marks, from, self.step.has_read_code(), state);
-                may_have_ended &= position == from;
+                (position, is_stopped) =
+                    skim(listing, self.marks, position, self.step.has_read_code(), state);
                 if is_stopped {
                     continue;
                 }
@@ -178,16 +160,15 @@ impl Walk<'_> {
                 if self.marks[position] & mark::TAKEN == 0 {
                     return;
                 }
-                (start, position, may_have_ended) = (target, target, follows_call(target));
+                (start, position) = (target, target);
                 continue;
             }
             if !self.goes_on(flow, position, state) {
                 return;
             }
-            may_have_ended = matches!(flow, Flow::Call(_)) || may_have_ended && matches!(flow, Flow::Pad);
             position += 1;
         }
-        if !may_have_ended {
+        if !listing.may_have_ended(start, position) {
             self.leave(Destination::Code(self.range.end), Way::RunOn, self.range.end, state);
         }
     }
@@ -331,7 +312,9 @@ fn skim(
     let mut position = start;
     for (insn, marks) in listing.insns(start).zip(marks[start..].windows(2)) {
         // The marks are quicker to get at than the sketch.
-        if marks[0] & (needs_more | Marks::from(Role::CALL.0 | Role::ENDS.0 | Role::NOTABLE.0)) != 0 {
+        if marks[0] & (needs_more | Marks::from(Role::CALL.bits() | Role::ENDS.bits() | Role::NOTABLE.bits()))
+            != 0
+        {
             return (position, false);
         }
         let sketch = insn.sketch().filter(|(it, _)| !(it.compares & has_read_code));

@@ -66,11 +66,10 @@ impl Insn<'_> {
         word.reads
     }
 
-    /// The registers that it reads or sets.
-    pub fn touches(self) -> Regs {
-        let mut touches = self.reads();
-        self.lift(&mut |effect: Effect| touches |= effect.registers());
-        touches
+    /// What it [touches](Self::touches) is known only by lifting it.
+    #[inline(always)]
+    pub fn known_touches(self) -> Option<Regs> {
+        None
     }
 
     /// None has a sketch, which would take as long to make as to follow the instruction.

@@ -74,9 +74,10 @@ pub(super) struct Pattern {
     /// The displacement if it has a memory operand, and otherwise the immediate.
     number: Field,
     immediate: Field,
-    /// Both lack the registers of `sib`.
+    /// Without the registers of `sib`.
     reads: u16,
-    touches: u16,
+    /// Unless it has a `sib`.
+    pub touches: Option<u16>,
     pub sketch: Option<Sketch>,
 }
 
@@ -159,7 +160,7 @@ impl Pattern {
         number: Field::NONE,
         immediate: Field::NONE,
         reads: 0,
-        touches: 0,
+        touches: None,
         sketch: None,
     };
 
@@ -194,14 +195,15 @@ impl Pattern {
             },
             immediate,
             reads: own_reads as u16,
-            touches: own_reads as u16,
+            touches: None,
             sketch: None,
         };
-        let (mut expected, mut agrees) = (effects.iter(), true);
-        let found = pattern.lift(it, &mut |effect| agrees &= expected.next() == Some(&effect));
-        let mut bare = Self { sib: Sib::NONE, ..pattern };
-        bare.addressing = if sib.is_some() { Addressing::UNKNOWN } else { bare.addressing };
-        bare.lift(it, &mut |effect: Effect| pattern.touches |= effect.registers() as u16);
+        let (mut expected, mut agrees, mut touches) = (effects.iter(), true, reads);
+        let found = pattern.lift(it, &mut |effect: Effect| {
+            agrees &= expected.next() == Some(&effect);
+            touches |= effect.registers();
+        });
+        pattern.touches = sib.is_none().then_some(touches as u16);
         pattern.sketch = Sketch::of(flow, effects, pattern.number(it)).filter(|_| sib.is_none());
         // Whether these are unusual depends on the index.
         let has_one_role = sib.is_none() || !matches!(pattern.action, Action::SetAddress(SP));
@@ -212,11 +214,6 @@ impl Pattern {
     #[inline(always)]
     pub fn reads(&self, it: Particulars<'_>) -> Regs {
         (self.reads | self.sib.get(it.bytes).1).into()
-    }
-
-    #[inline(always)]
-    pub fn touches(&self, it: Particulars<'_>) -> Regs {
-        (self.touches | self.sib.get(it.bytes).1).into()
     }
 
     pub fn is_decoded(&self) -> bool {

@@ -100,7 +100,7 @@ fn on_generated_code() {
         trails.follow_all(&walker.listing, &region.range);
         let [whole, partial] = [Scope::Everything, Scope::PointersFrom(trails.sources())].map(|scope| {
             let mut reading = Reading::default();
-            reading.add((index, &region.range), walker.summarize_region(&code, &region, scope).pointers);
+            reading.add((index, &region.range), walker.summarize(&code, &region, scope).pointers);
             reading.conclude(&code, &elsewhere, |_| true)
         });
         assert_eq!(partial, whole, "{:02x?}", generator.code);

@@ -28,10 +28,10 @@ fn compare_scopes(code: &Code<'_>, region: &Region, walker: &mut Walker) {
         .iter()
         .any(|it| it.is_call && it.target != start && region.range.contains(&it.target));
     let sources = Vec::from_iter(listing.notable());
-    let expected = walker.summarize_region(code, region, Scope::Everything).pointers;
+    let expected = walker.summarize(code, region, Scope::Everything).pointers;
     for scope in [Scope::Pointers].into_iter().chain((!calls_itself).then_some(Scope::PointersFrom(&sources)))
     {
-        let found = walker.summarize_region(code, region, scope).pointers;
+        let found = walker.summarize(code, region, scope).pointers;
         assert_eq!(found, expected, "at {:#x}", start - code.module.bias());
     }
 }

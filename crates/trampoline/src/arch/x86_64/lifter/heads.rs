@@ -19,7 +19,7 @@ struct Head {
 }
 
 const _: () = assert!(size_of::<Head>() == 64);
-const NONE: Head = Head { key: 0, next: 0, role: Role(0), pattern: Pattern::DECODED };
+const NONE: Head = Head { key: 0, next: 0, role: Role::empty(), pattern: Pattern::DECODED };
 
 /// The number zero stands for none.
 #[derive(Default)]

@@ -140,14 +140,10 @@ impl<'a> Insn<'a> {
         }
     }
 
-    /// The registers that it reads or sets.
+    /// What it [touches](Self::touches), if that is the same for all with its pattern.
     #[inline(always)]
-    pub fn touches(self) -> Regs {
-        if !self.pattern.is_decoded() {
-            return self.pattern.touches(self.it);
-        }
-        let (_, reads, effects) = self.lifter.decoded(self.detail);
-        self.lifter.effects[effects.clone()].iter().fold(*reads, |all, effect| all | effect.registers())
+    pub fn known_touches(self) -> Option<Regs> {
+        self.pattern.touches.map(Regs::from)
     }
 
     /// Its sketch, if it has one, and the number that this speaks of.

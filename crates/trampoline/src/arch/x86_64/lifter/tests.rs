@@ -32,12 +32,12 @@ fn check(listing: &mut Listing, code: &[u8]) -> f64 {
         assert!((1..decoded.len()).all(|inside| listing.position(address + inside).is_none()));
         let role = Role::of(flow, &expected);
         assert_eq!(listing.roles()[count], role, "{bytes:02x?}");
-        if role.has(Role::NOTABLE) {
+        if role.intersects(Role::NOTABLE) {
             assert_eq!(notable.next(), Some(count));
         }
-        if role.has(Role::DIRECT) {
+        if role.intersects(Role::DIRECT) {
             let found = branches.next().map(|it| (it.target as u64, it.position as usize, it.is_call));
-            assert_eq!(found, Some((decoded.near_branch_target(), count, role.has(Role::CALL))));
+            assert_eq!(found, Some((decoded.near_branch_target(), count, role.intersects(Role::CALL))));
         }
         (count, known) = (count + 1, known + usize::from(!insn.pattern.is_decoded()));
     }
