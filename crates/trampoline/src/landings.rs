@@ -22,6 +22,11 @@ impl Targets {
         Self { start: code.start, bits: vec![0; (code.len() + LONGEST_PATCH).div_ceil(64)] }
     }
 
+    /// Whether it has room for any address of `range`.
+    pub fn reaches(&self, range: &Range<usize>) -> bool {
+        self.start < range.end && range.start < self.start + 64 * self.bits.len()
+    }
+
     #[inline]
     pub fn add(&mut self, address: usize) {
         let offset = address.wrapping_sub(self.start);

@@ -1,8 +1,7 @@
 //! For each address, the regions that have a direct call of it or jump to it, whether or not that can be reached.
 
-use std::ops::Range;
-
-use super::listing::Branch;
+use super::listing::Listing;
+use super::role::Role;
 
 const BUCKETS: usize = 1 << 16;
 /// So many arrivals are remembered, to leave out those that a region has again.
@@ -15,7 +14,7 @@ pub(super) struct Arrivals {
     all: Vec<Arrival>,
     /// For each region, where its arrivals end.
     ends: Vec<u32>,
-    /// By hash, the last arrival, and above it its region, counted from one; or zero if it stayed inside.
+    /// By hash, the last arrival, and above it its region, counted from one.
     recent: [u64; RECENT],
     /// The last entry of each, counted from one.
     buckets: Vec<u32>,
@@ -37,18 +36,17 @@ impl Arrivals {
         Self { all, ends, recent: [0; RECENT], buckets, previous }
     }
 
-    /// Adds the `branches` of the next region that do not lead inside its `range`.
-    pub fn add(&mut self, range: &Range<usize>, branches: &[Branch]) {
-        let (mut count, region) = (self.all.len(), self.ends.len() as u32 + 1);
-        self.all.resize(count + branches.len(), 0);
-        for branch in branches {
-            let arrival = (branch.target as u32) << 1 | u32::from(branch.is_call);
-            let leaves = (branch.target <= range.start) | (branch.target >= range.end);
-            let this = u64::from(region * u32::from(leaves)) << 32 | u64::from(arrival);
-            let is_new = std::mem::replace(&mut self.recent[hash(arrival, RECENT)], this) != this;
+    /// Adds the exits of the next region.
+    pub fn add(&mut self, listing: &Listing) {
+        let (mut count, region) = (self.all.len(), self.ends.len() as u64 + 1);
+        self.all.resize(count + listing.exits().len(), 0);
+        let (all, roles) = (&mut self.all[..], listing.roles());
+        for exit in listing.exits() {
+            let arrival = (exit.target as u32) << 1 | u32::from(roles[exit.position].contains(Role::CALL));
+            let this = region << 32 | u64::from(arrival);
             // A condition here could not be predicted.
-            self.all[count] = arrival;
-            count += usize::from(is_new & leaves);
+            all[count] = arrival;
+            count += usize::from(std::mem::replace(&mut self.recent[hash(arrival, RECENT)], this) != this);
         }
         self.all.truncate(count);
         self.ends.push(count as u32);

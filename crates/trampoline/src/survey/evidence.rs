@@ -40,8 +40,10 @@ impl<'a> Evidence<'a> {
         };
         for (index, region) in code.regions.iter().enumerate() {
             walker.list(code, region);
-            walker.listing.branches().iter().for_each(|branch| landings.add(branch.target));
-            arrivals.add(&region.range, walker.listing.branches());
+            let (exits, forks) = (walker.listing.exits(), walker.listing.forks());
+            let forks = if landings.reaches(&region.range) { forks } else { &[] };
+            exits.iter().chain(forks).for_each(|branch| landings.add(branch.target));
+            arrivals.add(&walker.listing);
             if let Some(scope) =
                 glance.as_mut().map_or(Some(Scope::Everything), |it| it.scope(index, &mut walker))
             {

@@ -37,12 +37,11 @@ impl<'a> Glance<'a> {
             return Some(Scope::Everything);
         }
         let listing = &walker.listing;
-        if listing.roles().iter().fold(false, |any, role| any | role.intersects(Role::UNUSUAL)) {
+        if Role::from_iter(listing.roles().iter().copied()).contains(Role::UNUSUAL) {
             return Some(Scope::Everything);
         }
         // A call of its own code gives it an address of that.
-        let inside = region.range.start + 1..region.range.end;
-        if listing.branches().iter().fold(false, |any, it| any | it.is_call & inside.contains(&it.target)) {
+        if listing.inner_calls().next().is_some() {
             return Some(Scope::Pointers);
         }
         self.trails.follow_all(listing, &region.range);
@@ -86,5 +85,5 @@ fn saved_at_once(listing: &Listing) -> Regs {
 
 /// Whether any of `registers` is read or set anywhere.
 fn touches(listing: &Listing, registers: Regs) -> bool {
-    listing.insns(0).any(|insn| insn.touches() & registers != 0)
+    listing.find(0, registers, Role::empty()).is_some()
 }

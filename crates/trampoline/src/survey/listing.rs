@@ -1,6 +1,9 @@
 //! Machine code, reduced to what the survey follows: where control goes, and how addresses move about.
 
-use super::role::{Role, pick};
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use super::role::{GROUP, Role, having};
 use crate::arch::{Insn, Lifter};
 
 /// A general register, by its number in DWARF.
@@ -124,6 +127,16 @@ pub enum Flow {
     Stop,
 }
 
+impl Flow {
+    /// Where it leads, if it is a direct call, jump or branch.
+    pub fn target(self) -> Option<usize> {
+        match self {
+            Self::Branch(to) | Self::Jump(Target::Direct(to)) | Self::Call(Target::Direct(to)) => Some(to),
+            _ => None,
+        }
+    }
+}
+
 /// What is told an instruction's effects. Unlike a closure, it can ask to be inlined, and so specialized for each.
 pub trait Observer {
     fn observe(&mut self, effect: Effect);
@@ -133,21 +146,6 @@ impl<F: FnMut(Effect)> Observer for F {
     #[inline(always)]
     fn observe(&mut self, effect: Effect) {
         self(effect);
-    }
-}
-
-impl Insn<'_> {
-    /// The registers that it reads or sets.
-    #[inline(always)]
-    pub fn touches(self) -> Regs {
-        self.known_touches().unwrap_or_else(move || self.lifted_touches())
-    }
-
-    #[cold]
-    fn lifted_touches(self) -> Regs {
-        let mut touches = self.reads();
-        self.lift(&mut |effect: Effect| touches |= effect.registers());
-        touches
     }
 }
 
@@ -180,15 +178,16 @@ impl Lines<'_> {
         len: usize,
         next: impl Fn(usize) -> Option<(usize, u32, Role)>,
     ) -> usize {
-        let (positions, first) = (&mut self.positions[..len], self.before + self.count as u32);
-        let mut number = first;
-        for (line, role) in self.all[self.count..].iter_mut().zip(&mut self.roles[self.count..]) {
-            let Some(position) = positions.get_mut(at) else { break };
-            let Some((size, detail, found)) = next(at) else { break };
-            (*line, *role, *position) = (Line { offset: at as u32, detail }, found, number);
-            (at, number) = (at + size, number + 1);
+        let (all, roles, positions) =
+            (&mut self.all[..len], &mut self.roles[..len], &mut self.positions[..len]);
+        let mut count = self.count;
+        while at < len && count < len {
+            let Some((size, detail, role)) = next(at) else { break };
+            (all[count], roles[count]) = (Line { offset: at as u32, detail }, role);
+            positions[at] = self.before + count as u32;
+            (at, count) = (at + size, count + 1);
         }
-        self.count += (number - first) as usize;
+        self.count = count;
         if at > len {
             self.count -= 1;
             at = self.all[self.count].offset as usize;
@@ -209,8 +208,7 @@ impl Lines<'_> {
 #[derive(Clone, Copy, Default)]
 pub struct Branch {
     pub target: usize,
-    pub position: u32,
-    pub is_call: bool,
+    pub position: usize,
 }
 
 /// A stretch of code. It is filled again for each function. Its buffers only grow, and have old entries at the end.
@@ -221,11 +219,12 @@ pub struct Listing {
     /// The one after the last marks the end.
     lines: Vec<Line>,
     len: usize,
+    /// Empty ones fill the last group.
     roles: Vec<Role>,
+    /// The forks are at its start, and the exits at its end.
     branches: Vec<Branch>,
-    /// The positions of the instructions that are [direct](Role::DIRECT), and of those that are notable.
-    picked: [Vec<u32>; 2],
-    notable_count: usize,
+    /// What lies between those.
+    unused: Range<usize>,
     /// By offset, `before` plus the position of the instruction that begins there, or else less than `before`.
     positions: Vec<u32>,
     /// More than the number of instructions that earlier listings had.
@@ -237,7 +236,7 @@ impl Listing {
     pub fn fill(&mut self, code: &[u8], address: usize) {
         if self.lines.len() <= code.len() {
             self.lines.resize(code.len() + 1, Line::default());
-            self.roles.resize(code.len() + 1, Role::default());
+            self.roles.resize(code.len() + GROUP, Role::default());
             self.positions.resize(code.len() + 1, 0);
         }
         let fits = |before: &u32| u32::try_from(*before as usize + code.len()).is_ok();
@@ -251,31 +250,50 @@ impl Listing {
         (self.start, self.len) = (address, lines.count);
         self.lines[self.len].offset = code.len() as u32;
 
-        let [direct, notable] = &mut self.picked;
-        let roles = &self.roles[..self.len];
-        let (direct_count, notable_count) =
-            (pick(roles, Role::DIRECT, direct), pick(roles, Role::NOTABLE, notable));
-        let mut branches = std::mem::take(&mut self.branches);
-        branches.clear();
-        branches.extend(self.picked[0][..direct_count].iter().map(|&position| Branch {
-            target: self.insn(position as usize).target(),
-            position,
-            is_call: self.roles[position as usize].intersects(Role::CALL),
-        }));
-        (self.branches, self.notable_count) = (branches, notable_count);
+        self.roles[self.len..][..GROUP].fill(Role::empty());
+        self.sort_branches(code.len());
+    }
+
+    #[inline(never)]
+    fn sort_branches(&mut self, code_len: usize) {
+        self.branches.resize(self.branches.len().max(self.len), Branch::default());
+        let Self { ref lifter, start, len, .. } = *self;
+        let (roles, lines) = (&self.roles[..len.next_multiple_of(GROUP)], &self.lines[..=len]);
+        let (branches, mut front) = (&mut self.branches[..], 0);
+        let mut back = branches.len();
+        for position in having(roles, Role::DIRECT) {
+            let target = lifter.target(lines[position], start, lines[position + 1].offset as usize);
+            let leaves = roles[position].contains(Role::CALL) | (target.wrapping_sub(start) >= code_len);
+            back -= usize::from(leaves);
+            branches[select_unpredictable(leaves, back, front)] = Branch { target, position };
+            front += usize::from(!leaves);
+        }
+        self.unused = front..back;
     }
 
     pub fn roles(&self) -> &[Role] {
         &self.roles[..self.len]
     }
 
-    pub fn branches(&self) -> &[Branch] {
-        &self.branches
+    /// The jumps and branches that stay inside.
+    pub fn forks(&self) -> &[Branch] {
+        &self.branches[..self.unused.start]
+    }
+
+    /// The direct calls, and the jumps and branches that lead outside, from the last to the first.
+    pub fn exits(&self) -> &[Branch] {
+        &self.branches[self.unused.end..]
+    }
+
+    /// The calls of its own code, other than its start.
+    pub fn inner_calls(&self) -> impl Iterator<Item = &Branch> {
+        let inside = self.start + 1..self.address(self.len);
+        self.exits().iter().filter(move |exit| inside.contains(&exit.target))
     }
 
     /// The positions of the instructions that are [notable](Role::NOTABLE).
     pub fn notable(&self) -> impl Iterator<Item = usize> {
-        self.picked[1][..self.notable_count].iter().map(|&position| position as usize)
+        having(&self.roles[..self.len.next_multiple_of(GROUP)], Role::NOTABLE)
     }
 
     pub fn len(&self) -> usize {
@@ -317,10 +335,22 @@ impl Listing {
         last.is_some_and(|role| role.contains(Role::CALL))
     }
 
-    /// The instructions from `position` on.
+    /// The first instruction from `start` on that reads or sets any of `registers`, or has any of `roles`.
     #[inline(always)]
-    pub fn insns(&self, position: usize) -> impl Iterator<Item = Insn<'_>> {
-        let lines = self.lines[position..=self.len].windows(2);
-        lines.map(|lines| self.lifter.insn(lines[0], self.start, lines[1].offset as usize))
+    pub fn find(&self, start: usize, registers: Regs, roles: Role) -> Option<usize> {
+        let mut all = self.lines[start..self.len].iter().zip(&self.roles[start..]).zip(start..);
+        all.find_map(|((&line, role), position)| {
+            let touches = self.lifter.touches(line).unwrap_or_else(|| self.touches(position));
+            (role.intersects(roles) | (touches & registers != 0)).then_some(position)
+        })
+    }
+
+    /// The registers that an instruction reads or sets.
+    #[cold]
+    pub fn touches(&self, position: usize) -> Regs {
+        let insn = self.insn(position);
+        let mut touches = insn.reads();
+        insn.lift(&mut |effect: Effect| touches |= effect.registers());
+        touches
     }
 }

@@ -1,6 +1,8 @@
 //! What can be told of an instruction without looking at it again, and finding those that have a role.
 
-use super::listing::{Effect, Flow, Operand, Sum, Target};
+use wide::u8x64;
+
+use super::listing::{Effect, Flow, Operand, Sum};
 use crate::arch::CONVENTION;
 
 bitflags::bitflags! {
@@ -36,8 +38,7 @@ impl Role {
             }
             _ => *effect == Effect::SystemCall,
         };
-        let is_direct =
-            matches!(flow, Flow::Branch(_) | Flow::Jump(Target::Direct(_)) | Flow::Call(Target::Direct(_)));
+        let is_direct = flow.target().is_some();
         let parts = [
             (Self::NOTABLE, !is_direct && effects.iter().any(is_notable)),
             (Self::UNUSUAL, effects.iter().any(is_unusual)),
@@ -51,36 +52,20 @@ impl Role {
 }
 
 /// So many roles are looked at in one step.
-const GROUP: usize = 8;
+pub(super) const GROUP: usize = u64::BITS as usize;
 
-/// Puts the positions of those that have `wanted`, a single role, into `picked`, which only grows, and counts them.
-/// A condition on each could not be predicted.
+/// The positions of those that have any of `wanted`, in the whole groups. A condition on each could not be predicted.
 #[inline(always)]
-pub(super) fn pick(roles: &[Role], wanted: Role, picked: &mut Vec<u32>) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; GROUP]);
-    /// For each byte, which of its bits are set.
-    static SET_BITS: [[u32; GROUP]; 256] = {
-        let (mut table, mut at) = ([[0; _]; _], 0);
-        while at < 256 * GROUP {
-            let (byte, bit) = (at / GROUP, at % GROUP);
-            table[byte][(byte % (1 << bit)).count_ones() as usize] = bit as u32;
-            at += 1;
+pub(super) fn having(roles: &[Role], wanted: Role) -> impl Iterator<Item = usize> {
+    let (groups, mut next, mut bits) = (roles.as_chunks::<GROUP>().0, 0, 0_u64);
+    std::iter::from_fn(move || {
+        while bits == 0 {
+            let group = u8x64::from_array(groups.get(next)?.map(|role| role.bits()));
+            bits = !(group & u8x64::splat(wanted.bits())).simd_eq(u8x64::ZERO).to_bitmask();
+            next += 1;
         }
-        table
-    };
-    picked.resize(picked.len().max(roles.len() + GROUP), 0);
-    let picked = &mut picked[..];
-    let ((groups, rest), mut count) = (roles.as_chunks::<GROUP>(), 0);
-    let mut add = |word: u64, start: usize| {
-        let flags = word >> wanted.bits().trailing_zeros() & ONES;
-        // The products gather the flags in the top byte, and sum them there.
-        let (bits, sum) = (flags.wrapping_mul(0x0102_0408_1020_4080) >> 56, flags.wrapping_mul(ONES) >> 56);
-        picked[count..][..GROUP].copy_from_slice(&SET_BITS[bits as usize].map(|bit| start as u32 + bit));
-        count += sum as usize;
-    };
-    for (index, group) in groups.iter().enumerate() {
-        add(u64::from_le_bytes(group.map(|role| role.bits())), GROUP * index);
-    }
-    add(rest.iter().rfold(0, |word, role| word << 8 | u64::from(role.bits())), GROUP * groups.len());
-    count
+        let position = GROUP * (next - 1) + bits.trailing_zeros() as usize;
+        bits &= bits - 1;
+        Some(position)
+    })
 }

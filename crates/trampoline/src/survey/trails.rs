@@ -14,7 +14,7 @@ use super::listing::{Effect, Flow, Listing, Observer, Operand, Reg, Regs, Sum, T
 use super::role::Role;
 use super::summary::Destination;
 use super::value::Value;
-use crate::arch::{CONVENTION, Insn};
+use crate::arch::CONVENTION;
 
 /// With more steps than this for each instruction, and a few, a walk is quicker.
 const MAX_STEPS: usize = 2;
@@ -107,17 +107,11 @@ impl<'a> Trails<'a> {
         while let Some((mut position, holders)) = self.paths.pop() {
             self.follower.holders = holders;
             while self.follower.holders != 0 && !self.follower.is_in_doubt {
-                let holders = self.follower.holders;
-                let is_idle = |(insn, role): &(Insn<'_>, &Role)| {
-                    !role.intersects(Role::LEADS_AWAY) & (insn.touches() & holders == 0)
-                };
-                let skipped =
-                    listing.insns(position).zip(&listing.roles()[position..]).take_while(is_idle).count();
-                position += skipped;
-                if position == listing.len() {
+                let Some(next) = listing.find(position, self.follower.holders, Role::LEADS_AWAY) else {
                     self.pass(Target::Direct(range.end));
                     break;
-                }
+                };
+                let skipped = next - std::mem::replace(&mut position, next);
                 let (trail, before) = self.seen[position];
                 let before = if trail == self.trail { before } else { 0 };
                 self.seen[position] = (self.trail, before | self.follower.holders);

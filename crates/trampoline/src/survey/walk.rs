@@ -9,7 +9,7 @@ use super::effects::Step;
 use super::frames::Frames;
 use super::listing::{Flow, Listing, Target};
 use super::role::Role;
-use super::route::{Marks, Plan, Route, mark};
+use super::route::{Marks, Plan, Route};
 use super::state::State;
 use super::summary::{Destination, Summary, Transfer, Way};
 use super::value::Value;
@@ -36,7 +36,7 @@ pub(super) struct Walker {
     pub listing: Listing,
     route: Route,
     pending: Vec<(usize, State)>,
-    /// The paths that are [resumed](mark::RESUMED) after all others.
+    /// The paths that are [resumed](Marks::RESUMED) after all others.
     postponed: Vec<(usize, State)>,
 }
 
@@ -45,10 +45,13 @@ struct Walk<'a> {
     listing: &'a Listing,
     frames: &'a Frames,
     marks: &'a [Marks],
+    targets: &'a [u32],
     pending: &'a mut Vec<(usize, State)>,
     postponed: &'a mut Vec<(usize, State)>,
     step: Step<'a>,
     wants_conduct: bool,
+    /// Whether it follows [sketches](super::sketch).
+    skims: bool,
     /// The state at a jump through a table, which is the state in its cases.
     at_switch: Option<State>,
 }
@@ -74,10 +77,22 @@ impl Walker {
         let sources = if let Scope::PointersFrom(sources) = scope { Some(sources) } else { None };
         let described_end = conduct.is_described.then_some(frames.end);
         route.plan(listing, Plan { is_entered: entry.is_some(), described_end, sources });
-        let (marks, wants_conduct) =
-            (&route.marks[..], matches!(scope, Scope::Everything | Scope::Reachable));
-        let mut walk =
-            Walk { range, listing, frames, marks, pending, postponed, step, wants_conduct, at_switch: None };
+        let (marks, targets) = (&route.marks[..], &route.targets[..]);
+        let wants_conduct = matches!(scope, Scope::Everything | Scope::Reachable);
+        let skims = !wants_conduct && step.trusts_sketches();
+        let mut walk = Walk {
+            range,
+            listing,
+            frames,
+            marks,
+            targets,
+            pending,
+            postponed,
+            step,
+            wants_conduct,
+            skims,
+            at_switch: None,
+        };
         match walk.visit_all(entry, &route.roots, scope) {
             Some(()) => walk.step.finish(),
             None => self.summarize(code, region, Scope::Pointers),
@@ -97,7 +112,7 @@ impl Walk<'_> {
             return Some(());
         }
         let is_partial = matches!(scope, Scope::PointersFrom(_));
-        for &root in roots.iter().filter(|&&root| self.marks[root] & mark::ASIDE == 0) {
+        for &root in roots.iter().filter(|&&root| !self.marks[root].contains(Marks::ASIDE)) {
             let state = match self.frames.trusted_row(self.listing.address(root)) {
                 Some(row) => State::described(row),
                 None if is_partial => return None,
@@ -121,7 +136,7 @@ impl Walk<'_> {
     }
 
     fn is_wanted(&self, position: usize, state: &State) -> bool {
-        (self.marks[position] & mark::ASIDE == 0) | state.is_after_source
+        !self.marks[position].contains(Marks::ASIDE) | state.is_after_source
     }
 
     fn visit_path(&mut self, mut start: usize, state: &mut State) {
@@ -130,8 +145,8 @@ impl Walk<'_> {
             if !self.is_wanted(position, state) {
                 return;
             }
-            if position != start && self.marks[position] & mark::START != 0 {
-                if self.marks[position] & mark::RESUMED != 0 {
+            if position != start && self.marks[position].contains(Marks::START) {
+                if self.marks[position].contains(Marks::RESUMED) {
                     self.postponed.push((position, *state));
                 }
                 return;
@@ -143,23 +158,15 @@ impl Walk<'_> {
                     None => {}
                 }
             }
-            if !self.wants_conduct && self.step.trusts_sketches() {
-                let is_stopped;
-                (position, is_stopped) =
-                    skim(listing, self.marks, position, self.step.has_read_code(), state);
-                if is_stopped {
-                    continue;
-                }
+            if self.skims && self.skim(&mut position, state) {
+                continue;
             }
             let flow = self.step.run(listing.insn(position), state);
-            state.is_after_source |= self.marks[position] & mark::SOURCE != 0;
+            state.is_after_source |= self.marks[position].contains(Marks::SOURCE);
             // The path that a jump begins is the next, so the state need not be copied for it.
-            if let Flow::Jump(Target::Direct(to)) = flow
-                && let Some(target) = listing.position(to)
+            if let Flow::Jump(Target::Direct(_)) = flow
+                && let Some(target) = self.path_from(position)
             {
-                if self.marks[position] & mark::TAKEN == 0 {
-                    return;
-                }
                 (start, position) = (target, target);
                 continue;
             }
@@ -170,6 +177,32 @@ impl Walk<'_> {
         }
         if !listing.may_have_ended(start, position) {
             self.leave(Destination::Code(self.range.end), Way::RunOn, self.range.end, state);
+        }
+    }
+
+    /// Follows sketches, and leaves `position` at the first instruction that is left. Returns whether that is because
+    /// the path may end before it.
+    #[inline(always)]
+    fn skim(&self, position: &mut usize, state: &mut State) -> bool {
+        let (stops, needs_more) = match state.is_after_source {
+            true => (Marks::START, Marks::SOURCE | Marks::TAKEN),
+            false => (Marks::START | Marks::ASIDE, Marks::SOURCE | Marks::LEADS_ON),
+        };
+        // The marks are quicker to get at than the sketch.
+        let needs_more = needs_more | (Role::CALL | Role::ENDS | Role::NOTABLE).into();
+        if self.marks[*position].intersects(needs_more) {
+            return false;
+        }
+        loop {
+            let sketch = self.listing.insn(*position).sketch();
+            let sketch = sketch.filter(|(it, _)| !(it.compares & self.step.has_read_code()));
+            if !sketch.is_some_and(|(sketch, number)| sketch.follow(number, state)) {
+                return false;
+            }
+            *position += 1;
+            if self.marks[*position].intersects(stops | needs_more) {
+                return self.marks[*position].intersects(stops);
+            }
         }
     }
 
@@ -208,7 +241,7 @@ impl Walk<'_> {
 
     fn jump(&mut self, to: usize, from: usize, state: &State) {
         if self.range.contains(&to) {
-            self.fork(to, from, state);
+            self.fork(from, state);
         } else {
             let way = if to == self.range.end { Way::RunOn } else { Way::Jump };
             self.leave(Destination::Code(to), way, self.listing.address(from), state);
@@ -216,14 +249,18 @@ impl Walk<'_> {
     }
 
     #[inline(always)]
-    fn fork(&mut self, to: usize, from: usize, state: &State) {
-        let position = self.listing.position_or_end(to);
-        if (self.marks[from] & mark::TAKEN != 0)
-            & (position < self.listing.len())
-            & self.is_wanted(position, state)
+    fn fork(&mut self, from: usize, state: &State) {
+        if let Some(position) = self.path_from(from)
+            && self.is_wanted(position, state)
         {
             self.pending.push((position, *state));
         }
+    }
+
+    /// The start of the path that begins where the instruction at `from` leads.
+    #[inline(always)]
+    fn path_from(&self, from: usize) -> Option<usize> {
+        self.marks[from].contains(Marks::FORK | Marks::TAKEN).then(|| self.targets[from] as usize)
     }
 
     #[inline(always)]
@@ -237,7 +274,7 @@ impl Walk<'_> {
                 if to == next {
                     return *state = inside;
                 }
-                self.fork(to, position, &inside);
+                self.fork(position, &inside);
             }
             Some(to) => {
                 let depth = state.depth().map(|depth| depth.wrapping_sub(CONVENTION.pushed_by_call()));
@@ -293,38 +330,4 @@ impl Walk<'_> {
         let is_in_frame = matches!(state.get(CONVENTION.stack_pointer), Value::Stack(_) | Value::Frame);
         !is_in_frame && self.frames.trusted_row(at).is_none()
     }
-}
-
-/// Follows sketches from `start` on. Returns the position of the first instruction that is left, and whether that
-/// is because the path may end before it.
-#[inline(never)]
-fn skim(
-    listing: &Listing,
-    marks: &[Marks],
-    start: usize,
-    has_read_code: bool,
-    state: &mut State,
-) -> (usize, bool) {
-    let (stops, needs_more) = match state.is_after_source {
-        true => (mark::START, mark::SOURCE | mark::TAKEN),
-        false => (mark::START | mark::ASIDE, mark::SOURCE | mark::LEADS_ON),
-    };
-    let mut position = start;
-    for (insn, marks) in listing.insns(start).zip(marks[start..].windows(2)) {
-        // The marks are quicker to get at than the sketch.
-        if marks[0] & (needs_more | Marks::from(Role::CALL.bits() | Role::ENDS.bits() | Role::NOTABLE.bits()))
-            != 0
-        {
-            return (position, false);
-        }
-        let sketch = insn.sketch().filter(|(it, _)| !(it.compares & has_read_code));
-        if !sketch.is_some_and(|(sketch, number)| sketch.follow(number, state)) {
-            return (position, false);
-        }
-        position += 1;
-        if marks[1] & stops != 0 {
-            break;
-        }
-    }
-    (position, true)
 }

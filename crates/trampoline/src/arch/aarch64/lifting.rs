@@ -49,6 +49,22 @@ impl Lifter {
     pub fn insn(&self, line: Line, start: usize, _end: usize) -> Insn<'_> {
         Insn { bits: line.detail, address: start + line.offset as usize, lifter: PhantomData }
     }
+
+    /// Which registers an instruction reads or sets is known only by lifting it.
+    #[inline(always)]
+    pub fn touches(&self, _: Line) -> Option<Regs> {
+        None
+    }
+
+    /// Where the direct call, jump or branch of `line` leads.
+    pub fn target(&self, line: Line, start: usize, end: usize) -> usize {
+        match classify(line.detail) {
+            Relative::Jump(offset) | Relative::Call(offset) | Relative::Branch(offset, _) => {
+                (start + line.offset as usize).wrapping_add_signed(offset)
+            }
+            _ => start + end,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -66,26 +82,10 @@ impl Insn<'_> {
         word.reads
     }
 
-    /// What it [touches](Self::touches) is known only by lifting it.
-    #[inline(always)]
-    pub fn known_touches(self) -> Option<Regs> {
-        None
-    }
-
     /// None has a sketch, which would take as long to make as to follow the instruction.
     #[inline(always)]
     pub fn sketch(self) -> Option<(&'static Sketch, i64)> {
         None
-    }
-
-    /// Where it leads, if it is a direct call, jump or branch.
-    pub fn target(self) -> usize {
-        match classify(self.bits) {
-            Relative::Jump(offset) | Relative::Call(offset) | Relative::Branch(offset, _) => {
-                self.address.wrapping_add_signed(offset)
-            }
-            _ => self.address + 4,
-        }
     }
 
     /// Tells `observer` its effects, and returns its flow.

@@ -55,17 +55,20 @@ enum Action {
 
 /// Where a number is among an instruction's last 16 bytes.
 #[derive(Clone, Copy)]
-#[repr(C, packed(2))]
 struct Field {
     /// Of the word that ends with it, less one.
     start: u8,
     /// How many bits of that lie before it.
     shift: u8,
-    /// What is left of it once its sign is extended.
-    mask: i64,
+    /// All ones, or zero if there is no number.
+    mask: i8,
+    /// How far that is shifted down, to drop the sign of an unsigned number.
+    zeroes: u8,
 }
 
+/// Two fill a cache line.
 #[derive(Clone, Copy)]
+#[repr(align(32))]
 pub(super) struct Pattern {
     action: Action,
     /// Unless it has a `sib`.
@@ -81,6 +84,8 @@ pub(super) struct Pattern {
     pub sketch: Option<Sketch>,
 }
 
+const _: () = assert!(size_of::<Pattern>() == 32);
+
 /// What one instruction adds to its pattern.
 #[derive(Clone, Copy)]
 pub(super) struct Particulars<'a> {
@@ -91,19 +96,24 @@ pub(super) struct Particulars<'a> {
 }
 
 impl Field {
-    const NONE: Self = Self { start: 0, shift: 0, mask: 0 };
+    const NONE: Self = Self { start: 0, shift: 0, mask: 0, zeroes: 0 };
 
     /// The `len` bytes before the last `skipped`.
     fn new(len: usize, skipped: usize, is_signed: bool) -> Self {
-        let mask = if is_signed { -1 } else { !(-1_i64).unbounded_shl(8 * len as u32) };
-        if len == 0 { Self::NONE } else { Self { start: 7 - skipped as u8, shift: 64 - 8 * len as u8, mask } }
+        let shift = 64 - 8 * len as u8;
+        Self {
+            start: 7 - skipped as u8,
+            shift,
+            mask: -i8::from(len != 0),
+            zeroes: if is_signed { 0 } else { shift },
+        }
     }
 
     #[inline(always)]
-    fn get(self, it: Particulars<'_>) -> i64 {
+    fn get(&self, it: Particulars<'_>) -> i64 {
         let word =
             it.bytes[usize::from(self.start % 8) + 1..].first_chunk().map_or(0, |&it| i64::from_le_bytes(it));
-        word.wrapping_shr(self.shift.into()) & self.mask
+        word.wrapping_shr(self.shift.into()) & (self.mask as u64).wrapping_shr(self.zeroes.into()) as i64
     }
 }
 
@@ -227,7 +237,7 @@ impl Pattern {
 
     /// Where it leads, if it is direct.
     #[inline(always)]
-    pub fn target(&self, it: Particulars<'_>) -> usize {
+    fn target(&self, it: Particulars<'_>) -> usize {
         it.end.wrapping_add_signed(self.immediate(it) as isize)
     }
 

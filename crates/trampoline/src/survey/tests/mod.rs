@@ -23,10 +23,9 @@ fn divided<'a>(module: &'a Module, elf: &Elf) -> Code<'a> {
 /// Checks that neither sketches nor leaving out what follows no address change the pointers of a listed region.
 fn compare_scopes(code: &Code<'_>, region: &Region, walker: &mut Walker) {
     let (listing, start) = (&walker.listing, region.range.start);
-    let calls_itself = listing
-        .branches()
-        .iter()
-        .any(|it| it.is_call && it.target != start && region.range.contains(&it.target));
+    let mut calls =
+        listing.exits().iter().filter(|it| listing.roles()[it.position].contains(role::Role::CALL));
+    let calls_itself = calls.any(|it| it.target != start && region.range.contains(&it.target));
     let sources = Vec::from_iter(listing.notable());
     let expected = walker.summarize(code, region, Scope::Everything).pointers;
     for scope in [Scope::Pointers].into_iter().chain((!calls_itself).then_some(Scope::PointersFrom(&sources)))

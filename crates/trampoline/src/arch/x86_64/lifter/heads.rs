@@ -1,87 +1,94 @@
 //! A hash table that numbers the heads of instructions in the order in which they are learnt, and has their patterns.
 //!
-//! The common ones come first, so they lie at the front of their buckets.
+//! Nearly every search reads one word: the entry that was last used in a bucket lies in the table itself.
+
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 
 use super::Pattern;
 use crate::survey::role::Role;
 
-const BUCKETS: usize = 1 << 16;
+const BUCKETS: usize = 1 << u16::BITS;
 
-/// It is one cache line, so listing an instruction fetches its pattern.
+/// A head and its shape, of which nothing is lost between the two fields.
 #[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Head {
-    key: u64,
-    /// The next in its bucket, or zero.
-    next: u16,
-    role: Role,
-    pattern: Pattern,
+pub(super) struct Key {
+    pub bucket: u16,
+    /// It is not zero, and leaves room for the rest of an [`Entry`].
+    pub tag: u64,
 }
 
-const _: () = assert!(size_of::<Head>() == 64);
-const NONE: Head = Head { key: 0, next: 0, role: Role::empty(), pattern: Pattern::DECODED };
+/// A tag, and below it a number and a role, in 16 and 8 bits. Zero stands for none.
+type Entry = u64;
 
-/// The number zero stands for none.
-#[derive(Default)]
 pub(super) struct Heads {
-    buckets: Vec<u16>,
-    all: Vec<Head>,
+    buckets: Box<[Entry; BUCKETS]>,
+    /// By number, the next in its bucket.
+    next: Vec<Entry>,
+    patterns: Vec<Pattern>,
 }
 
-/// The same, in a form that stays in registers.
-#[derive(Clone, Copy)]
-pub(super) struct View<'a> {
-    buckets: &'a [u16; BUCKETS],
-    all: &'a [Head],
+impl Key {
+    /// The number and the role in `entry`, if that is for this key.
+    #[inline(always)]
+    fn open(self, entry: Entry) -> Option<(u32, Role)> {
+        let rest = entry ^ self.tag;
+        (rest < 1 << 24).then_some((rest as u32 >> 8, Role::from_bits_retain(rest as u8)))
+    }
 }
 
-#[inline(always)]
-fn bucket(key: u64) -> usize {
-    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKETS.ilog2())) as usize
+impl Default for Heads {
+    fn default() -> Self {
+        // Unlike an array that is moved to the heap, its pages cost nothing until they are used.
+        let buckets = vec![0; BUCKETS].try_into().expect("that is its length");
+        Self { buckets, next: vec![0], patterns: vec![Pattern::DECODED] }
+    }
 }
 
 impl Heads {
-    /// `None` while it is empty.
-    pub fn view(&self) -> Option<View<'_>> {
-        Some(View { buckets: self.buckets.first_chunk()?, all: &self.all })
-    }
-
     /// [`Pattern::DECODED`] if no head has that number.
     #[inline(always)]
     pub fn pattern(&self, number: u32) -> &Pattern {
-        &self.all.get(number as usize).unwrap_or(&NONE).pattern
+        self.patterns.get(number as usize).unwrap_or(&Pattern::DECODED)
     }
 
     /// Data among the code may fill it.
     pub fn is_full(&self) -> bool {
-        self.all.len() > u16::MAX.into()
+        self.patterns.len() > u16::MAX.into()
     }
 
     /// Gives `key` the next number, from one on. It must be new, and the table not full.
-    pub fn add(&mut self, key: u64, role: Role, pattern: Pattern) {
-        if self.all.is_empty() {
-            (self.buckets, self.all) = (vec![0; BUCKETS], vec![NONE]);
-        }
-        let (number, mut link) = (self.all.len() as u16, &mut self.buckets[bucket(key)]);
-        while let last @ 1.. = usize::from(*link) {
-            link = &mut self.all[last].next;
-        }
-        *link = number;
-        self.all.push(Head { key, next: 0, role, pattern });
+    pub fn add(&mut self, key: Key, role: Role, pattern: Pattern) {
+        let entry = key.tag | (self.patterns.len() as u64) << 8 | u64::from(role.bits());
+        self.next.push(std::mem::replace(&mut self.buckets[usize::from(key.bucket)], entry));
+        self.patterns.push(pattern);
     }
-}
 
-impl View<'_> {
-    /// The number of `key`, which is not zero, and the role of its instructions.
-    #[inline(always)]
-    pub fn find(self, key: u64) -> Option<(u32, Role)> {
-        let mut number = self.buckets[bucket(key)];
-        loop {
-            let head = self.all.get(usize::from(number))?;
-            if head.key == key {
-                return Some((number.into(), head.role));
+    /// Moves `key` to the front of its bucket. False if it is there already, or has not been added.
+    pub fn promote(&mut self, key: Key) -> bool {
+        let number = |entry: Entry| usize::from((entry >> 8) as u16);
+        let first = &mut self.buckets[usize::from(key.bucket)];
+        let mut before = number(*first);
+        while let entry @ 1.. = self.next[before] {
+            if key.open(entry).is_some() {
+                self.next[before] = std::mem::replace(&mut self.next[number(entry)], *first);
+                *first = entry;
+                return true;
             }
-            number = Some(head.next).filter(|&next| next != 0)?;
+            before = number(entry);
+        }
+        false
+    }
+
+    /// What gives the number and the role of a key at the front of its bucket, and has its pattern fetched. It keeps
+    /// the tables in registers.
+    #[inline(always)]
+    pub fn finder(&self) -> impl Fn(Key) -> Option<(u32, Role)> {
+        let (buckets, patterns) = (&*self.buckets, self.patterns.as_ptr());
+        move |key| {
+            let (number, role) = key.open(buckets[usize::from(key.bucket)])?;
+            // SAFETY: every x86_64 has SSE, and the address is only a hint.
+            unsafe { _mm_prefetch(patterns.wrapping_add(number as usize).cast(), _MM_HINT_T0) };
+            Some((number, role))
         }
     }
 }

@@ -8,6 +8,7 @@ mod shapes;
 #[cfg(test)]
 mod tests;
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use iced_x86::{ConstantOffsets, Decoder, DecoderOptions, EncodingKind, Instruction, OpKind};
@@ -15,10 +16,10 @@ use iced_x86::{ConstantOffsets, Decoder, DecoderOptions, EncodingKind, Instructi
 use super::addressing::Sib;
 use super::lifting::{is_added_to_memory, lift};
 use super::pattern::{Particulars, Pattern};
-use crate::survey::listing::{Effect, Flow, Line, Lines, Observer, Regs, Target};
+use crate::survey::listing::{Effect, Flow, Line, Lines, Observer, Regs};
 use crate::survey::role::Role;
 use crate::survey::sketch::Sketch;
-use heads::Heads;
+use heads::{Heads, Key};
 use shapes::{SLACK, Shape};
 
 const ADDRESS_SIZE: u8 = 0x67;
@@ -50,6 +51,10 @@ impl Lifter {
         shapes::guess(&self.code[MARGIN..], &mut self.shapes);
         let (mut at, mut decoder) = (self.split_known(0, code.len(), lines), None);
         while at < code.len() {
+            if self.key(at).is_some_and(|key| self.heads.promote(key)) {
+                at = self.split_known(at, code.len(), lines);
+                continue;
+            }
             let decoder = decoder.get_or_insert_with(|| Decoder::new(64, code, DecoderOptions::NONE));
             let Ok(()) = decoder.set_position(at) else { break };
             decoder.set_ip((address + at) as u64);
@@ -65,16 +70,20 @@ impl Lifter {
         }
     }
 
-    /// Adds instructions from offset `at` up to `len`, and returns the offset of the first that has no pattern.
+    /// Adds instructions from offset `at` up to `len`, and returns the offset of the first that is not found at once.
     #[inline(never)]
     fn split_known(&self, at: usize, len: usize, lines: &mut Lines<'_>) -> usize {
-        let Some(heads) = self.heads.view() else { return at };
+        let find = self.heads.finder();
         let (shapes, code) = (&self.shapes[..len], &self.code[MARGIN..][..len + 8]);
         lines.extend(at, len, |at| {
             let shape = *shapes.get(at)?;
-            let (head, role) = heads.find(shape.key(u64::from_le_bytes(*code.get(at..)?.first_chunk()?)))?;
+            let (head, role) = find(shape.key(u64::from_le_bytes(*code.get(at..)?.first_chunk()?)))?;
             Some((shape.len(), head, role))
         })
+    }
+
+    fn key(&self, at: usize) -> Option<Key> {
+        Some(self.shapes[at].key(u64::from_le_bytes(*self.code[MARGIN + at..].first_chunk()?)))
     }
 
     /// Keeps the pattern of `insn`, which was decoded last and lies at offset `at`. `None` if it has none that holds
@@ -97,15 +106,16 @@ impl Lifter {
         let (flow, reads, effects) = self.decoded.last()?.clone();
         let (it, effects) =
             (self.particulars(at + insn.len(), insn.next_ip() as usize), &self.effects[effects]);
+        // The length has to tell the size of a branch's distance.
+        flow.target().is_none_or(|_| offsets.immediate_size() == distance_len(insn.len())).then_some(())?;
         let pattern = Pattern::of(insn, offsets, sib, it, (flow, reads, effects))?;
-        self.heads.add(shape.key(u64::from_le_bytes(bytes)), Role::of(flow, effects), pattern);
+        self.heads.add(self.key(at)?, Role::of(flow, effects), pattern);
         Some(())
     }
 
     #[inline(always)]
     fn particulars(&self, end_offset: usize, end: usize) -> Particulars<'_> {
-        let bytes = self.code.get(end_offset..end_offset + MARGIN).and_then(<[u8]>::first_chunk);
-        Particulars { bytes: bytes.unwrap_or(&[0; MARGIN]), end }
+        Particulars { bytes: self.code[end_offset..end_offset + MARGIN].as_array().unwrap_or(&[0; _]), end }
     }
 
     /// The instruction of `line`, in code that lies at `start`. It ends at the offset `end`.
@@ -115,10 +125,33 @@ impl Lifter {
         Insn { lifter: self, detail: line.detail, pattern, it: self.particulars(end, start + end) }
     }
 
+    /// The registers that the instruction of `line` reads or sets, if its pattern tells them all.
+    #[inline(always)]
+    pub fn touches(&self, line: Line) -> Option<Regs> {
+        self.heads.pattern(line.detail).touches.map(Regs::from)
+    }
+
+    /// Where the direct call, jump or branch of `line` leads, in code that lies at `start`. It ends at the offset `end`.
+    #[inline(always)]
+    pub fn target(&self, line: Line, start: usize, end: usize) -> usize {
+        if line.detail & DECODED != 0 {
+            return self.decoded(line.detail).0.target().unwrap_or(start + end);
+        }
+        let word = self.particulars(end, 0).bytes.last_chunk().map_or(0, |&it| i32::from_le_bytes(it));
+        let distance = word >> (32 - 8 * distance_len(end - line.offset as usize));
+        (start + end).wrapping_add_signed(distance as isize)
+    }
+
     #[inline(always)]
     fn decoded(&self, detail: u32) -> &(Flow, Regs, Range<usize>) {
         &self.decoded[(detail & !DECODED) as usize]
     }
+}
+
+/// How many bytes the distance has that a direct call, jump or branch of `len` bytes ends with.
+#[inline(always)]
+fn distance_len(len: usize) -> usize {
+    select_unpredictable(len > 4, 4, 1)
 }
 
 #[derive(Clone, Copy)]
@@ -140,28 +173,10 @@ impl<'a> Insn<'a> {
         }
     }
 
-    /// What it [touches](Self::touches), if that is the same for all with its pattern.
-    #[inline(always)]
-    pub fn known_touches(self) -> Option<Regs> {
-        self.pattern.touches.map(Regs::from)
-    }
-
     /// Its sketch, if it has one, and the number that this speaks of.
     #[inline(always)]
     pub fn sketch(self) -> Option<(&'a Sketch, i64)> {
         Some((self.pattern.sketch.as_ref()?, self.pattern.number(self.it)))
-    }
-
-    /// Where it leads, if it is a direct call, jump or branch.
-    #[inline(always)]
-    pub fn target(self) -> usize {
-        if !self.pattern.is_decoded() {
-            return self.pattern.target(self.it);
-        }
-        match self.lifter.decoded(self.detail).0 {
-            Flow::Branch(to) | Flow::Jump(Target::Direct(to)) | Flow::Call(Target::Direct(to)) => to,
-            _ => self.it.end,
-        }
     }
 
     /// Tells `observer` its effects, and returns its flow.

@@ -1,4 +1,4 @@
-//! Guessing, for 32 bytes at once, how long an instruction would be that began at each.
+//! Guessing, for up to 64 bytes at once, how long an instruction would be that began at each.
 //!
 //! Otherwise an instruction could be looked up only after the one before. A guess is believed only where the decoder
 //! has agreed with it, so one that is wrong costs nothing but time. What compilers seldom emit is left out.
@@ -7,11 +7,14 @@ use std::arch::is_x86_feature_detected;
 use std::arch::x86_64::*;
 
 use iced_x86::{ConstantOffsets, Decoder, DecoderOptions, Instruction};
+use wide::bytemuck::cast;
 
-const LANES: usize = 32;
-const LONGEST_HEAD: usize = 7;
+use super::heads::Key;
+
+const MOST_LANES: usize = 64;
+const LONGEST_HEAD: usize = 6;
 /// How many bytes must follow the code.
-pub(super) const SLACK: usize = LANES + LONGEST_HEAD;
+pub(super) const SLACK: usize = MOST_LANES + LONGEST_HEAD;
 
 /// The SIB that only names rsp or r12. Any other is no part of the head, since they are too many.
 const PLAIN_SIB: u8 = 0x24;
@@ -39,30 +42,36 @@ impl Shape {
         usize::from(self.0 >> 4)
     }
 
-    /// The head that `word` begins with, and this shape, in one number. That is not zero.
+    /// That of the head that `word` begins with.
     #[inline(always)]
-    pub fn key(self, word: u64) -> u64 {
-        const MASKS: [u64; 256] = {
-            let (mut masks, mut shape) = ([0; _], 0);
-            while shape < 0x80 {
-                masks[shape] = (1 << (shape >> 4 << 3)) - 1;
+    pub fn key(self, word: u64) -> Key {
+        /// An odd factor loses nothing of the head, and its shift drops the rest of the word. With its low byte,
+        /// heads that differ only in ModRM get buckets side by side, and so share cache lines.
+        static FACTORS: [u64; 256] = {
+            let (mut factors, mut shape) = ([0; _], Shape::BYTE.0 as usize);
+            while shape >> 4 <= LONGEST_HEAD {
+                factors[shape] = 0x9e37_79b9_7f4b_7d01 << (64 - 8 * (shape >> 4));
                 shape += 1;
             }
-            masks
+            factors
         };
-        (word & MASKS[usize::from(self.0)]) << 8 | u64::from(self.0)
+        let product = word.wrapping_mul(FACTORS[usize::from(self.0)]);
+        Key { bucket: product.swap_bytes() as u16, tag: product << 16 | u64::from(self.0) << 24 }
     }
 }
 
 /// Guesses at each byte of `code` but the last [`SLACK`]. `shapes` only grows.
 pub(super) fn guess(code: &[u8], shapes: &mut Vec<Shape>) {
     shapes.resize(shapes.len().max(code.len()), Shape::BYTE);
-    let has_vectors = is_x86_feature_detected!("avx2");
+    let lanes = MOST_LANES;
     #[cfg(test)]
-    let has_vectors = has_vectors && !super::tests::LACKS_VECTORS.get();
-    if has_vectors {
+    let lanes = lanes.min(super::tests::LANES.get());
+    if lanes >= 64 && is_x86_feature_detected!("avx512bw") {
         // SAFETY: the processor has what it is compiled for.
-        unsafe { guess_in_vectors(code, shapes) }
+        unsafe { guess_with_avx512(code, shapes) }
+    } else if lanes >= 32 && is_x86_feature_detected!("avx2") {
+        // SAFETY: likewise.
+        unsafe { guess_with_avx2(code, shapes) }
     } else {
         decode(&code[..code.len() - SLACK], shapes);
     }
@@ -87,16 +96,16 @@ pub(super) fn numbers_len(offsets: &ConstantOffsets) -> usize {
 
 /// A set of opcodes. It has one whose halves select entries that share a bit.
 struct Opcodes {
-    by_high: [u8; LANES],
-    by_low: [u8; LANES],
+    by_high: [u8; MOST_LANES],
+    by_low: [u8; MOST_LANES],
 }
 
 impl Opcodes {
     /// Each of up to 8 parts has a bit for some high digits and a bit for some low ones, and stands for all pairs.
     const fn of(parts: &[(u16, u16)]) -> Self {
         let (mut set, mut at) = (Self { by_high: [0; _], by_low: [0; _] }, 0);
-        while at < LANES * parts.len() {
-            let (part, lane) = (at / LANES, at % LANES);
+        while at < MOST_LANES * parts.len() {
+            let (part, lane) = (at / MOST_LANES, at % MOST_LANES);
             set.by_high[lane] |= ((parts[part].0 >> (lane % 16) & 1) as u8) << part;
             set.by_low[lane] |= ((parts[part].1 >> (lane % 16) & 1) as u8) << part;
             at += 1;
@@ -130,34 +139,75 @@ const WITH_WORD: Opcodes = opcodes!["0123" "5d", "6e" "89", "8" "1", "a" "9", "b
 const ESCAPED_WITHOUT_MODRM: Opcodes = opcodes!["0" "5b", "8" "01234567", "8c" "89abcdef"];
 const ESCAPED_WITH_BYTE: Opcodes = opcodes!["b" "a", "7" "0123", "a" "4c", "c" "2456"];
 
+/// What is done to `LANES` bytes at once. A condition has all bits set in the lanes in which it holds.
+struct Vectors<V, const LANES: usize> {
+    load: fn([u8; LANES]) -> V,
+    store: fn(V) -> [Shape; LANES],
+    and: fn(V, V) -> V,
+    or: fn(V, V) -> V,
+    add: fn(V, V) -> V,
+    unless: fn(V, V) -> V,
+    choose: fn(V, V, V) -> V,
+    equal: fn(V, V) -> V,
+    /// Shifts pairs of bytes down by four bits.
+    lower: fn(V) -> V,
+    /// In a table of 16 bytes, which is repeated.
+    look_up: fn(V, V) -> V,
+}
+
 #[target_feature(enable = "avx2")]
-fn guess_in_vectors(code: &[u8], shapes: &mut [Shape]) {
+fn guess_with_avx2(code: &[u8], shapes: &mut [Shape]) {
+    let vectors = Vectors::<__m256i, 32> {
+        load: cast,
+        store: |it| cast::<_, [u8; 32]>(it).map(Shape),
+        and: |a, b| _mm256_and_si256(a, b),
+        or: |a, b| _mm256_or_si256(a, b),
+        add: |a, b| _mm256_add_epi8(a, b),
+        unless: |condition, value| _mm256_andnot_si256(condition, value),
+        choose: |condition, then, otherwise| _mm256_blendv_epi8(otherwise, then, condition),
+        equal: |a, b| _mm256_cmpeq_epi8(a, b),
+        lower: |it| _mm256_srli_epi16(it, 4),
+        look_up: |table, index| _mm256_shuffle_epi8(table, index),
+    };
+    guess_with(&vectors, code, shapes);
+}
+
+#[target_feature(enable = "avx512bw")]
+fn guess_with_avx512(code: &[u8], shapes: &mut [Shape]) {
+    let vectors = Vectors::<__m512i, 64> {
+        load: cast,
+        store: |it| cast::<_, [u8; 64]>(it).map(Shape),
+        and: |a, b| _mm512_and_si512(a, b),
+        or: |a, b| _mm512_or_si512(a, b),
+        add: |a, b| _mm512_add_epi8(a, b),
+        unless: |condition, value| _mm512_andnot_si512(condition, value),
+        choose: |condition, then, otherwise| {
+            _mm512_mask_blend_epi8(_mm512_movepi8_mask(condition), otherwise, then)
+        },
+        equal: |a, b| _mm512_movm_epi8(_mm512_cmpeq_epi8_mask(a, b)),
+        lower: |it| _mm512_srli_epi16(it, 4),
+        look_up: |table, index| _mm512_shuffle_epi8(table, index),
+    };
+    guess_with(&vectors, code, shapes);
+}
+
+#[inline(always)]
+fn guess_with<V: Copy, const LANES: usize>(vectors: &Vectors<V, LANES>, code: &[u8], shapes: &mut [Shape]) {
     for (shapes, at) in shapes.as_chunks_mut().0.iter_mut().zip((0..code.len() - SLACK).step_by(LANES)) {
-        let Some(window) = code[at..].first_chunk() else { break };
-        // SAFETY: both are so many bytes, of any value.
-        *shapes = unsafe { std::mem::transmute::<__m256i, [Shape; LANES]>(shapes_of(window)) };
+        *shapes = (vectors.store)(shapes_of(vectors, &code[at..][..LANES + LONGEST_HEAD]));
     }
 }
 
-/// A condition has all bits set in the lanes in which it holds.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn shapes_of(window: &[u8; LANES + LONGEST_HEAD]) -> __m256i {
-    // SAFETY: the slice has so many bytes.
-    let load = |bytes: &[u8]| unsafe { _mm256_loadu_si256(bytes[..LANES].as_ptr().cast()) };
-    let all = |byte: u8| _mm256_set1_epi8(byte as i8);
-    let (and, or) = (|a, b| _mm256_and_si256(a, b), |a, b| _mm256_or_si256(a, b));
-    let (add, unless) =
-        (|a, b| _mm256_add_epi8(a, b), |condition, value| _mm256_andnot_si256(condition, value));
-    let choose = |condition, then, otherwise| _mm256_blendv_epi8(otherwise, then, condition);
-    let equals = |bytes, value: u8| _mm256_cmpeq_epi8(bytes, all(value));
+#[inline(always)]
+fn shapes_of<V: Copy, const LANES: usize>(vectors: &Vectors<V, LANES>, window: &[u8]) -> V {
+    let Vectors { and, or, add, unless, choose, equal, lower, look_up, .. } = *vectors;
+    let load = |bytes: &[u8]| (vectors.load)(*bytes.first_chunk().expect("it is long enough"));
+    let all = |byte: u8| (vectors.load)([byte; LANES]);
+    let equals = |bytes, value: u8| equal(bytes, all(value));
     let is = |bytes, value: u8, mask: u8| equals(and(bytes, all(mask)), value);
     let lacks = |set: &Opcodes, bytes| {
-        let (high, low) = (and(_mm256_srli_epi16(bytes, 4), all(15)), and(bytes, all(15)));
-        equals(
-            and(_mm256_shuffle_epi8(load(&set.by_high), high), _mm256_shuffle_epi8(load(&set.by_low), low)),
-            0,
-        )
+        let (high, low) = (and(lower(bytes), all(15)), and(bytes, all(15)));
+        equals(and(look_up(load(&set.by_high), high), look_up(load(&set.by_low), low)), 0)
     };
     // Each step drops the first byte from the lanes that have a prefix, REX, or the escape.
     macro_rules! skip {
@@ -191,7 +241,7 @@ fn shapes_of(window: &[u8; LANES + LONGEST_HEAD]) -> __m256i {
         or(unless(lacks(&ESCAPED_WITH_BYTE, opcode), all(1)), and(is(opcode, 0x80, 0xf0), all(4)));
     let escaped = add(and(lacks(&ESCAPED_WITHOUT_MODRM, opcode), operand), immediate);
 
-    let skipped = _mm256_abs_epi8(add(add(has_prefix, has_rex), is_escaped));
-    let opcode = add(or(skipped, _mm256_slli_epi16(skipped, 4)), all(Shape::BYTE.0));
+    let byte = all(Shape::BYTE.0);
+    let opcode = add(add(and(has_prefix, byte), and(has_rex, byte)), add(and(is_escaped, byte), byte));
     add(opcode, choose(is_escaped, escaped, plain))
 }

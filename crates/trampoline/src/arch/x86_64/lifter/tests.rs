@@ -8,15 +8,15 @@ use crate::survey::listing::Listing;
 const ESCAPE: u8 = 0x0f;
 
 thread_local! {
-    /// Whether to do as on a processor without AVX2.
-    pub static LACKS_VECTORS: Cell<bool> = const { Cell::new(false) };
+    /// To do as on a processor whose vectors have no more bytes.
+    pub static LANES: Cell<usize> = const { Cell::new(usize::MAX) };
 }
 
 /// Checks each instruction against the decoder, and returns the share that had a pattern.
 fn check(listing: &mut Listing, code: &[u8]) -> f64 {
     const START: usize = 1 << 40;
     listing.fill(code, START);
-    let (mut count, mut known, mut branches) = (0, 0, listing.branches().iter());
+    let (mut count, mut known, mut forks, mut exits) = (0, 0, listing.forks().iter(), listing.exits().iter());
     let mut notable = listing.notable();
     for decoded in Decoder::with_ip(64, code, START as u64, DecoderOptions::NONE) {
         let (insn, address, mut effects) = (listing.insn(count), decoded.ip() as usize, Vec::new());
@@ -27,7 +27,9 @@ fn check(listing: &mut Listing, code: &[u8]) -> f64 {
             (lift(&decoded, &mut expected), &expected),
             "{bytes:02x?}"
         );
-        assert_eq!(insn.touches(), effects.iter().fold(insn.reads(), |all, effect| all | effect.registers()));
+        let touches = effects.iter().fold(insn.reads(), |all, effect| all | effect.registers());
+        let told = insn.pattern.touches.map_or(touches, Regs::from);
+        assert_eq!([listing.touches(count), told], [touches; 2]);
         assert_eq!((listing.address(count), listing.position(address)), (address, Some(count)));
         assert!((1..decoded.len()).all(|inside| listing.position(address + inside).is_none()));
         let role = Role::of(flow, &expected);
@@ -36,12 +38,14 @@ fn check(listing: &mut Listing, code: &[u8]) -> f64 {
             assert_eq!(notable.next(), Some(count));
         }
         if role.intersects(Role::DIRECT) {
-            let found = branches.next().map(|it| (it.target as u64, it.position as usize, it.is_call));
-            assert_eq!(found, Some((decoded.near_branch_target(), count, role.intersects(Role::CALL))));
+            let target = decoded.near_branch_target() as usize;
+            let leaves = role.contains(Role::CALL) || !(START..START + code.len()).contains(&target);
+            let found = if leaves { exits.next_back() } else { forks.next() };
+            assert_eq!(found.map(|it| (it.target, it.position)), Some((target, count)));
         }
         (count, known) = (count + 1, known + usize::from(!insn.pattern.is_decoded()));
     }
-    assert!(count == listing.len() && branches.next().is_none() && notable.next().is_none());
+    assert!(count == listing.len() && forks.chain(exits).next().is_none() && notable.next().is_none());
     known as f64 / count as f64
 }
 
@@ -49,8 +53,8 @@ fn check(listing: &mut Listing, code: &[u8]) -> f64 {
 fn nearly_all_compiled_code_has_patterns() {
     let (module, function) = (&crate::Module::all()[0], check as *const () as usize);
     let code = module.bytes(module.segment_range(function).unwrap()).unwrap();
-    for lacks_vectors in [false, true] {
-        LACKS_VECTORS.set(lacks_vectors);
+    for lanes in [64, 32, 0] {
+        LANES.set(lanes);
         assert!(check(&mut Listing::default(), code) > 0.9);
     }
 }
@@ -63,8 +67,8 @@ fn a_pattern_makes_no_instruction_of_more_than_15_bytes() {
 
 #[test]
 fn any_bytes_are_lifted_as_the_decoder_has_them() {
-    for lacks_vectors in [false, true] {
-        LACKS_VECTORS.set(lacks_vectors);
+    for lanes in [64, 32, 0] {
+        LANES.set(lanes);
         check_random_bytes();
     }
 }
