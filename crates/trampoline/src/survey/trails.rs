@@ -25,8 +25,6 @@ pub(super) struct Trails<'a> {
     elsewhere: &'a Elsewhere<'a>,
     follower: Follower<'a>,
     sources: Vec<usize>,
-    /// Where a trail begins, and the register that holds its value.
-    starts: Vec<(usize, Reg, Value)>,
     /// The paths that are left of the current one.
     paths: Vec<(usize, Regs)>,
     /// By position, the last trail that came there, and with which registers.
@@ -40,8 +38,10 @@ struct Follower<'a> {
     code: &'a Code<'a>,
     value: Value,
     holders: Regs,
-    /// The other values that the current instruction has made, and the registers that have them.
-    made: Vec<(Reg, Value)>,
+    position: usize,
+    /// The trails that are left: where each begins, and the register that holds its value.
+    starts: Vec<(usize, Reg, Value)>,
+    /// The registers in which the current instruction has made other values.
     makers: Regs,
     variables: Vec<usize>,
     is_in_doubt: bool,
@@ -51,18 +51,19 @@ struct Follower<'a> {
 
 impl<'a> Trails<'a> {
     pub fn new(code: &'a Code<'a>, elsewhere: &'a Elsewhere<'a>) -> Self {
-        let (made, variables, sources, starts, paths, seen) = Default::default();
+        let (variables, sources, starts, paths, seen) = Default::default();
         let follower = Follower {
             code,
             value: Value::Unknown,
             holders: 0,
-            made,
+            position: 0,
+            starts,
             makers: 0,
             variables,
             is_in_doubt: false,
             is_related: false,
         };
-        Self { elsewhere, follower, sources, starts, paths, seen, trail: 0, steps_left: 0 }
+        Self { elsewhere, follower, sources, paths, seen, trail: 0, steps_left: 0 }
     }
 
     /// Follows the addresses of the code in `range`.
@@ -75,7 +76,7 @@ impl<'a> Trails<'a> {
         for source in listing.notable() {
             (self.follower.holders, self.follower.is_in_doubt, self.follower.is_related) = (0, false, false);
             self.step(listing, source);
-            while let Some((position, register, value)) = self.starts.pop() {
+            while let Some((position, register, value)) = self.follower.starts.pop() {
                 self.follower.value = value;
                 self.follow(listing, range, (position, 1 << register));
             }
@@ -147,11 +148,8 @@ impl<'a> Trails<'a> {
 
     #[inline(always)]
     fn step(&mut self, listing: &Listing, position: usize) -> Flow {
-        let flow = listing.insn(position).lift(&mut self.follower);
-        if std::mem::take(&mut self.follower.makers) != 0 {
-            self.starts.extend(self.follower.made.drain(..).map(|(to, value)| (position + 1, to, value)));
-        }
-        flow
+        (self.follower.position, self.follower.makers) = (position, 0);
+        listing.insn(position).lift(&mut self.follower)
     }
 
     fn pass(&mut self, target: Target) {
@@ -288,7 +286,7 @@ impl Follower<'_> {
         if self.holders != 0 && value == self.value {
             self.holders |= 1 << register;
         } else {
-            self.made.push((register, value));
+            self.starts.push((self.position + 1, register, value));
             self.makers |= 1 << register;
         }
     }
