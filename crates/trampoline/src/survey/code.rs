@@ -74,6 +74,8 @@ impl<'a> Code<'a> {
         let mut functions: Vec<_> = symbols.iter().map(|symbol| (symbol, true)).chain(unnamed).collect();
         functions.sort_by_key(|(extent, _)| extent.start);
         let mut entries = entries.iter().peekable();
+        // Each may be followed by a gap. Room costs nothing until it is used, whereas growing may copy.
+        code.regions.reserve(2 * functions.len());
         for (index, &(extent, has_symbol)) in functions.iter().enumerate() {
             let next = functions.get(index + 1).map(|(next, _)| next.start);
             let segment_end = module.segment_range(extent.start).map_or(extent.end, |segment| segment.end);

@@ -1,8 +1,5 @@
 //! Machine code, reduced to what the survey follows: where control goes, and how addresses move about.
 
-use std::hint::select_unpredictable;
-use std::ops::Range;
-
 use super::role::{GROUP, Role, having};
 use crate::arch::{Insn, Lifter};
 
@@ -221,10 +218,8 @@ pub struct Listing {
     len: usize,
     /// Empty ones fill the last group.
     roles: Vec<Role>,
-    /// The forks are at its start, and the exits at its end.
-    branches: Vec<Branch>,
-    /// What lies between those.
-    unused: Range<usize>,
+    /// The forks, and the exits.
+    branches: [Vec<Branch>; 2],
     /// By offset, `before` plus the position of the instruction that begins there, or else less than `before`.
     positions: Vec<u32>,
     /// More than the number of instructions that earlier listings had.
@@ -256,19 +251,15 @@ impl Listing {
 
     #[inline(never)]
     fn sort_branches(&mut self, code_len: usize) {
-        self.branches.resize(self.branches.len().max(self.len), Branch::default());
-        let Self { ref lifter, start, len, .. } = *self;
+        let Self { ref lifter, start, len, ref mut branches, .. } = *self;
         let (roles, lines) = (&self.roles[..len.next_multiple_of(GROUP)], &self.lines[..=len]);
-        let (branches, mut front) = (&mut self.branches[..], 0);
-        let mut back = branches.len();
+        branches.iter_mut().for_each(Vec::clear);
         for position in having(roles, Role::DIRECT) {
             let target = lifter.target(lines[position], start, lines[position + 1].offset as usize);
             let leaves = roles[position].contains(Role::CALL) | (target.wrapping_sub(start) >= code_len);
-            back -= usize::from(leaves);
-            branches[select_unpredictable(leaves, back, front)] = Branch { target, position };
-            front += usize::from(!leaves);
+            // A condition here could not be predicted.
+            branches[usize::from(leaves)].push(Branch { target, position });
         }
-        self.unused = front..back;
     }
 
     pub fn roles(&self) -> &[Role] {
@@ -277,12 +268,12 @@ impl Listing {
 
     /// The jumps and branches that stay inside.
     pub fn forks(&self) -> &[Branch] {
-        &self.branches[..self.unused.start]
+        &self.branches[0]
     }
 
-    /// The direct calls, and the jumps and branches that lead outside, from the last to the first.
+    /// The direct calls, and the jumps and branches that lead outside.
     pub fn exits(&self) -> &[Branch] {
-        &self.branches[self.unused.end..]
+        &self.branches[1]
     }
 
     /// The calls of its own code, other than its start.

@@ -280,9 +280,9 @@ impl Judge<'_, '_> {
         for &(address, by) in taken.iter().filter(|_| graph.code.module.bias() != 0) {
             let is_label =
                 |&index: &usize| address > regions[index].range.start && !graph.conduct(by).begins_in_frame;
-            if let Some(index) =
-                graph.code.region_at(address).filter(is_label).filter(|&index| stands_alone(index))
-            {
+            let wanted =
+                graph.code.region_at(address).filter(|index| self.wanted.binary_search(index).is_ok());
+            if let Some(index) = wanted.filter(is_label).filter(|&index| stands_alone(index)) {
                 self.object(index, Unsuitable::ReadAsData);
             }
         }

@@ -40,7 +40,7 @@ fn check(listing: &mut Listing, code: &[u8]) -> f64 {
         if role.intersects(Role::DIRECT) {
             let target = decoded.near_branch_target() as usize;
             let leaves = role.contains(Role::CALL) || !(START..START + code.len()).contains(&target);
-            let found = if leaves { exits.next_back() } else { forks.next() };
+            let found = if leaves { exits.next() } else { forks.next() };
             assert_eq!(found.map(|it| (it.target, it.position)), Some((target, count)));
         }
         (count, known) = (count + 1, known + usize::from(!insn.pattern.is_decoded()));
