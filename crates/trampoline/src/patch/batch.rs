@@ -69,11 +69,9 @@ impl Batch {
         plan: &Plan,
     ) -> Result<Result<usize, Unsuitable>, Error> {
         let (start, end) = (plan.start, plan.start + plan.len);
-        originals::remember(start, function.covered(plan));
-        if plan.padded {
-            let padding = function.address() - INDEX_LEN..function.address();
-            originals::remember(padding.start, &function.image().module().original_code(padding));
-        }
+        // One entry for the index too takes half the memory of two.
+        let first = if plan.padded { function.address() - INDEX_LEN } else { start };
+        originals::remember(first, &function.image().module().original_code(first..end));
         let after_nops = |to: usize| (start + 1..end).map(move |nop| (nop, to));
         match plan.room {
             Room::Nop if plan.len == SWITCH_LEN && arch::is_atomic(start) => return Ok(Ok(start)),
