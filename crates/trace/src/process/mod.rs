@@ -122,7 +122,7 @@ impl File {
     }
 
     fn functions(&self, pattern: &Pattern<'_>) -> Vec<Symbol<'_>> {
-        let mut functions = self.elf.functions_named(pattern.word, |name| pattern.matches(name));
+        let mut functions = self.elf.functions_named(pattern.word(), |name| pattern.matches(name));
         functions.retain(|symbol| !is_fragment(symbol));
         functions
     }

@@ -67,7 +67,7 @@ pub(super) struct Pattern<'a> {
     file: Option<&'a str>,
     glob: WildMatch,
     /// What every symbol that matches has in it.
-    pub word: Option<&'a str>,
+    words: Vec<&'a str>,
     is_everything: bool,
     pub offset: u64,
     /// An address in the file, in place of a glob.
@@ -93,7 +93,7 @@ impl<'a> Pattern<'a> {
             text,
             file,
             glob: WildMatch::new(glob),
-            word: surviving_word(glob),
+            words: glob.split([':', '*']).filter_map(surviving_word).collect(),
             is_everything: glob == "*",
             offset,
             address,
@@ -117,7 +117,7 @@ impl<'a> Pattern<'a> {
             text,
             file,
             glob: WildMatch::new(glob),
-            word: None,
+            words: Vec::new(),
             is_everything: false,
             offset: 0,
             address: None,
@@ -140,11 +140,17 @@ impl<'a> Pattern<'a> {
         }
     }
 
+    /// The longest word that every symbol that matches has in it.
+    pub fn word(&self) -> Option<&'a str> {
+        self.words.iter().copied().max_by_key(|word| word.len())
+    }
+
     /// Whether it matches a symbol as it is, demangled, or demangled without its parameters.
     pub fn matches(&self, symbol: &str) -> bool {
         self.is_everything
             || self.glob.matches(symbol)
             || symbol.starts_with('_')
+                && self.words.iter().all(|word| symbol.contains(word))
                 && [demangle, demangle_without_parameters].iter().any(|name| self.glob.matches(&name(symbol)))
     }
 }
