@@ -77,6 +77,7 @@ impl Session {
         let mut child = command::spawn(name, arguments, &session.briefing.agent, session.address)?;
         session.pid = child.id();
         forwarding.begin(child.id());
+        let began = Instant::now();
         loop {
             let status = child.try_wait().map_err(Error::system)?;
             session.receive();
@@ -91,7 +92,8 @@ impl Session {
                         name.display()
                     )));
                 }
-                (None, None) => std::thread::sleep(POLL),
+                // Waking costs processor time, and a large program takes long to survey.
+                (None, None) => std::thread::sleep((began.elapsed() / 64).clamp(POLL, 8 * POLL)),
             }
         }
         session.subject = Subject::Command { child, _forwarding: forwarding, waits };
