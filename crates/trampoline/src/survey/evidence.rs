@@ -32,7 +32,7 @@ impl<'a> Evidence<'a> {
         let (mut landings, mut arrivals) = (Targets::new(entries), Arrivals::new(code.text.len()));
         let conducts = Vec::from_iter(code.regions.iter().map(|_| OnceCell::new()));
         let walk = |index: usize, scope: Scope<'_>, walker: &mut Walker, reading: &mut Reading| {
-            let summary = walker.summarize_region(code, &code.regions[index], scope);
+            let summary = walker.summarize(code, &code.regions[index], scope);
             reading.add((index, &code.regions[index].range), summary.pointers);
             if scope == Scope::Everything {
                 _ = conducts[index].set(summary.conduct.into());
@@ -40,8 +40,10 @@ impl<'a> Evidence<'a> {
         };
         for (index, region) in code.regions.iter().enumerate() {
             walker.list(code, region);
-            walker.listing.branches().iter().for_each(|branch| landings.add(branch.target));
-            arrivals.add(&region.range, walker.listing.branches());
+            let (exits, forks) = (walker.listing.exits(), walker.listing.forks());
+            let forks = if landings.reaches(&region.range) { forks } else { &[] };
+            exits.iter().chain(forks).for_each(|branch| landings.add(branch.target));
+            arrivals.add(&walker.listing);
             if let Some(scope) =
                 glance.as_mut().map_or(Some(Scope::Everything), |it| it.scope(index, &mut walker))
             {

@@ -55,17 +55,20 @@ enum Action {
 
 /// Where a number is among an instruction's last 16 bytes.
 #[derive(Clone, Copy)]
-#[repr(C, packed(2))]
 struct Field {
     /// Of the word that ends with it, less one.
     start: u8,
     /// How many bits of that lie before it.
     shift: u8,
-    /// What is left of it once its sign is extended.
-    mask: i64,
+    /// All ones, or zero if there is no number.
+    mask: i8,
+    /// How far that is shifted down, to drop the sign of an unsigned number.
+    zeroes: u8,
 }
 
+/// Two fill a cache line.
 #[derive(Clone, Copy)]
+#[repr(align(32))]
 pub(super) struct Pattern {
     action: Action,
     /// Unless it has a `sib`.
@@ -74,11 +77,14 @@ pub(super) struct Pattern {
     /// The displacement if it has a memory operand, and otherwise the immediate.
     number: Field,
     immediate: Field,
-    /// Both lack the registers of `sib`.
+    /// Without the registers of `sib`.
     reads: u16,
-    touches: u16,
+    /// Unless it has a `sib`.
+    pub touches: Option<u16>,
     pub sketch: Option<Sketch>,
 }
+
+const _: () = assert!(size_of::<Pattern>() == 32);
 
 /// What one instruction adds to its pattern.
 #[derive(Clone, Copy)]
@@ -90,19 +96,24 @@ pub(super) struct Particulars<'a> {
 }
 
 impl Field {
-    const NONE: Self = Self { start: 0, shift: 0, mask: 0 };
+    const NONE: Self = Self { start: 0, shift: 0, mask: 0, zeroes: 0 };
 
     /// The `len` bytes before the last `skipped`.
     fn new(len: usize, skipped: usize, is_signed: bool) -> Self {
-        let mask = if is_signed { -1 } else { !(-1_i64).unbounded_shl(8 * len as u32) };
-        if len == 0 { Self::NONE } else { Self { start: 7 - skipped as u8, shift: 64 - 8 * len as u8, mask } }
+        let shift = 64 - 8 * len as u8;
+        Self {
+            start: 7 - skipped as u8,
+            shift,
+            mask: -i8::from(len != 0),
+            zeroes: if is_signed { 0 } else { shift },
+        }
     }
 
     #[inline(always)]
-    fn get(self, it: Particulars<'_>) -> i64 {
+    fn get(&self, it: Particulars<'_>) -> i64 {
         let word =
             it.bytes[usize::from(self.start % 8) + 1..].first_chunk().map_or(0, |&it| i64::from_le_bytes(it));
-        word.wrapping_shr(self.shift.into()) & self.mask
+        word.wrapping_shr(self.shift.into()) & (self.mask as u64).wrapping_shr(self.zeroes.into()) as i64
     }
 }
 
@@ -159,7 +170,7 @@ impl Pattern {
         number: Field::NONE,
         immediate: Field::NONE,
         reads: 0,
-        touches: 0,
+        touches: None,
         sketch: None,
     };
 
@@ -194,14 +205,15 @@ impl Pattern {
             },
             immediate,
             reads: own_reads as u16,
-            touches: own_reads as u16,
+            touches: None,
             sketch: None,
         };
-        let (mut expected, mut agrees) = (effects.iter(), true);
-        let found = pattern.lift(it, &mut |effect| agrees &= expected.next() == Some(&effect));
-        let mut bare = Self { sib: Sib::NONE, ..pattern };
-        bare.addressing = if sib.is_some() { Addressing::UNKNOWN } else { bare.addressing };
-        bare.lift(it, &mut |effect: Effect| pattern.touches |= effect.registers() as u16);
+        let (mut expected, mut agrees, mut touches) = (effects.iter(), true, reads);
+        let found = pattern.lift(it, &mut |effect: Effect| {
+            agrees &= expected.next() == Some(&effect);
+            touches |= effect.registers();
+        });
+        pattern.touches = sib.is_none().then_some(touches as u16);
         pattern.sketch = Sketch::of(flow, effects, pattern.number(it)).filter(|_| sib.is_none());
         // Whether these are unusual depends on the index.
         let has_one_role = sib.is_none() || !matches!(pattern.action, Action::SetAddress(SP));
@@ -212,11 +224,6 @@ impl Pattern {
     #[inline(always)]
     pub fn reads(&self, it: Particulars<'_>) -> Regs {
         (self.reads | self.sib.get(it.bytes).1).into()
-    }
-
-    #[inline(always)]
-    pub fn touches(&self, it: Particulars<'_>) -> Regs {
-        (self.touches | self.sib.get(it.bytes).1).into()
     }
 
     pub fn is_decoded(&self) -> bool {
@@ -230,7 +237,7 @@ impl Pattern {
 
     /// Where it leads, if it is direct.
     #[inline(always)]
-    pub fn target(&self, it: Particulars<'_>) -> usize {
+    fn target(&self, it: Particulars<'_>) -> usize {
         it.end.wrapping_add_signed(self.immediate(it) as isize)
     }
 
