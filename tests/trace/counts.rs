@@ -78,6 +78,6 @@ fn the_way_through_rust_stays_short() {
     hold(
         &bpfv,
         "allocate",
-        &[("--leaks, on a malloc and a free under 31 calls", vec!["--leaks".into()], [5900; 2])],
+        &[("--leaks, on a malloc and a free under 31 calls", vec!["--leaks".into()], [4450; 2])],
     );
 }
